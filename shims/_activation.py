@@ -1,0 +1,142 @@
+"""Turning shims on.
+
+Importing a shim's module only *declares* it, which is all that a fingerprint needs. *Activating* it also changes the
+library: recipes reach pickle, stand-ins take over their names, and the module's ``install()`` runs.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from . import _imports
+from ._errors import ShimsError, cause_of, warn_once
+from ._table import Row, row_of, rows
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Callable
+
+requested: set[str] = set()  # all three by shim module
+active: set[str] = set()
+failed: dict[str, str] = {}
+_held_back: dict[str, list[Callable[[], None]]] = {}
+
+
+def install(*names: str) -> None:
+    """Activate the named shims only, such as ``install("fugashi", "datasets")``.
+
+    This imports their libraries, and raises `ShimsError` where ``import shims.auto`` would warn.
+    """
+    known = sorted({row.name for row in rows()})
+    unknown = [name for name in names if not isinstance(name, str) or name.lower() not in known]
+    if unknown or not names:
+        problem = f"there is no shim named {unknown[0]!r}" if unknown else "install() was given no name"
+        raise ShimsError(f"{problem}. Choose from {', '.join(known)}; or `import shims.auto` for all of them.")
+    for row in rows():
+        if row.name in map(str.lower, names) and not is_disabled(row):
+            try:
+                __import__(row.trigger)
+            except ImportError as error:
+                raise ShimsError(
+                    f"cannot activate the {row.name} shim: {cause_of(error)}. Install {row.distribution} first."
+                ) from error
+            activate(row)
+            if row.module in failed:
+                raise ShimsError(_misfit(row))
+
+
+def activate_all() -> None:
+    if os.environ.get("SHIMS_WHY", "0") != "0":
+        __import__("shims._explain.why")
+    for row in rows():
+        if row.module not in requested and not is_disabled(row):
+            requested.add(row.module)
+            # A pickle may import the shim before its library; `activate` then waits for the shim's end.
+            _imports.when_imported(row.module, lambda: None)
+            _imports.when_imported(row.trigger, lambda row=row: _activate_or_warn(row))  # type: ignore[misc]
+
+
+def declare_loaded() -> None:
+    """Declare the shim of every library that is loaded."""
+    _imports.catch_up()
+    for row in rows():
+        wanted = row.kind != "cache" and row.module not in failed and row.trigger in sys.modules
+        wanted = wanted and not _imports.is_imported(row.module) and _imports.is_imported(row.trigger)
+        if wanted and not is_disabled(row) and not _declare(row):
+            _warn(row)
+
+
+def is_disabled(row: Row) -> bool:
+    names = os.environ.get("SHIMS_DISABLE", "").lower().replace(",", " ").split()
+    return "all" in names or row.name in names
+
+
+def on_activation(module: str, change: Callable[[], None]) -> None:
+    """Make a change that ``module`` asks for: at once, unless it is a shim that is only declared."""
+    row = row_of(module)
+    if row is None or row.module in active:
+        change()
+    else:
+        _held_back.setdefault(row.module, []).append(change)
+
+
+def activate(row: Row) -> None:
+    requested.add(row.module)
+    if row.module in active or row.module in failed:
+        return
+    if row.module in sys.modules and not _imports.is_imported(row.module):
+        # The shim's own import of its library set this off. Its changes take effect as it goes on.
+        active.add(row.module)
+        _imports.when_imported(row.module, lambda: _apply(row))
+    elif _declare(row) and row.module not in active:
+        active.add(row.module)
+        _apply(row)
+
+
+def step_aside(module: str, error: Exception) -> None:
+    """Part of a shim doesn't fit the library. Under `auto` that must not break the library's import."""
+    row = row_of(module)
+    if row is None:
+        raise error
+    failed[row.module] = cause_of(error)
+    _warn(row)
+
+
+def _declare(row: Row) -> bool:
+    try:
+        __import__(row.module)
+    except Exception as error:
+        failed[row.module] = cause_of(error)
+        _held_back.pop(row.module, None)
+    return row.module not in failed
+
+
+def _apply(row: Row) -> None:
+    try:
+        for change in _held_back.pop(row.module, ()):
+            change()
+        getattr(sys.modules[row.module], "install", lambda: None)()
+    except Exception as error:
+        failed[row.module] = cause_of(error)
+
+
+def _activate_or_warn(row: Row) -> None:
+    if row.kind != "reader":  # these change nothing, so they can wait for the first fingerprint
+        activate(row)
+    if row.module in failed:
+        _warn(row)
+
+
+def _warn(row: Row) -> None:
+    import contextlib
+
+    with contextlib.suppress(Warning):  # under -W error too, an import must not break
+        warn_once(_misfit(row))
+
+
+def _misfit(row: Row) -> str:
+    return (
+        f"the {row.name} shim ({row.module}) doesn't fit the installed {row.trigger}, and is off: {failed[row.module]}\n"
+        f"Report it with the output of `python -m shims doctor`; SHIMS_DISABLE={row.name} silences this."
+    )

@@ -1,0 +1,140 @@
+"""Checksums of files, remembered on disk. The store is only a cache: whatever its state, the result is the same."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import threading
+import time
+from typing import Any, Iterator, NamedTuple
+
+from xxhash import xxh3_64_hexdigest, xxh3_128
+
+from . import _digest
+from ._errors import ShimsError
+
+PROGRESS_AFTER_SECONDS = 2.0
+_READ = 256 << 10  # stays in the processor's cache between the read and the hash
+_seek_lock = threading.Lock()
+
+
+class Stamp(NamedTuple):
+    """What changes when a file's content does. ctime can't be set back, as mtime can."""
+
+    device: int
+    inode: int
+    size: int
+    mtime: int
+    ctime: int
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> Stamp:
+        return cls(status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+    def unsettled(self) -> float:
+        """Seconds for which another write could still get this very stamp, as file clocks tick coarsely."""
+        tick = 2.0 if self.ctime % 10**9 == 0 else 0.03
+        return min(tick, max(0.0, self.ctime / 1e9 + tick - time.time()))
+
+
+def cache_folder(name: str) -> str:
+    root = os.environ.get("SHIMS_CACHE")
+    if not root:
+        import platformdirs
+
+        root = platformdirs.user_cache_dir("pickle-shims", appauthor=False)
+    return os.path.join(root, name)
+
+
+def write_privately(path: str, content: bytes) -> None:
+    """Write a whole file or none, for its owner's eyes only."""
+    os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
+    partial = f"{path}.{os.urandom(8).hex()}.partial"
+    try:
+        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(content)
+        os.replace(partial, path)
+    finally:
+        with contextlib.suppress(OSError):
+            os.unlink(partial)
+
+
+def of_path(path: str) -> str:
+    with open(path, "rb", buffering=0) as file:
+        return of_open(file.fileno(), path)
+
+
+def of_open(fd: int, path: str) -> str:
+    stamp = Stamp.of(os.fstat(fd))
+    checksum = remembered(stamp)
+    if checksum is None:
+        settled = not stamp.unsettled()
+        checksum = _read(fd, stamp.size, path)
+        after = Stamp.of(os.fstat(fd))
+        if (after.size, after.mtime) != (stamp.size, stamp.mtime):
+            raise ShimsError(f"{path} changed while it was being read. Let its writer finish, then load it again.")
+        if settled and after == stamp:
+            with contextlib.suppress(OSError):
+                write_privately(_entry(stamp), _sealed(stamp, checksum))
+    return checksum
+
+
+def remembered(stamp: Stamp) -> str | None:
+    try:
+        with open(_entry(stamp), "rb", buffering=0) as file:
+            entry = file.read(100)
+    except OSError:
+        return None
+    checksum = entry[:32].decode("ascii", "replace")
+    return checksum if entry == _sealed(stamp, checksum) else None
+
+
+def _entry(stamp: Stamp) -> str:
+    # Four hex digits bound the store; files that share an entry just push each other out.
+    return os.path.join(cache_folder("checksums"), xxh3_64_hexdigest(repr(stamp[:2]).encode())[:4])
+
+
+def _sealed(stamp: Stamp, checksum: str) -> bytes:
+    return (checksum + xxh3_128(repr((*stamp, checksum)).encode()).hexdigest()).encode()
+
+
+def _read(fd: int, size: int, path: str) -> str:
+    with _progress(size, path) as bar:
+        lock = threading.Lock()
+
+        def block(start: int) -> bytes:
+            digest, position, end = xxh3_128(), start, min(start + _digest.BLOCK, size)
+            while position < end:
+                data = read_at(fd, min(_READ, end - position), position)
+                if not data:
+                    break
+                digest.update(data)
+                position += len(data)
+            if bar is not None:
+                with lock:
+                    bar.update(end - start)
+            return digest.digest()
+
+        return _digest.of_blocks(_digest.in_threads(block, range(0, size, _digest.BLOCK), size)).hex()
+
+
+def read_at(fd: int, count: int, position: int) -> bytes:
+    if hasattr(os, "pread"):  # has no position for threads and forks to share
+        return os.pread(fd, count, position)
+    with _seek_lock:
+        os.lseek(fd, position, os.SEEK_SET)
+        return os.read(fd, count)
+
+
+@contextlib.contextmanager
+def _progress(size: int, path: str) -> Iterator[Any]:
+    if size <= _digest.BLOCK or not getattr(sys.stderr, "isatty", bool)():
+        yield None
+        return
+    from tqdm import tqdm
+
+    bar = type("Bar", (tqdm,), {"monitor_interval": 0})  # tqdm's monitor thread would outlive the call
+    name = f"Checksumming {os.path.basename(path)}"
+    with bar(total=size, desc=name, unit="B", unit_scale=True, delay=PROGRESS_AFTER_SECONDS, leave=False) as shown:
+        yield shown

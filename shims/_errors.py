@@ -1,0 +1,43 @@
+"""What shims raises and warns, and how messages name things."""
+
+from __future__ import annotations
+
+
+class ShimsError(Exception):
+    """An object can't be pickled, rebuilt or fingerprinted. The message gives the cause and the fix."""
+
+    # Not an OSError, even for a missing file: datasets' workers print no traceback for those.
+    __module__ = "shims"
+
+
+class ShimsWarning(UserWarning):
+    """shims stepped aside, or saw something that may give a stale result."""
+
+    __module__ = "shims"
+
+
+_warned: set[str] = set()
+
+
+def warn_once(message: str) -> None:
+    import warnings
+
+    if message not in _warned:
+        _warned.add(message)
+        warnings.warn(message, ShimsWarning, stacklevel=3)
+
+
+def type_name(cls: type) -> str:
+    """The name a user knows a class by: ``fugashi.Tagger``, also for its stand-in."""
+    cls = vars(cls).get("__shims_original__", cls)
+    package = str(cls.__module__).partition(".")[0]
+    return cls.__name__ if package in ("builtins", "__main__", "__mp_main__") else f"{package}.{cls.__name__}"
+
+
+def cause_of(error: BaseException) -> str:
+    """An exception as a sentence of ours. A foreign one keeps its type, and may have a broken ``__str__``."""
+    try:
+        text = str(error)
+    except Exception:
+        text = ""
+    return text if isinstance(error, ShimsError) else f"{type(error).__name__}: {text[:500]}".rstrip(": ")

@@ -1,0 +1,139 @@
+"""`File`: a path that stands for its content."""
+
+from __future__ import annotations
+
+import os
+import stat
+
+from ._errors import ShimsError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+class File:
+    """A file or folder, as it is now. Use it wherever a path goes.
+
+    Its fingerprint is the content alone, so moving the file keeps a cache and changing it does not. Its pickle holds
+    the path and a checksum, which loading verifies. Used as a path after the content has changed, it raises.
+
+    Pass ``live=True`` if the library goes on reading the file (through mmap, say) rather than loading it once. Writing
+    into such a file changes the object, so its fingerprint then raises too.
+    """
+
+    __module__ = "shims"
+
+    def __init__(self, path: str | bytes | os.PathLike[str] | os.PathLike[bytes], *, live: bool = False) -> None:
+        from ._content import Content
+
+        try:
+            name = os.fsdecode(path)
+        except TypeError:
+            raise ShimsError(f"shims.File needs a path, not a {type(path).__name__}. Pass a str or a Path.") from None
+        # Not abspath, which would resolve `link/..` by its spelling.
+        self._path = os.path.realpath(name) if ".." in name.replace(os.sep, "/").split("/") else os.path.abspath(name)
+        self._live = live
+        try:
+            if not name:
+                raise FileNotFoundError(2, "the path is empty")
+            self._contents = {name: Content(join(self._path, name)) for name in members(self._path)}
+        except (OSError, ValueError) as error:
+            reason = getattr(error, "strerror", None) or error
+            raise ShimsError(f"cannot read {name and self._path!r}: {reason}. Check the path.") from None
+
+    @property
+    def path(self) -> str:
+        """The absolute path, whatever is there now."""
+        return self._path
+
+    @property
+    def checksum(self) -> str:
+        """32 hex digits for the content that the file had when this object was made."""
+        for content in self._contents.values():
+            if self._live and content.was_overwritten():
+                raise ShimsError(f"{content.path} changed since it was loaded, and is still being read. Load it again.")
+        if "" in self._contents:
+            return self._contents[""].checksum
+        from xxhash import xxh3_128_hexdigest
+
+        return xxh3_128_hexdigest(ascii([entry[:2] for entry in self._manifest()]).encode())
+
+    def __fspath__(self) -> str:
+        if not self._is_current():
+            problem = "changed" if os.path.exists(self._path) else "was removed"
+            raise ShimsError(f"{self._path} {problem} since it was loaded. Load it again, or make a new shims.File.")
+        return self._path
+
+    __str__ = __fspath__
+
+    def __repr__(self) -> str:
+        return f"shims.File({self._path!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, File) and self._manifest() == other._manifest()
+
+    def __hash__(self) -> int:
+        return hash(self._manifest())
+
+    def __copy__(self) -> File:
+        return self
+
+    def __deepcopy__(self, memo: object) -> File:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from ._loader import pack
+
+        return pack("shims", "shims.File", _itself, (self,))
+
+    def _is_current(self) -> bool:
+        try:
+            return members(self._path) == list(self._contents) and all(c.is_at_path() for c in self._contents.values())
+        except OSError:
+            return False
+
+    def _manifest(self) -> tuple[tuple[str, str, int], ...]:
+        return tuple((name, content.checksum, content.stamp.size) for name, content in self._contents.items())
+
+    def _stored(self) -> tuple[Any, ...]:
+        """The arguments of `_restore`: part of the stored format."""
+        from . import _locate
+
+        return self._path, self._manifest(), self._live, _locate.hints(self)
+
+    @staticmethod
+    def _restore(path: str, manifest: tuple[tuple[str, str, int], ...], live: bool, hints: dict[str, Any]) -> File:
+        from . import _locate
+
+        return _locate.find(path, manifest, live, hints)
+
+
+def _itself(file: File) -> File:
+    return file
+
+
+def join(path: str, member: str) -> str:
+    return os.path.join(path, *member.split("/")) if member else path
+
+
+def members(path: str) -> list[str]:
+    """The files under a folder, by relative name; for a file, the one name ``""``."""
+    mode = os.stat(path).st_mode
+    if stat.S_ISREG(mode):
+        return [""]
+    if not stat.S_ISDIR(mode):
+        raise OSError(0, "it is neither a regular file nor a folder")
+    found: list[str] = []
+
+    def visit(folder: str, prefix: str, above: tuple[str, ...]) -> None:
+        real = os.path.realpath(folder)
+        for name in os.listdir(folder) if real not in above else ():
+            child = os.path.join(folder, name)
+            if os.path.isfile(child):
+                found.append(prefix + name)
+            elif os.path.isdir(child) and name != "__pycache__":
+                visit(child, f"{prefix}{name}/", (*above, real))
+
+    visit(path, "", ())
+    return sorted(found)

@@ -1,0 +1,14 @@
+"""The fingerprint: `walk` turns an object into a graph of parts, and `seal` gives each node its digest."""
+
+from __future__ import annotations
+
+from .seal import seal
+from .walk import Walk
+
+
+def fingerprint(obj: object) -> str:
+    """A hash of all that decides how ``obj`` behaves, as 32 hex digits; the same in every process.
+
+    Raises `ShimsError`, with the path to it, if some part can't be read.
+    """
+    return seal(Walk(obj).finish()).hex()

@@ -1,0 +1,67 @@
+"""What the user's code, as far as the walk has reached it, is known to name and to write."""
+
+from __future__ import annotations
+
+import os
+from types import FunctionType
+from typing import Any, Hashable, Iterable
+
+from .bytecode import Summary
+
+# These tell the ranks of one job apart, and all of them must reach one key.
+RANK_VARIABLES = frozenset(
+    {"CUDA_VISIBLE_DEVICES", "GROUP_RANK", "LOCAL_RANK", "NODE_RANK", "RANK", "SLURM_LOCALID", "SLURM_PROCID"}
+)
+_ENVIRONMENT_READERS = frozenset({"environ", "environb", "expandvars", "getenv", "getenvb"})
+
+
+class Facts:
+    def __init__(self) -> None:
+        self.attributes: set[str] = set()  # `x.name`, and names spelled in strings
+        self.own_names: set[str] = set()  # `self.name`, outside constructors
+        self.constructor_names: set[str] = set()
+        self.variables: set[str] = set()
+        self.strings: set[str] = set()
+        self.reads_environment = False
+        self.environment_writes: set[str] = set()
+        self.writers: dict[FunctionType, Any] = {}  # reached functions of imported modules that write something
+        self.listed: set[FunctionType] = set()  # reached as a member of a class or module, so perhaps never called
+        self.writes: dict[Hashable, set[Any]] = {}  # as of the last refresh
+        self.unreadable: dict[Hashable, set[Any]] = {}
+
+    def learn(self, summary: Summary, *, constructor: bool = False) -> None:
+        self.attributes |= summary.attributes
+        (self.constructor_names if constructor else self.own_names).update(summary.own_names)
+        self.variables.update(chain[0] for chain in summary.globals)
+        self.strings |= summary.strings
+        self.environment_writes |= summary.environment_writes
+        if not _ENVIRONMENT_READERS.isdisjoint(summary.attributes | {chain[0] for chain in summary.globals}):
+            self.reads_environment = True
+
+    def mention(self, values: Iterable[Any]) -> None:
+        """Strings that code has at hand may be names too: ``os.environ[KEY]``, ``getattr(x, field)``."""
+        for value in values:
+            small = type(value) in (tuple, list) and len(value) <= 32
+            for text in value if small else (value,):
+                if type(text) is str and len(text) <= 200:
+                    self.strings.add(text)
+
+    def names(self, name: str, *, own: bool) -> bool:
+        """Whether the code names a field; ``own`` if the field's owner may be the ``self`` of that code."""
+        if name in self.attributes or name in self.strings:
+            return True
+        return own and (name in self.own_names or name in self.constructor_names)
+
+    def refresh(self) -> None:
+        from .working import resolve_writes
+
+        if self.writers:
+            self.writes = resolve_writes(self)
+
+    def environment(self) -> dict[str, str]:
+        """The environment variables that the code names. Any string may be one, as a helper may do the reading."""
+        if not self.reads_environment:
+            return {}
+        # `_` is a common string, and the shell sets it to the path of the launcher.
+        names = (self.strings | self.attributes) - self.environment_writes - RANK_VARIABLES - {"_"}
+        return {name: value for name, value in sorted(os.environ.copy().items()) if name in names}

@@ -1,0 +1,120 @@
+"""The graph that a fingerprint is computed from, and that `explain` shows."""
+
+from __future__ import annotations
+
+from enum import Enum
+from typing import TYPE_CHECKING, Any, Hashable
+
+if TYPE_CHECKING:
+    from .walk import Walk
+
+SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes})
+
+
+class Style(Enum):
+    """What a node's content is."""
+
+    FIELDS = "a dict of named fields"
+    KEYS = "a dict with scalar keys"
+    ITEMS = "a sequence"
+    UNORDERED = "a collection whose order is noise"
+    FLAT = "the digest of many scalars"
+    BUFFER = "a flat memoryview, or a generator of buffers; hashed last, so that threads can share the work"
+
+
+FIELDS, KEYS, ITEMS, UNORDERED, FLAT, BUFFER = Style
+
+
+class Parts:
+    """What one object is made of. Only ``kind`` and ``content`` reach the digest."""
+
+    __slots__ = ("content", "guard", "kind", "left_out", "shim", "size", "style")
+
+    def __init__(self, kind: str, style: Style, content: Any, size: int = 0) -> None:
+        self.kind = kind
+        self.style = style
+        self.content = content
+        self.size = size  # entries if FLAT, bytes if BUFFER
+        self.shim: str | None = None  # the module of the shim that described it
+        self.guard: Hashable = None  # set where an unreadable part below becomes working state
+        self.left_out: tuple[tuple[str, str], ...] = ()  # (field, why)
+
+    def leave_out(self, field: Any, why: str) -> None:
+        self.content.pop(field, None)
+        self.left_out += ((str(field), why),)
+
+    def label(self, index: int) -> Any:
+        return list(self.content)[index] if self.style in (FIELDS, KEYS) else index
+
+    def step(self, label: Any) -> str:
+        """How a path spells the way to one of these parts."""
+        if self.style is FIELDS:
+            return f".{label}" if label else ""
+        if self.kind == "dict of objects":
+            return f".{'values' if label % 2 else 'keys'}()[{label // 2}]"
+        if self.style is UNORDERED:
+            return ".<member>"
+        text = repr(label)
+        return f"[{text if len(text) <= 60 else text[:57] + '...'}]"
+
+
+class Node:
+    __slots__ = ("depth", "digest", "head", "index", "kids", "low", "obj", "parent", "parts", "shared")
+    parts: Parts
+    head: bytes  # the kind, the labels and the scalar parts, with a gap for each kid
+    kids: list[Node]
+
+    def __init__(self, obj: Any, parent: Node | None, index: int) -> None:
+        self.obj = obj  # also keeps it alive, so that no temporary object takes its id
+        self.parent = parent
+        self.index = index
+        self.depth: int = parent.depth + 1 if parent else 0
+        self.shared = False
+        self.digest = b""
+        self.low = 0
+
+    def path(self) -> str:
+        steps, node = [], self
+        while node.parent is not None:
+            steps.append((node.parent.parts, node.index))
+            node = node.parent
+        shown = [parts.step(parts.label(index)) for parts, index in steps[:15] + steps[15:][-15:]]
+        if len(steps) > 30:
+            shown.insert(15, ".<...>")
+        return root_name(node.obj) + "".join(reversed(shown))
+
+
+class Reference:
+    """Not an object of the user's, but a place in the graph that knows its own parts: a global, a module's source."""
+
+    __slots__ = ()
+
+    def describe(self, walk: Walk) -> Parts:
+        raise NotImplementedError
+
+
+class Named(Reference):
+    """Several objects under one root, such as a function and its arguments."""
+
+    __slots__ = ("fields", "name")
+
+    def __init__(self, name: str, fields: dict[str, Any]) -> None:
+        self.name = name
+        self.fields = fields
+
+    def describe(self, walk: Walk) -> Parts:
+        walk.facts.mention(self.fields.values())
+        return Parts("named", FIELDS, dict(self.fields))
+
+
+def root_name(obj: Any) -> str:
+    if type(obj) is Named:
+        return obj.name
+    has_name = issubclass(type(obj), type) or type(obj).__name__ in ("function", "method", "module")
+    return str(getattr(obj, "__name__", "obj") if has_name else type(obj).__name__)
+
+
+def inert(kind: str, why: str) -> Parts:
+    parts = Parts(kind, FIELDS, {})
+    parts.leave_out("*", why)
+    return parts

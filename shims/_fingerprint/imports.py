@@ -1,0 +1,110 @@
+"""Modules that a function imports by itself. Each counts by its source or version, loaded or not; none is imported."""
+
+from __future__ import annotations
+
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
+from typing import TYPE_CHECKING, Any
+
+from .. import _imports
+from . import origins, source
+from .bytecode import Summary
+from .graph import FIELDS, Parts, Reference
+
+if TYPE_CHECKING:
+    from .walk import Walk
+
+
+def fields(walk: Walk, summary: Summary, package: str | None) -> dict[str, Any]:
+    wanted = set(summary.imports)
+    if "import_module" in summary.attributes or {("__import__",), ("import_module",)} & summary.globals:
+        spelled = (text for text in summary.strings if all(map(str.isidentifier, text.lstrip(".").split("."))))
+        wanted.update((text.lstrip("."), len(text) - len(text.lstrip(".")), ()) for text in spelled)
+    found = {}
+    for name, level, members in sorted(wanted):
+        base = (package or "").rsplit(".", level - 1)[0] if level else ""
+        parts = [part for part in f"{base}.{name}".split(".") if part]
+        names = [".".join(parts[: end + 1]) for end in range(len(parts))]
+        for each in names + [f"{last}.{member}" for last in names[-1:] for member in members]:
+            module = walk.once(("import", each), lambda each=each: _find(each))  # type: ignore[misc]
+            if module is not None:
+                found[f"<imports>.{each}"] = module
+            if isinstance(module, origins.Origin):
+                break  # its version covers its submodules
+    return found
+
+
+def _find(name: str) -> Reference | None:
+    if name in origins.MAIN:
+        return _Loaded(name)
+    spec = _spec(name)
+    if spec is None or spec.origin is None or spec.origin == "namespace":
+        return _Loaded(name) if spec is None and name in sys.modules and origins.of_module(name) is None else None
+    if not spec.has_location:
+        return origins.PYTHON
+    return origins.of_path(spec.origin) or _Source(spec)
+
+
+def _spec(name: str) -> ModuleSpec | None:
+    spec: ModuleSpec | None = origins.namespace_of(sys.modules.get(name)).get("__spec__")
+    if spec is not None:
+        return spec
+    parent = name.rpartition(".")[0]
+    if not parent:
+        return _imports.find_spec(name, None)
+    above = _spec(parent)
+    if above is None or above.submodule_search_locations is None:
+        return None
+    # By its last name alone: the spec of a namespace package would look for its parent among the loaded modules.
+    spec = PathFinder.find_spec(name.rpartition(".")[2], list(above.submodule_search_locations))
+    if spec is not None:
+        spec.name = name
+    return spec
+
+
+class _Loaded(Reference):
+    """A module with no file to read."""
+
+    __slots__ = ("name",)
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def describe(self, walk: Walk) -> Parts:
+        return Parts("loaded module", FIELDS, {"": sys.modules.get(self.name)})
+
+
+class _Source(Reference):
+    """One of the user's modules, with all that it imports in turn."""
+
+    __slots__ = ("spec",)
+
+    def __init__(self, spec: ModuleSpec) -> None:
+        self.spec = spec
+
+    def describe(self, walk: Walk) -> Parts:
+        namespace = origins.namespace_of(sys.modules.get(self.spec.name))
+        text = source.of_namespace(namespace) if namespace else source.of_file(self.spec)
+        if text is None:
+            raise OSError(f"the source of {self.spec.name} can't be read")
+        walk.facts.learn(text.summary)
+        content = {"<code>": text.summary.digest, "<stale>": text.stale, **fields(walk, text.summary, self.spec.parent)}
+        content.update(_overrides(text, namespace))
+        return Parts("module source", FIELDS, content)
+
+
+def _overrides(text: source.Source, namespace: dict[str, Any]) -> dict[str, Any]:
+    """The constants and functions of a loaded module that were replaced from outside it."""
+    found = {}
+    for name, value in sorted(namespace.copy().items()):
+        is_replaced = name in text.functions and getattr(value, "__globals__", None) is not namespace
+        if is_replaced or (name in text.literals and not _same(value, text.literals[name])):
+            found[name] = value
+    return found
+
+
+def _same(value: Any, literal: Any) -> bool:
+    try:
+        return type(value) is type(literal) and bool(value == literal)
+    except Exception:  # it now holds an array, say
+        return False

@@ -1,0 +1,56 @@
+"""Objects that no shim or rule knows: follow their own pickle protocol."""
+
+from __future__ import annotations
+
+import copyreg
+from typing import TYPE_CHECKING, Any
+
+from . import origins
+from .graph import FIELDS, Parts
+
+if TYPE_CHECKING:
+    from .walk import Walk
+
+_NEW = copyreg.__newobj__  # type: ignore[attr-defined]
+
+
+def by_protocol(walk: Walk, obj: Any) -> Parts:
+    cls = type(obj)
+    reducer = copyreg.dispatch_table.get(cls)
+    reduced: Any = reducer(obj) if reducer else cls.__reduce_ex__(obj, 4)
+    if isinstance(reduced, str):
+        return _by_name(obj, reduced)
+    rebuild, args, state, items, pairs = (*reduced, None, None, None)[:5]
+    fields: dict[str, Any] = {"__class__": cls}
+    if rebuild is _NEW and args[0] is cls:
+        args = args[1:]
+    elif rebuild is not cls:
+        fields["<rebuild>"] = rebuild
+    if args:
+        fields["<arguments>"] = args
+    if items is not None:
+        fields["<items>"] = list(items)
+    if pairs is not None:
+        pairs = list(pairs)
+        fields["<entries>"] = mapping if len(mapping := dict(pairs)) == len(pairs) else pairs
+    has_slots = type(state) is tuple and len(state) == 2 and not hasattr(cls, "__setstate__")
+    for part in state if has_slots else (state,):
+        if type(part) is dict and set(map(type, part)) <= {str} and fields.keys().isdisjoint(part):
+            fields.update(part)
+        elif part is not None:
+            fields["<state>"] = state
+    if reduced[5:]:
+        fields["<setter>"] = reduced[5]
+    if len(reduced) < 3 and walk.plan(cls).is_users and issubclass(cls, dict):
+        fields.update(origins.namespace_of(obj))  # Counter and defaultdict forget a subclass's attributes
+    return Parts("object", FIELDS, fields)
+
+
+def _by_name(obj: Any, name: str) -> Parts:
+    """A singleton, or a native function."""
+    module = getattr(obj, "__module__", None) or type(obj).__module__
+    origin = origins.of_module(module)
+    fields = {"name": name, "__class__": type(obj)}
+    if origin is None:
+        return Parts("global", FIELDS, {**fields, "<attributes>": dict(origins.namespace_of(obj))})
+    return Parts("global", FIELDS, {**fields, "<module>": module, "<package>": origins.loaded(origin)})

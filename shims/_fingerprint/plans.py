@@ -1,0 +1,104 @@
+"""Choosing how objects of one type are described: by a shim, by a built-in rule, or by their pickle protocol."""
+
+from __future__ import annotations
+
+import copyreg
+import sys
+from fnmatch import fnmatchcase
+from types import FunctionType, GeneratorType
+from typing import TYPE_CHECKING, Any, Callable
+
+from .. import _registry, _stand_in
+from .._ignore import ignored_fields
+from . import classes, containers, functions, modules, objects, origins, stdlib  # noqa: F401  # these fill RULES
+from .graph import FIELDS, Parts
+from .rules import RULES
+
+if TYPE_CHECKING:
+    from .walk import Walk
+
+
+class Plan:
+    def __init__(self, cls: type) -> None:
+        self.cls = cls
+        mro = cls.__mro__
+        self.is_users = origins.of_module(cls.__module__) is None
+        self.rule: Callable[[Walk, Any], Parts] = RULES.find(cls) or objects.by_protocol
+        self.views = [
+            (table[base], table is _registry.recipes)
+            for base in mro
+            for table in (_registry.identities, _registry.recipes)
+            if base in table
+        ]
+        self.is_stand_in = any(_stand_in.is_stand_in(base) for base in mro)
+        original = None if self.is_stand_in else next((base for base in mro if base in _stand_in.replaced), None)
+        if original is not None and not _registry.has_own_reduce(cls, original):
+            self.views = [(_unrecorded, False)]
+        self.noises = [noise for base in mro for noise in _registry.noises.get(base, ())]
+        self.ignored = ignored_fields(cls)
+        self._slots = copyreg._slotnames(cls) if self.views and self.is_users else ()  # type: ignore[attr-defined]
+        self._noise_of: dict[str, _registry.Noise | None] = {}
+
+    def describe(self, walk: Walk, obj: Any) -> Parts:
+        for view, is_recipe in self.views:
+            seen = view(obj)
+            if seen is not NotImplemented:
+                parts = Parts("shimmed", FIELDS, self._fields(obj, _of_recipe(seen) if is_recipe else seen))
+                parts.shim = view.__module__
+                break
+        else:
+            # Whatever type a notebook or a test runner has put there.
+            parts = stdlib.output() if (obj is sys.stderr or obj is sys.stdout) and obj is not None else self.rule(walk, obj)
+        if parts.style is FIELDS:
+            if self.ignored:
+                for field in self.ignored.intersection(parts.content):
+                    parts.leave_out(field, "shims.ignore")
+            if self.noises:
+                self._drop_noise(walk, parts)
+            if self.is_users:
+                walk.facts.mention(parts.content.values())
+        return parts
+
+    def _fields(self, obj: Any, seen: Any) -> dict[str, Any]:
+        is_fields = type(seen) is dict and set(map(type, seen)) <= {str}
+        fields = {"__class__": self.cls, **(dict(sorted(seen.items())) if is_fields else {"<identity>": seen})}
+        if GeneratorType in map(type, fields.values()):
+            # A generator that the object merely holds is not a stream of its data.
+            held = list(map(id, origins.namespace_of(obj).values()))
+            for name, value in fields.items():
+                if type(value) is GeneratorType and id(value) not in held:
+                    fields[name] = containers.Stream(value)
+        added = _stand_in.attributes(obj) if self.is_stand_in else {}
+        added = dict(added) if type(added) is dict else {"<state>": added}
+        added.update({name: getattr(obj, name) for name in self._slots if hasattr(obj, name)})
+        fields.update({f"<own>.{name}" if name in fields else name: value for name, value in added.items()})
+        return fields
+
+    def _drop_noise(self, walk: Walk, parts: Parts) -> None:
+        known = self._noise_of
+        for field in list(parts.content):
+            if field not in known:
+                matches = (noise for noise in self.noises if any(fnmatchcase(field, name) for name in noise.fields))
+                known[field] = next(matches, None)
+            noise = known[field]
+            if noise is not None:
+                names = (field.rpartition(".")[2],) if noise.unless is None else noise.unless
+                if not (names and self._is_named(walk, names)):
+                    parts.leave_out(field, noise.why)
+                    parts.shim = parts.shim or noise.module
+
+    def _is_named(self, walk: Walk, names: tuple[str, ...]) -> bool:
+        return walk.decide(lambda: any(walk.facts.names(name, own=self.is_users) for name in names))
+
+
+def _unrecorded(obj: Any) -> None:
+    _stand_in.refuse_unrecorded()
+
+
+def _of_recipe(reduced: tuple[Any, ...]) -> dict[str, Any]:
+    """A recipe as an identity, with the arguments under the names that the rebuild function gives them."""
+    rebuild, args, *rest = reduced
+    code = rebuild.__code__ if type(rebuild) is FunctionType else None
+    names = code.co_varnames[: code.co_argcount] if code else ()
+    fields = {"<rebuild>": rebuild, **dict(zip(names, args)), "<arguments>": args[len(names) :] or None}
+    return {**fields, "<state>": [list(part) if hasattr(part, "__next__") else part for part in rest] or None}

@@ -1,0 +1,136 @@
+"""Digests for a walked graph: each node's comes from its own head and its kids' digests."""
+
+from __future__ import annotations
+
+import marshal
+from collections import Counter
+from types import FunctionType, ModuleType
+from typing import Callable
+
+from xxhash import xxh3_128, xxh3_128_digest
+
+from .. import _digest
+from .graph import BUFFER, UNORDERED, Node, Reference
+from .walk import Walk, failure
+
+_ROUNDS = 16  # how far apart two look-alike members of a cycle may be told apart
+
+
+def seal(walk: Walk) -> bytes:
+    _hash_buffers([node for node in walk.nodes if node.parts.style is BUFFER])
+    _hash_nodes(walk.nodes[0])
+    return xxh3_128_digest(marshal.dumps((walk.nodes[0].digest, walk.facts.environment(), sharing(walk.nodes)), 2))
+
+
+def _hash_buffers(nodes: list[Node]) -> None:
+    whole = [node for node in nodes if type(node.parts.content) is memoryview]
+    for node, digest in zip(whole, _digest.of_buffers([node.parts.content for node in whole])):
+        node.digest = xxh3_128_digest(node.head + digest)
+    for node in nodes:
+        if not node.digest:
+            try:
+                digest, node.parts.size = _digest.of_pieces(node.parts.content)
+            except Exception as error:
+                raise failure(node.parent or node, error) from error
+            node.digest = xxh3_128_digest(node.head + digest)
+
+
+def _hash_nodes(root: Node) -> None:
+    """Tarjan's algorithm, which yields each cycle whole, after everything that it refers to."""
+    if root.digest:
+        return
+    root.low = 1
+    open_nodes = [root]  # `low` is a position in here, from 1
+    stack = [(root, iter(root.kids), 1)]
+    while stack:
+        node, kids, position = stack[-1]
+        for kid in kids:
+            if kid.digest:
+                continue
+            if not kid.kids:
+                kid.digest = xxh3_128_digest(kid.head)
+            elif kid.low:
+                node.low = min(node.low, kid.low)
+            else:
+                open_nodes.append(kid)
+                kid.low = len(open_nodes)
+                stack.append((kid, iter(kid.kids), kid.low))
+                break
+        else:
+            stack.pop()
+            if node.low < position:
+                stack[-1][0].low = min(stack[-1][0].low, node.low)
+                continue
+            digests = [kid.digest for kid in node.kids]
+            if all(digests):
+                if node.parts.style is UNORDERED:
+                    digests.sort()
+                node.digest = xxh3_128_digest(node.head + b"".join(digests))
+            else:
+                _hash_cycle(open_nodes[position - 1 :])
+            del open_nodes[position - 1 :]
+
+
+def _hash_cycle(members: list[Node]) -> None:
+    """Hash nodes that all reach each other as one listing, in an order that doesn't depend on the way in."""
+
+    def line(node: Node, name: Callable[[Node], bytes]) -> bytes:
+        names = [b"d" + kid.digest if kid.digest else b"m" + name(kid) for kid in node.kids]
+        return node.head + b"".join(sorted(names) if node.parts.style is UNORDERED else names)
+
+    # Colour the members by content, then by their neighbours' colours, until that tells no more of them apart.
+    colours = {node: xxh3_128_digest(line(node, lambda kid: b"")) for node in members}
+    counts = Counter(colours.values())
+    ordered = all(node.parts.style is not UNORDERED for node in members)
+    for _ in range(_ROUNDS):
+        if len(counts) == len(members) or (ordered and 1 in counts.values()):
+            break
+        colours = {node: xxh3_128_digest(line(node, colours.__getitem__)) for node in members}
+        before, counts = len(counts), Counter(colours.values())
+        if len(counts) == before:
+            break
+
+    listing = [min(members, key=lambda node: (counts[colours[node]], colours[node]))]
+    numbers = {listing[0]: bytes(8)}
+    whole = xxh3_128()
+    for node in listing:
+        inside = [kid for kid in node.kids if not kid.digest]
+        for kid in sorted(inside, key=colours.__getitem__) if node.parts.style is UNORDERED else inside:
+            if kid not in numbers:
+                numbers[kid] = len(listing).to_bytes(8, "little")
+                listing.append(kid)
+        whole.update(line(node, numbers.__getitem__))
+    for node in listing:
+        node.digest = xxh3_128_digest(b"cycle" + whole.digest() + numbers[node])
+
+
+def sharing(nodes: list[Node]) -> list[int]:
+    """Which equal mutable objects are one and the same: a write to ``[a, a][0]`` shows in both places.
+
+    This doesn't look inside sets, which have no order to tell it in, or inside a shimmed library's objects.
+    """
+    suspects = {node.digest for node in nodes if node.shared and _is_mutable(node.obj)}
+    met: dict[bytes, list[Node]] = {}
+    stack, seen = nodes[:1] if suspects else [], set()
+    while stack:
+        node = stack.pop()
+        if node.digest in suspects:
+            met.setdefault(node.digest, []).append(node)
+        if node not in seen and node.parts.shim is None and node.parts.style is not UNORDERED:
+            seen.add(node)
+            stack.extend(node.kids)
+    pattern = []
+    for group in met.values():
+        numbers = {node: number for number, node in enumerate(dict.fromkeys(group))}
+        if len(numbers) < len(group):
+            pattern += [int.from_bytes(group[0].digest, "little"), len(group), *map(numbers.__getitem__, group)]
+    return pattern
+
+
+def _is_mutable(obj: object, depth: int = 10) -> bool:
+    cls = type(obj)
+    if issubclass(cls, tuple):
+        return depth > 0 and any(_is_mutable(item, depth - 1) for item in tuple.__iter__(obj))  # type: ignore[arg-type]
+    if issubclass(cls, (type, FunctionType, ModuleType, Reference, type(None))):
+        return False
+    return cls.__hash__ in (None, object.__hash__) or hasattr(cls, "__setitem__")

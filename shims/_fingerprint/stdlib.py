@@ -1,0 +1,185 @@
+"""Types of the standard library that don't pickle, or whose pickle is noisy or incomplete."""
+
+from __future__ import annotations
+
+import contextvars
+import enum
+import functools
+import inspect
+import io
+import os
+import struct
+import threading
+import types
+import weakref
+from typing import TYPE_CHECKING, Any
+
+from .._files import File
+from .._ignore import ignored_arguments
+from . import origins
+from .bytecode import summarize
+from .graph import FIELDS, Parts, inert
+from .rules import RULES
+
+if TYPE_CHECKING:
+    from .walk import Walk
+
+
+def _fields(kind: str, obj: Any, *names: str, **more: Any) -> Parts:
+    return Parts(kind, FIELDS, {"__class__": type(obj), **{name: getattr(obj, name) for name in names}, **more})
+
+
+@RULES.subclasses_of(File)
+def _file(walk: Walk, file: File) -> Parts:
+    parts = Parts("file", FIELDS, {"<content>": file.checksum})
+    parts.leave_out("path", "a file counts by its content")
+    return parts
+
+
+@RULES.subclasses_of(
+    type(threading.Lock()), type(threading.RLock()), threading.Condition, threading.Semaphore,
+    "multiprocessing.synchronize.SemLock", "asyncio.locks.Lock", "asyncio.locks.Semaphore",
+)  # fmt: skip
+def _lock(walk: Walk, lock: Any) -> Parts:
+    return inert("lock", "a lock doesn't change results")
+
+
+@RULES.subclasses_of(threading.local)
+def _thread_local(walk: Walk, local: threading.local) -> Parts:
+    return _fields("thread-local", local, attributes=dict(vars(local)))
+
+
+@RULES.subclasses_of("logging.Logger", "logging.LoggerAdapter", "logging.Handler")
+def _logger(walk: Walk, logger: Any) -> Parts:
+    return inert("logger", "a logger doesn't change results")
+
+
+@RULES.subclasses_of("os._Environ")
+def _environ(walk: Walk, environ: Any) -> Parts:
+    walk.facts.reads_environment = True
+    return inert("environment", "only the variables that the code names count")
+
+
+def output() -> Parts:
+    return inert("output", "nothing is read from it")
+
+
+@RULES.subclasses_of(io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.FileIO)
+def _stream(walk: Walk, stream: Any) -> Parts:
+    if stream.closed or not stream.readable():
+        return output()
+    if not isinstance(stream.name, str) or not os.path.samestat(os.fstat(stream.fileno()), os.stat(stream.name)):
+        raise TypeError("an open stream's content can't be read without using it up")
+    settings = {name: getattr(stream, name, None) for name in ("mode", "encoding", "errors")}
+    return _fields("open file", stream, file=File(stream.name), position=stream.tell(), **settings)
+
+
+@RULES.subclasses_of(enum.Enum)
+def _member(walk: Walk, member: enum.Enum) -> Parts:
+    # Its pickle holds a name or a value, not both. `_inverted_` fills on use.
+    added = {name: value for name, value in vars(member).items() if not (name[0] == name[-1] == "_")}
+    return Parts("member", FIELDS, {"__class__": type(member), "_name_": member._name_, "_value_": member._value_, **added})
+
+
+@RULES.subclasses_of(functools.partial)
+def _partial(walk: Walk, call: functools.partial[Any]) -> Parts:
+    arguments = {f"args[{index}]": value for index, value in enumerate(call.args)}
+    parts = _fields("partial", call, "func")
+    parts.content.update({**arguments, **{f"keywords.{name}": value for name, value in call.keywords.items()}})
+    parts.content.update({f"<attributes>.{name}": value for name, value in own_attributes(call).items()})
+    ignored = ignored_arguments(call.func)
+    if ignored:
+        parameters = inspect.signature(call.func).parameters.values()
+        positional = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+        for label, name in zip(arguments, positional):
+            if name in ignored:
+                parts.leave_out(label, "shims.ignore")
+        for name in ignored.intersection(call.keywords):
+            parts.leave_out(f"keywords.{name}", "shims.ignore")
+    walk.facts.mention(parts.content.values())
+    return parts
+
+
+def own_attributes(wrapper: Any) -> dict[str, Any]:
+    """Without the module name that functools.wraps copies, which is a file's name."""
+    return {name: value for name, value in origins.namespace_of(wrapper).items() if name != "__module__"}
+
+
+@RULES.exactly(type(functools.lru_cache(len)))
+def _lru_cache(walk: Walk, cached: Any) -> Parts:
+    parts = Parts("cached function", FIELDS, own_attributes(cached))
+    parts.content["typed"] = parts.content.pop("cache_parameters", dict)().get("typed")
+    parts.leave_out("<cache>", "filled by use")
+    return parts
+
+
+@RULES.subclasses_of(staticmethod, classmethod)
+def _method_wrapper(walk: Walk, wrapper: Any) -> Parts:
+    return _fields("method wrapper", wrapper, "__func__")
+
+
+@RULES.subclasses_of(property)
+def _property(walk: Walk, descriptor: property) -> Parts:
+    return _fields("property", descriptor, "fget", "fset", "fdel", attributes=own_attributes(descriptor) or None)
+
+
+@RULES.exactly(
+    types.GetSetDescriptorType, types.MemberDescriptorType, types.MethodDescriptorType, types.WrapperDescriptorType,
+    types.ClassMethodDescriptorType,
+)  # fmt: skip
+def _descriptor(walk: Walk, descriptor: Any) -> Parts:
+    return _fields("descriptor", descriptor, "__name__", "__objclass__")
+
+
+@RULES.exactly(types.CodeType)
+def _code(walk: Walk, code: types.CodeType) -> Parts:
+    return Parts("code", FIELDS, {"<code>": summarize(code).digest})
+
+
+@RULES.exactly(types.CellType)
+def _cell(walk: Walk, cell: types.CellType) -> Parts:
+    return _fields("cell", cell, "cell_contents")
+
+
+@RULES.exactly(types.MappingProxyType)
+def _mapping_proxy(walk: Walk, proxy: Any) -> Parts:
+    return _fields("mapping proxy", proxy, entries=dict(proxy))
+
+
+@RULES.subclasses_of(type({}.keys()), type({}.values()), type({}.items()))
+def _dict_view(walk: Walk, view: Any) -> Parts:
+    return _fields("dict view", view, items=list(view))
+
+
+@RULES.subclasses_of(weakref.ref)
+def _weak_reference(walk: Walk, reference: Any) -> Parts:
+    return _fields("weak reference", reference, target=reference())
+
+
+@RULES.subclasses_of(weakref.WeakKeyDictionary, weakref.WeakValueDictionary, weakref.WeakSet)
+def _weak_container(walk: Walk, container: Any) -> Parts:
+    return _fields("weak container", container, entries=dict(container) if hasattr(container, "keys") else set(container))
+
+
+@RULES.exactly(contextvars.ContextVar)
+def _context_variable(walk: Walk, variable: contextvars.ContextVar[Any]) -> Parts:
+    try:
+        return _fields("context variable", variable, "name", value=variable.get())
+    except LookupError:
+        return _fields("context variable", variable, "name")
+
+
+@RULES.exactly(struct.Struct)
+def _struct(walk: Walk, layout: struct.Struct) -> Parts:
+    return _fields("struct", layout, "format")
+
+
+@RULES.subclasses_of("typing.TypeVar", "typing.ParamSpec", "typing.TypeVarTuple")
+def _type_variable(walk: Walk, variable: Any) -> Parts:
+    bounds = {name: getattr(variable, name, None) for name in ("__bound__", "__constraints__")}
+    return _fields("type variable", variable, "__name__", **bounds)
+
+
+@RULES.subclasses_of("typing.ForwardRef", "annotationlib.ForwardRef")
+def _forward_reference(walk: Walk, reference: Any) -> Parts:
+    return _fields("forward reference", reference, "__forward_arg__")  # the rest fills when it is evaluated

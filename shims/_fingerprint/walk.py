@@ -1,0 +1,137 @@
+"""The walk over an object graph. It is a loop, so depth is no limit."""
+
+from __future__ import annotations
+
+import marshal
+from collections import deque
+from typing import Any, Callable, Hashable, TypeVar
+
+from .. import _activation
+from .._errors import ShimsError, cause_of, type_name
+from . import working
+from .facts import Facts
+from .graph import BUFFER, FIELDS, FLAT, KEYS, SCALARS, UNORDERED, Node, Parts
+from .plans import Plan
+from .variables import Late
+
+T = TypeVar("T")
+
+_TEXT = frozenset({str, bytes})
+_ATOMS = SCALARS - _TEXT
+_INLINE = 1024  # longer text gets a node, so that it is hashed once however often it is used
+_MAX_DEPTH = 500_000  # only a reducer that invents objects for ever gets here
+
+
+def is_inline(value: Any) -> bool:
+    return type(value) in _ATOMS or (type(value) in _TEXT and len(value) <= _INLINE)
+
+
+class Walk:
+    """Builds the graph of one object.
+
+    What counts can depend on code that is met later: a dropped field that some helper names, a global that some helper
+    writes. So each such decision is recorded, and if one is outdated by the end, the walk runs again with what it knows.
+    """
+
+    def __init__(self, obj: Any, *, keep_going: bool = False) -> None:
+        _activation.declare_loaded()
+        self.obj = obj
+        self.facts = Facts()
+        self.nodes: list[Node] = []  # the root first
+        self.failures: list[tuple[Node, Exception]] = []
+        self._keep_going = keep_going
+        self._plans: dict[type, Plan] = {}
+        self._made: dict[Hashable, Any] = {}
+        self._decisions: list[tuple[Callable[[], Any], Any]] = []
+        self._again = False
+
+    def finish(self) -> Walk:
+        while True:
+            self._run()
+            self.facts.refresh()
+            if not self._again and all(ask() == answer for ask, answer in self._decisions):
+                return self
+
+    def decide(self, ask: Callable[[], T]) -> T:
+        """``ask()``, which depends on the facts, and is asked again when they are complete."""
+        answer = ask()
+        self._decisions.append((ask, answer))
+        return answer
+
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """One ``make()`` for each key, for the length of this fingerprint."""
+        if key not in self._made:
+            self._made[key] = make()
+        return self._made[key]  # type: ignore[no-any-return]
+
+    def plan(self, cls: type) -> Plan:
+        # By id: a metaclass may make classes unhashable, or equal to each other.
+        key: Any = id(cls)
+        plan = self._plans.get(key)
+        if plan is None:
+            plan = self._plans[key] = Plan(cls)
+        return plan
+
+    def _run(self) -> None:
+        root = Node(self.obj, None, 0)
+        self.nodes, self.failures, self._decisions, self._again = [root], [], [], False
+        seen = {id(self.obj): root}
+        queue = deque([root])  # breadth first, so that errors give the shortest path
+        late: list[Node] = []
+        while queue or late:
+            if not queue:
+                self.facts.refresh()
+                queue, late = deque(late), []
+            node = queue.popleft()
+            parts = node.parts = self._describe(node)
+            style, content, kids = parts.style, parts.content, []
+            node.kids = kids
+            if style is BUFFER or style is FLAT:
+                node.head = marshal.dumps((parts.kind, content if style is FLAT else None), 2)
+                continue
+            labelled = style is FIELDS or style is KEYS
+            values = list(content.values() if labelled else content)
+            for index, value in enumerate(values):
+                kind = type(value)
+                if (kind in _ATOMS or (kind in _TEXT and len(value) <= _INLINE)) and style is not UNORDERED:
+                    continue
+                kid = seen.get(id(value))
+                if kid is None:
+                    kid = seen[id(value)] = Node(value, node, index)
+                    self.nodes.append(kid)
+                    (late if issubclass(kind, Late) and value.is_late() else queue).append(kid)
+                else:
+                    kid.shared = True
+                kids.append(kid)
+                values[index] = ...
+            # Version 2 of marshal has no back-references, so equal strings give equal bytes.
+            node.head = marshal.dumps((parts.kind, list(content) if labelled else None, values), 2)
+
+    def _describe(self, node: Node) -> Parts:
+        plan = self.plan(type(node.obj))
+        try:
+            if node.depth > _MAX_DEPTH:
+                raise ShimsError("its pickle state never ends. Fix its __reduce__, or give it a shims.identity.")
+            return plan.describe(self, node.obj)
+        except Exception as error:
+            # A shim's refusal or failure is never taken for working state: the object is known to matter.
+            if not plan.views and not isinstance(error, ShimsError) and working.absorb(self.facts, node):
+                self._again = True
+            elif self._keep_going:
+                self.failures.append((node, error))
+            else:
+                raise failure(node, error) from error
+            return Parts("unreadable", FIELDS, {})
+
+
+def failure(node: Node, error: Exception, verb: str = "fingerprint") -> ShimsError:
+    return ShimsError(f"cannot {verb} {node.path()} ({type_name(type(node.obj))}): {advice(error)}")
+
+
+def advice(error: Exception) -> str:
+    if isinstance(error, ShimsError):
+        return str(error)
+    return (
+        f"{cause_of(error)}\nCreate it inside the function, leave it out with shims.ignore if it doesn't change "
+        "the result, or describe its type with shims.recipe."
+    )

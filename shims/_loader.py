@@ -1,0 +1,129 @@
+"""The one function that every recipe's pickle calls. Its name and arguments are the stored format.
+
+Format 1 is ``load(1, shim, label, rebuild, args, subclass)``: the shim's module, the type's name for messages, and the
+call that rebuilds the object. Whatever could fail to load (a library's class, a file) travels as a `Later`, so that it
+fails in here, where the error can name the object and reach the driver.
+"""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from types import BuiltinFunctionType, FunctionType
+from typing import Any, Callable
+
+from . import _activation, _workers
+from ._errors import ShimsError, cause_of
+from ._files import File
+from ._table import row_of
+
+FORMAT = 1
+_SEARCHED = 1000  # longer containers are data, not arguments, and are left as they are
+
+
+class Later:
+    """Plain data that the loader turns into an argument. Part of the stored format."""
+
+    def __init__(self, kind: str, *data: Any) -> None:
+        self.kind = kind
+        self.data = data
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Later, (self.kind, *self.data)
+
+    def __deepcopy__(self, memo: object) -> Later:
+        return self
+
+    def resolve(self) -> Any:
+        if self.kind == "name":
+            return _look_up(importlib.import_module(self.data[0]), self.data[1])
+        if self.kind == "file":
+            return File._restore(*self.data)
+        import dill
+
+        return dill.loads(self.data[0])
+
+
+def pack(
+    shim: str, label: str, rebuild: Callable[..., Any], args: tuple[Any, ...], subclass: type | None = None
+) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+    return load, (FORMAT, shim, label, *_replace((rebuild, args, subclass), _defer))
+
+
+def load(version: int, *stored: Any) -> Any:
+    try:
+        if version > FORMAT:
+            raise ShimsError(
+                f"this pickle is in format {version}, and this shims reads up to {FORMAT}. Upgrade pickle-shims."
+            )
+        return _load(*stored)
+    except ShimsError as error:
+        if _workers.cannot_report_errors():
+            return _workers.Unbuilt(str(error))
+        raise
+
+
+def _load(shim: str, label: str, *call: Any) -> Any:
+    row = row_of(shim)
+    try:
+        if row is not None:
+            importlib.import_module(row.trigger)
+            if not _activation.is_disabled(row):
+                _activation.activate(row)
+        rebuild, args, subclass = _replace(call, lambda value: value.resolve() if type(value) is Later else value)
+        obj = rebuild(*args)
+        if subclass is not None:
+            obj.__class__ = subclass
+        return obj
+    except ImportError as error:
+        needed = row.distribution if row and error.name == row.trigger else error.name or "it"
+        raise ShimsError(f"cannot rebuild {label}: {cause_of(error)}.\nInstall {needed} here too.") from error
+    except ShimsError as error:
+        raise ShimsError(f"cannot rebuild {label}: {error}") from error.__cause__
+    except Exception as error:
+        raise ShimsError(
+            f"cannot rebuild {label}: {cause_of(error)}\nCheck that the library's version is the one that pickled it."
+        ) from error
+
+
+def _replace(value: Any, change: Callable[[Any], Any], depth: int = 5) -> Any:
+    """Apply ``change`` inside plain containers. Those it leaves alone stay the same objects, for pickle to share."""
+    kind = type(value)
+    if kind not in (tuple, list, dict):
+        return change(value)
+    if not depth or len(value) > _SEARCHED:
+        return value
+    old = list(value.values() if kind is dict else value)
+    new = [_replace(item, change, depth - 1) for item in old]
+    if all(a is b for a, b in zip(old, new)):
+        return value
+    return dict(zip(value, new)) if kind is dict else kind(new)
+
+
+def _defer(value: Any) -> Any:
+    if type(value) is File:
+        return Later("file", *value._stored())
+    if not issubclass(type(value), (type, FunctionType, BuiltinFunctionType)):
+        return value
+    module, name = value.__module__, value.__qualname__
+    if module not in ("__main__", "__mp_main__") and is_named(value):
+        return Later("name", module, name)
+    if type(value) is FunctionType and "<" in name:  # a lambda or a local function
+        import dill
+
+        return Later("dill", dill.dumps(value, recurse=True))
+    return value
+
+
+def is_named(value: Any) -> bool:
+    """Whether a class or function is found under its own module and name."""
+    try:
+        return _look_up(sys.modules[value.__module__], value.__qualname__) is value
+    except Exception:
+        return False
+
+
+def _look_up(found: Any, name: str) -> Any:
+    for part in name.split("."):
+        found = getattr(found, part)
+    return found

@@ -1,0 +1,73 @@
+"""Putting a recipe in pickle's way."""
+
+from __future__ import annotations
+
+import copyreg
+
+from . import _activation, _registry, _stand_in
+from ._errors import ShimsError, type_name
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable, TypeVar
+
+    F = TypeVar("F", bound=_registry.View)
+
+
+def recipe(cls: type | str) -> Callable[[F], F]:
+    """Register a reducer for ``cls`` and its subclasses: it returns ``(rebuild, args)`` or ``(rebuild, args, state)``.
+
+    It may return ``NotImplemented`` to leave an object to the library's own pickle, or raise `ShimsError` to refuse.
+    The name and arguments of ``rebuild`` end up in users' pickles, so they must keep working.
+    ``cls`` may be ``"module:Class"``, which waits for that module to be imported.
+    """
+
+    def register(reducer: F) -> F:
+        def declare(found: type) -> None:
+            _registry.recipes[found] = reducer
+            if _stand_in.is_stand_in(found):
+                _attach(found, reducer)
+            else:
+                _activation.on_activation(reducer.__module__, lambda: _attach(found, reducer))
+
+        _registry.with_class(cls, reducer.__module__, declare)
+        return reducer
+
+    return register
+
+
+def _attach(cls: type, reducer: _registry.View) -> None:
+    own: Any = vars(cls).get("__reduce_ex__")
+    own = getattr(own, "own", own)  # a second recipe replaces the first
+
+    def __reduce_ex__(obj: Any, protocol: int = 4) -> Any:
+        if type(obj) is cls or not _registry.has_own_reduce(type(obj), cls):
+            try:
+                reduced = reducer(obj)
+                if reduced is not NotImplemented:
+                    return _through_loader(obj, cls, reducer.__module__, reduced)
+            except ShimsError as error:
+                raise ShimsError(f"cannot pickle {type_name(type(obj))}: {error}") from error.__cause__
+        return own(obj, protocol) if own else super(cls, obj).__reduce_ex__(protocol)  # type: ignore[arg-type]
+
+    __reduce_ex__.own = own  # type: ignore[attr-defined]
+    try:
+        cls.__reduce_ex__ = __reduce_ex__  # type: ignore[method-assign,assignment]
+    except (TypeError, AttributeError):  # a native type: copyreg matches it, but not its subclasses
+        copyreg.pickle(cls, __reduce_ex__)
+    else:
+        copyreg.dispatch_table.pop(cls, None)
+
+
+def _through_loader(obj: Any, cls: type, shim: str, reduced: Any) -> tuple[Any, ...]:
+    from . import _loader
+
+    if not (isinstance(reduced, tuple) and len(reduced) >= 2 and callable(reduced[0]) and type(reduced[1]) is tuple):
+        raise ShimsError(f"its recipe in {shim} returned a {type(reduced).__name__}. Return (rebuild, (args, ...)).")
+    rebuild, args, *rest = reduced
+    subclass = None
+    if _stand_in.is_stand_in(cls):
+        if rest:
+            raise ShimsError(f"its recipe in {shim} returned a state. For a stand-in, pass it among the arguments.")
+        subclass, rest = _stand_in.subclass_of(obj), [_stand_in.attributes(obj) or None]
+    return (*_loader.pack(shim, type_name(type(obj)), rebuild, args, subclass), *rest)

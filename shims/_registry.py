@@ -1,0 +1,79 @@
+"""What shims have declared about types: recipes, identities and noise."""
+
+from __future__ import annotations
+
+import sys
+
+from . import _activation, _imports
+from ._errors import ShimsError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable, Iterable, TypeVar
+
+    View = Callable[[Any], Any]
+    F = TypeVar("F", bound=View)
+
+
+class Noise:
+    def __init__(self, why: str, fields: tuple[str, ...], unless: tuple[str, ...] | None, module: str) -> None:
+        self.why = why
+        self.fields = fields
+        self.unless = unless
+        self.module = module
+
+
+recipes: dict[type, View] = {}
+identities: dict[type, View] = {}
+noises: dict[type, list[Noise]] = {}
+
+
+def identity(cls: type | str) -> Callable[[F], F]:
+    """Register a function that returns what makes two instances of ``cls``, or of a subclass, behave alike.
+
+    It returns any value that can be fingerprinted, or ``NotImplemented`` to pass. A dict is taken as named fields,
+    whose order doesn't count; a field may be a generator of buffers, for data too big to copy at once.
+    ``cls`` may be ``"module:Class"``, which waits for that module to be imported.
+    """
+
+    def register(function: F) -> F:
+        with_class(cls, function.__module__, lambda found: identities.__setitem__(found, function))
+        return function
+
+    return register
+
+
+def noise(cls: type | str, why: str, *fields: str, unless: Iterable[str] | None = None) -> None:
+    """Leave ``fields`` (names or ``*`` patterns) of ``cls`` and its subclasses out of fingerprints, because ``why``.
+
+    A field counts again when the user's code names it or, if ``unless`` is given, one of those names instead.
+    """
+    if not fields:
+        raise ShimsError(f"shims.noise({cls!r}, {why!r}) names no field. Give the reason first, then the fields.")
+    names = (unless,) if isinstance(unless, str) else None if unless is None else tuple(unless)
+    rule = Noise(why, fields, names, sys._getframe(1).f_globals.get("__name__", ""))
+    with_class(cls, rule.module, lambda found: noises.setdefault(found, []).append(rule))
+
+
+def with_class(cls: type | str, shim: str, action: Callable[[type], None]) -> None:
+    if isinstance(cls, type):
+        action(cls)
+        return
+    if not isinstance(cls, str) or ":" not in cls:
+        raise ShimsError(f'expected a class or "module:Class", got {cls!r}. Write, say, @shims.recipe(Tagger).')
+    module, _, name = cls.partition(":")
+
+    def resolve() -> None:
+        try:
+            action(getattr(sys.modules[module], name))
+        except Exception as error:
+            _activation.step_aside(shim, error)
+
+    _imports.when_imported(module, resolve)
+
+
+def has_own_reduce(cls: type, base: type) -> bool:
+    """Whether a subclass of ``base`` says by itself how it is pickled."""
+    below = cls.__mro__[: cls.__mro__.index(base)]
+    methods = (vars(sub).get(name) for sub in below if sub not in recipes for name in ("__reduce__", "__reduce_ex__"))
+    return any(hasattr(method, "__closure__") and type(method).__name__ == "function" for method in methods)

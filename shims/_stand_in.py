@@ -1,0 +1,109 @@
+"""Stand-ins: subclasses that remember what a native type forgets, and take over its public name."""
+
+from __future__ import annotations
+
+import copyreg
+import sys
+
+from . import _activation
+from ._errors import ShimsError, type_name
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, NoReturn, TypeVar
+
+    T = TypeVar("T", bound=type)
+
+replaced: dict[type, type] = {}  # the original -> its stand-in
+
+
+def stand_in(cls: T) -> T:
+    """Class decorator: put this subclass wherever loaded modules hold its first base.
+
+    Attributes that the class body declares (``_model: shims.File | None = None``) are its record, for its recipe to
+    read. Any others, and a user's subclass, are carried through pickles and fingerprints without the recipe's help.
+    """
+    original = cls.__bases__[0] if isinstance(cls, type) else object
+    if original is object:
+        raise ShimsError(f"{cls!r} can't be a stand-in. Decorate a class whose first base is the type to replace.")
+    cls.__shims_original__ = original  # type: ignore[attr-defined]
+    if "__setstate__" not in vars(cls):
+        cls.__setstate__ = _set_attributes  # type: ignore[attr-defined]
+    replaced[original] = cls
+    _activation.on_activation(cls.__module__, lambda: _take_over(original, cls))
+    return cls
+
+
+def is_stand_in(cls: type) -> bool:
+    return "__shims_original__" in vars(cls)
+
+
+def refuse_unrecorded() -> NoReturn:
+    raise ShimsError(
+        "it was created before shims was active, so how it was made is unknown.\n"
+        "Move `import shims.auto` above the line that creates it, and above any subclass of it."
+    )
+
+
+def subclass_of(obj: object) -> type | None:
+    """The user's subclass of a stand-in, if ``obj`` has one."""
+    cls = type(obj)
+    if is_stand_in(cls):
+        return None
+    if any(vars(sub).get("__slots__") for sub in cls.__mro__):
+        raise ShimsError("its class has __slots__, which a rebuilt object can't take. Use plain attributes.")
+    return cls
+
+
+def attributes(obj: Any) -> Any:
+    """The state that the user added to a stand-in."""
+    mro = type(obj).__mro__
+    first = next(index for index, cls in enumerate(mro) if is_stand_in(cls))
+    state = obj.__getstate__() if any("__getstate__" in vars(cls) for cls in mro[:first]) else vars(obj)
+    if type(state) is not dict:
+        return state
+    record = {name for cls in mro if is_stand_in(cls) for name in (*vars(cls), *getattr(cls, "__annotations__", ()))}
+    # An attribute that hides a method is the user's patch, not part of the record.
+    return {name: value for name, value in state.items() if name not in record or _is_method(type(obj), name)}
+
+
+def _is_method(cls: type, name: str) -> bool:
+    return callable(getattr(cls, name, None))
+
+
+def _set_attributes(obj: object, state: dict[str, Any]) -> None:
+    vars(obj).update(state)
+
+
+def _take_over(original: type, cls: type) -> None:
+    def reduce_unrecorded(obj: Any) -> Any:
+        try:
+            rebuild, *rest = obj.__reduce_ex__(2)
+        except Exception:
+            rebuild = None
+        if rebuild is original:  # the library's own pickle works, but its name now leads to the stand-in
+            return (cls, *rest)
+        try:
+            refuse_unrecorded()
+        except ShimsError as error:
+            raise ShimsError(f"cannot pickle {type_name(original)}: {error}") from None
+
+    if original not in copyreg.dispatch_table:
+        copyreg.pickle(original, reduce_unrecorded)
+    for module in list(sys.modules.values()):
+        if not issubclass(type(module), type(sys)):
+            continue
+        namespace = object.__getattribute__(module, "__dict__")  # vars() would wake a lazy module
+        # Looking every module's every value over would take longer than importing the library.
+        names = list(namespace) if _may_hold_aliases(namespace, original) else [original.__name__]
+        for name in names:
+            if namespace.get(name) is original and namespace.get("__name__") != cls.__module__:
+                namespace[name] = cls
+
+
+def _may_hold_aliases(namespace: dict[str, Any], original: type) -> bool:
+    """The library's own modules and the user's may hold the type under any name; others under its own."""
+    package = str(namespace.get("__name__")).partition(".")[0]
+    if package == original.__module__.partition(".")[0]:
+        return True
+    return package not in getattr(sys, "stdlib_module_names", ()) and "-packages" not in str(namespace.get("__file__"))

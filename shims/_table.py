@@ -1,0 +1,94 @@
+"""Which shim belongs to which library: our own rows, and those that other packages add by entry point."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from ._errors import warn_once
+
+# Import name of the library -> its distribution. The shim is shims/libraries/<import name in lower case>.py.
+LIBRARIES = {
+    "fugashi": "fugashi",
+    "peft": "peft",
+    "sent2vec": "sent2vec",
+    "sentence_transformers": "sentence-transformers",
+    "tokenizers": "tokenizers",
+    "torch": "torch",
+    "transformers": "transformers",
+}
+
+# As above, but these only teach the fingerprint to read plain data, which other caches key well by themselves.
+READERS = {
+    "datasets": "datasets",
+    "numpy": "numpy",
+    "pandas": "pandas",
+    "pyarrow": "pyarrow",
+    "pydantic": "pydantic",
+    "regex": "regex",
+    "tqdm": "tqdm",
+}
+
+# The caches that use the fingerprint, in shims/hashers/.
+HASHERS = {
+    "datasets": "datasets",
+}
+
+
+class Row:
+    """One shim module, and the import that sets it off."""
+
+    def __init__(self, trigger: str, module: str, distribution: str, kind: str) -> None:
+        self.name = trigger.partition(".")[0].lower()
+        self.trigger = trigger
+        self.module = module
+        self.distribution = distribution
+        self.kind = kind
+
+
+_rows: list[Row] = []
+
+
+def rows() -> list[Row]:
+    if not _rows:
+        tables = (("library", "libraries", LIBRARIES), ("reader", "libraries", READERS), ("cache", "hashers", HASHERS))
+        found = [
+            Row(trigger, f"shims.{folder}.{trigger.lower()}", distribution, kind)
+            for kind, folder, table in tables
+            for trigger, distribution in table.items()
+        ]
+        _rows[:] = found + _plugins()
+    return _rows
+
+
+def row_of(module: str) -> Row | None:
+    """The row whose shim is this module, or a package that holds it."""
+    return next((row for row in rows() if f"{module}.".startswith(f"{row.module}.")), None)
+
+
+def _plugins() -> list[Row]:
+    # Read by hand: importing importlib.metadata alone takes several times as long as all of `import shims.auto`.
+    found: dict[str, Row] = {}
+    for folder in dict.fromkeys(sys.path):
+        try:
+            names = [name for name in os.listdir(folder or ".") if name.endswith((".dist-info", ".egg-info"))]
+        except (OSError, TypeError):
+            continue
+        for name in names:
+            for line in _entry_points(os.path.join(folder, name, "entry_points.txt")):
+                trigger, _, module = (part.strip() for part in line.partition("="))
+                if all(part.isidentifier() for part in f"{trigger}.{module}".split(".")):
+                    found.setdefault(module, Row(trigger, module, trigger.partition(".")[0], "plugin"))
+                else:
+                    warn_once(f"skipped the shims entry point {line!r} of {name}: write it as `library = shim.module`.")
+    return list(found.values())
+
+
+def _entry_points(path: str) -> list[str]:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            section = file.read().partition(b"[shims]")[2].partition(b"\n[")[0]
+    except OSError:
+        return []
+    lines = (line.strip() for line in section.decode(errors="replace").splitlines())
+    return [line for line in lines if line and not line.startswith(("#", ";"))]

@@ -1,0 +1,72 @@
+"""What every cache needs: which objects are ours to key, and what to do when we can't."""
+
+from __future__ import annotations
+
+import os
+from functools import lru_cache, partial
+from types import FunctionType, MethodType
+from typing import Any
+
+from .. import _activation, _registry, _stand_in
+from .._errors import ShimsError, warn_once
+from .._files import File
+from .._table import row_of
+
+
+def try_fingerprint(obj: Any, cache: str, *, quiet: bool = False) -> str | None:
+    """The fingerprint; or, after one warning, None. With ``SHIMS_STRICT=1`` it raises instead."""
+    from .._fingerprint import fingerprint
+
+    try:
+        return fingerprint(obj)
+    except ShimsError as error:
+        give_up(error, cache, quiet=quiet)
+        return None
+
+
+def give_up(error: ShimsError, cache: str, *, quiet: bool = False) -> None:
+    if os.environ.get("SHIMS_STRICT", "0") not in ("", "0"):
+        raise error
+    if not quiet:
+        warn_once(f"{error}\nUntil then {cache} hashes it in its own way, and may recompute or miss a change.")
+
+
+class Claims:
+    """Tells the objects that a shim covers from the rest, whose keys must not move. Make one for each key."""
+
+    def __init__(self) -> None:
+        _activation.declare_loaded()
+        self._known: dict[int, tuple[type, bool]] = {}
+
+    def is_shimmed(self, obj: Any) -> bool:
+        cls = type(obj)
+        known = self._known.get(id(cls))
+        if known is None:
+            known = self._known[id(cls)] = (cls, _is_shimmed(cls))
+        return known[1]
+
+
+def _is_shimmed(cls: type) -> bool:
+    if cls is FunctionType or issubclass(cls, type):  # shims have rules for a few of these, not for their kind
+        return False
+    for base in cls.__mro__:
+        views = (table.get(base) for table in (_registry.identities, _registry.recipes))
+        shims = [view.__module__ for view in views if view] + [noise.module for noise in _registry.noises.get(base, ())]
+        if base is File or base in _stand_in.replaced or any(map(_is_library, shims)):
+            return True
+    return False
+
+
+@lru_cache(maxsize=None)
+def _is_library(shim: str) -> bool:
+    row = row_of(shim)
+    return row is None or row.kind != "reader"
+
+
+def is_users_callable(obj: Any) -> bool:
+    """Whether it is a function of the user's, in any wrapping, or a callable instance of one of their classes."""
+    from .._fingerprint.patches import wraps_users_code
+
+    while isinstance(obj, (partial, MethodType)):
+        obj = obj.func if isinstance(obj, partial) else obj.__func__
+    return not isinstance(obj, type) and wraps_users_code(obj)

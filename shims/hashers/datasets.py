@@ -1,0 +1,104 @@
+"""datasets: `map` and `filter` get their key from the fingerprint, and `Hasher` asks it about code and shimmed objects.
+
+`Hasher` also names the download and builder folders, so everything else hashes as it does without shims.
+"""
+
+from __future__ import annotations
+
+import contextvars
+import functools
+import io
+import sys
+from typing import Any, Callable
+
+from .._errors import ShimsError, warn_once
+from .._files import File
+from ._common import Claims, give_up, is_users_callable, try_fingerprint
+
+# The arguments that hold code: of map and filter, and of with_transform.
+_CODE = ("function", "transform")
+_gave_up = contextvars.ContextVar("gave_up", default=False)
+
+# Called with the walk of each function and its arguments, the transform's name, the input's key and the new key.
+observers: list[Callable[[Any, str, str, str], None]] = []
+
+
+def install() -> None:
+    home: Any = sys.modules["datasets.fingerprint"]
+    update = _wrap_update(home.update_fingerprint)
+    home.dumps = _wrap_dumps(sys.modules[home.dumps.__module__].Pickler)
+    for module in (home, sys.modules["datasets.arrow_dataset"]):
+        vars(module)["update_fingerprint"] = update
+
+
+def _wrap_update(original: Callable[..., str]) -> Callable[..., str]:
+    @functools.wraps(original)
+    def update_fingerprint(fingerprint: str, transform: Any, transform_args: dict[str, Any]) -> str:
+        from .._fingerprint.seal import seal
+        from .._fingerprint.walk import Walk
+
+        name = next((name for name in _CODE if callable(transform_args.get(name))), None)
+        if name is None:
+            return original(fingerprint, transform, transform_args)
+        try:
+            walk = Walk(_call(transform_args, name)).finish()
+            key = original(fingerprint, transform, {"shims": seal(walk).hex()})
+        except ShimsError as error:
+            give_up(error, "datasets")
+            token = _gave_up.set(True)
+            try:
+                return original(fingerprint, transform, transform_args)
+            finally:
+                _gave_up.reset(token)
+        _warn_of_stale_files(walk)
+        for observer in observers:
+            observer(walk, str(transform), fingerprint, key)
+        return key
+
+    return update_fingerprint
+
+
+def _call(arguments: dict[str, Any], name: str) -> Any:
+    """The function with all else that the transform was given, named so that paths read `encode.<fn_kwargs>.model`."""
+    from .._fingerprint.graph import Named, root_name
+    from .._ignore import without_ignored
+
+    function = arguments[name]
+    keywords = without_ignored(function, arguments.get("fn_kwargs") or {})
+    fields = {"": function, **{f"<fn_kwargs>.{key}": value for key, value in keywords.items()}}
+    fields.update({f"<options>.{key}": arguments[key] for key in sorted(arguments) if key not in (name, "fn_kwargs")})
+    return Named(root_name(getattr(function, "func", function) if isinstance(function, functools.partial) else function), fields)
+
+
+def _warn_of_stale_files(walk: Any) -> None:
+    """A loaded model outlives its file. A File that the function itself opens does not."""
+    for node in walk.nodes:
+        if type(node.obj) is File:
+            above = node.parent
+            while above is not None and above.parts.shim is None:
+                above = above.parent
+            if above is None and not node.obj._is_current():
+                warn_once(f"{node.path()} is {node.obj!r} as it was, but that has changed since. Make a new shims.File.")
+
+
+def _wrap_dumps(base: Any) -> Callable[[Any], bytes]:
+    class Pickler(base):  # type: ignore[misc]
+        __module__ = base.__module__  # dill tells its own picklers by this name
+
+        def save(self, obj: Any, *args: Any, **kwargs: Any) -> None:
+            if self.claims.is_shimmed(obj) or (callable(obj) and is_users_callable(obj)):
+                key = try_fingerprint(obj, "datasets", quiet=_gave_up.get() or self.gave_up)
+                if key is not None:
+                    self.save_reduce(str, (f"shims {key}",), obj=obj if id(obj) not in self.memo else None)
+                    return
+                self.gave_up = True
+            super().save(obj, *args, **kwargs)
+
+    def dumps(obj: Any) -> bytes:
+        file = io.BytesIO()
+        pickler = Pickler(file, recurse=True)
+        pickler.claims, pickler.gave_up = Claims(), False
+        pickler.dump(obj)
+        return file.getvalue()
+
+    return dumps

@@ -1,0 +1,65 @@
+"""numpy: an array's pickle copies the data, and depends on the memory layout and on padding bytes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+import shims
+
+from ._arrays import pieces
+
+
+@shims.identity(np.ndarray)
+def _array(array: Any) -> dict[str, Any]:
+    plain = np.ndarray.view(array, np.ndarray)
+    return {
+        **getattr(array, "__dict__", {}),
+        **({"_fill_value": _fill_value(array)} if hasattr(array, "_fill_value") else {}),
+        "dtype": _dtype(plain.dtype),
+        "shape": repr(plain.shape),
+        "strides": repr(plain.strides),
+        "writeable": plain.flags.writeable,
+        "data": _data(plain),
+    }
+
+
+@shims.identity(np.generic)
+def _scalar(scalar: Any) -> dict[str, Any]:
+    return {"dtype": _dtype(scalar.dtype), "data": _data(np.asarray(scalar))}
+
+
+shims.noise(np.ndarray, "where the values lie in memory", "strides", unless=["strides", "flags", "frombuffer"])
+shims.noise(np.ndarray, "can only turn a result into an error", "writeable")
+shims.noise("numpy:memmap", "where the values were loaded from", "filename", "offset", "mode", "_mmap", unless=["filename"])
+shims.noise("numpy.ma:MaskedArray", "set when it is sliced", "_sharedmask", unless=())
+
+
+def _dtype(dtype: Any) -> Any:
+    return dtype.str if dtype.kind in "biufcmMSUO" and dtype.metadata is None else dtype
+
+
+def _fill_value(masked: Any) -> Any:
+    return masked.view().fill_value  # from a view, as reading it stores the default
+
+
+def _data(array: Any) -> Any:
+    dtype = array.dtype
+    if dtype.names:  # the gaps between fields hold garbage
+        return {name: array[name] for name in dtype.names}
+    if dtype.hasobject:
+        return array.ravel().tolist()
+    if not array.nbytes:
+        return None
+    if dtype.char in "gG" and np.finfo(dtype).nmant == 63:  # 10 bytes of number, then garbage
+        width = dtype.itemsize // (2 if dtype.char == "G" else 1)
+        native = dtype.newbyteorder("=")
+        return (_bytes(_bytes(part.astype(native)).reshape(-1, width)[:, :10]).data for part in pieces(array, width))
+    if array.flags.c_contiguous:
+        return _bytes(array).data
+    return (_bytes(part).data for part in pieces(array, dtype.itemsize))
+
+
+def _bytes(array: Any) -> Any:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)

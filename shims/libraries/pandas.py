@@ -1,0 +1,38 @@
+"""pandas: a frame's pickle follows how its columns happen to be grouped into blocks."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pandas as pd
+
+import shims
+
+
+@shims.identity(pd.DataFrame)
+def _frame(frame: Any) -> dict[str, Any]:
+    columns = [frame.iloc[:, index].array for index in range(frame.shape[1])]
+    return {**_extras(frame), "index": frame.index, "columns": frame.columns, "data": columns}
+
+
+@shims.identity(pd.Series)
+def _series(series: Any) -> dict[str, Any]:
+    return {**_extras(series), "index": series.index, "name": series.name, "data": series.array}
+
+
+shims.noise(pd.api.extensions.ExtensionArray, "filled by use", "_cache", "_readonly", unless=())
+shims.noise(pd.api.extensions.ExtensionDtype, "filled by use", "_cache", unless=())
+
+
+@shims.identity(pd.api.extensions.ExtensionArray)
+def _array(array: Any) -> Any:
+    if not hasattr(array, "_ndarray"):
+        return NotImplemented
+    return {**getattr(array, "__dict__", {}), "_ndarray": array._ndarray, "dtype": array.dtype}
+
+
+def _extras(data: Any) -> dict[str, Any]:
+    """What its pickle keeps beside the blocks, and the attributes that the user set on it."""
+    state = {name: value for name, value in data.__getstate__().items() if name not in ("_mgr", "_data")}
+    accessors = type(data)._accessors
+    return {**state, **{name: value for name, value in vars(data).items() if name[0] != "_" and name not in accessors}}

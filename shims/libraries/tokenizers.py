@@ -1,0 +1,133 @@
+"""tokenizers: the pickle forgets `encode_special_tokens` and sampling settings, and fails on parts written in Python."""
+
+from __future__ import annotations
+
+import inspect
+import json
+import sys
+from typing import Any, Callable
+
+import tokenizers
+from tokenizers import Tokenizer, decoders, normalizers, pre_tokenizers
+
+import shims
+
+_PARTS = ("normalizer", "pre_tokenizer", "post_processor", "decoder")
+_UNSAVED = ("encode_special_tokens", "model.alpha", "model.nbest_size")
+_CALLS: dict[type, Callable[[Any], Any]] = {
+    normalizers.Normalizer: lambda part: part.normalize_str("a"),
+    pre_tokenizers.PreTokenizer: lambda part: part.pre_tokenize_str("a"),
+    decoders.Decoder: lambda part: part.decode(["a"]),
+}
+
+
+@shims.identity(Tokenizer)
+def fields(tokenizer: Any) -> dict[str, Any]:
+    saved, settings = _split(tokenizer)
+    # The settings that change with each call through transformers come first; the rest is hashed where it lies.
+    rest = saved.index(b'"added_tokens":')
+    head = json.loads(saved[:rest] + b'"": null}')
+    return {**head, "<json>": memoryview(saved)[rest:], **settings, **getattr(tokenizer, "__dict__", {})}
+
+
+@shims.recipe(Tokenizer)
+def _reduce(tokenizer: Any) -> Any:
+    if not _unsaved(tokenizer) and not _python_parts(tokenizer) and not getattr(tokenizer, "__dict__", None):
+        return NotImplemented
+    saved, settings = _split(tokenizer)
+    return _tokenizer, (saved, {**settings, **getattr(tokenizer, "__dict__", {})})
+
+
+def _tokenizer(saved: bytes, settings: dict[str, Any]) -> Any:
+    tokenizer = Tokenizer.from_buffer(saved)
+    for name, value in settings.items():
+        owner, _, attribute = name.rpartition(".")
+        setattr(tokenizer.model if owner else tokenizer, attribute, value)
+    return tokenizer
+
+
+def _unsaved(tokenizer: Any) -> dict[str, Any]:
+    found = {name: getattr(tokenizer.model if "." in name else tokenizer, name.split(".")[-1], None) for name in _UNSAVED}
+    return {name: value for name, value in found.items() if value is not None and value is not False}
+
+
+def _python_parts(tokenizer: Any) -> dict[str, Any]:
+    return {name: part for name in _PARTS if (part := getattr(tokenizer, name)) is not None and _saved(part) is None}
+
+
+def _saved(part: Any) -> bytes | None:
+    try:
+        return bytes(part.__getstate__())
+    except Exception:  # it raises no narrower type
+        return None
+
+
+def _split(tokenizer: Any) -> tuple[bytes, dict[str, Any]]:
+    """The library's own JSON, and what has to be set on a tokenizer that is loaded from it."""
+    saved = _saved(tokenizer)
+    if saved is not None:
+        return saved, _unsaved(tokenizer)
+    python_parts = _python_parts(tokenizer)
+    if not hasattr(tokenizer, "get_added_tokens_decoder"):
+        raise shims.ShimsError("it has parts written in Python, and hides its added tokens. Upgrade tokenizers.")
+    twin = Tokenizer(tokenizer.model)
+    for name in _PARTS:
+        if name not in python_parts and getattr(tokenizer, name) is not None:
+            setattr(twin, name, getattr(tokenizer, name))
+    if tokenizer.truncation:
+        twin.enable_truncation(**tokenizer.truncation)
+    if tokenizer.padding:
+        twin.enable_padding(**tokenizer.padding)
+    added = [{"id": key, **token.__getstate__()} for key, token in sorted(tokenizer.get_added_tokens_decoder().items())]
+    saved = twin.__getstate__().replace(b'"added_tokens":[]', b'"added_tokens":' + json.dumps(added).encode(), 1)
+    return saved, {**python_parts, **_unsaved(tokenizer)}
+
+
+@shims.recipe(normalizers.Normalizer)
+@shims.recipe(pre_tokenizers.PreTokenizer)
+@shims.recipe(decoders.Decoder)
+def _reduce_part(part: Any) -> Any:
+    if _saved(part) is not None:
+        return NotImplemented
+    if type(part) in _CALLS:
+        return _custom, (type(part), _python_object(part))
+    if not hasattr(part, "__getitem__"):
+        raise shims.ShimsError("it has steps written in Python, and hides them. Upgrade tokenizers.")
+    return type(part), (list(part),)
+
+
+def _custom(cls: Any, obj: Any) -> Any:
+    return cls.custom(obj)
+
+
+def _python_object(part: Any) -> Any:
+    """Rust gives no way to get at the object, so start a call to it, and stop that before its first line runs."""
+    found: list[Any] = []
+
+    def stop(frame: Any, event: str, arg: Any) -> Any:
+        if frame.f_code.co_name == "<lambda>" and frame.f_globals is globals():
+            return None
+        call = inspect.getargvalues(frame)
+        first = call.locals[call.args[0]] if call.args else next(iter(call.locals.get(call.varargs or "", ())), None)
+        methods = (getattr(first, name, None) for name in ("normalize", "pre_tokenize", "decode", "decode_chain"))
+        if not any(inspect.ismethod(method) and method.__func__.__code__ is frame.f_code for method in methods):
+            return None
+        found.append(first)
+        raise shims.ShimsError
+
+    tracer = sys.gettrace()
+    sys.settrace(stop)
+    try:
+        _CALLS[type(part)](part)
+    except Exception:  # ours, in the library's wrapping
+        pass
+    finally:
+        sys.settrace(tracer)
+    if not found:
+        raise shims.ShimsError("its custom step isn't a method of a Python object. Wrap it in a class of your own.")
+    return found[0]
+
+
+@shims.identity(tokenizers.models.Model)
+def _model(model: Any) -> dict[str, Any]:
+    return {"<json>": model.__getstate__(), **{name: getattr(model, name, None) for name in ("alpha", "nbest_size")}}

@@ -1,0 +1,65 @@
+"""torch.compile: its wrappers hold addresses and caches, and a compiled module's pickle drops the wrapper's hooks."""
+
+from __future__ import annotations
+
+from types import FunctionType
+from typing import Any
+
+import shims
+
+from . import hooks, modules
+
+_DYNAMO = "torch._dynamo.eval_frame"
+_WRAPPER = f"{_DYNAMO}:OptimizedModule"
+# What dynamo writes on whatever it wraps, and functools.wraps copies further.
+_MARKS = ("_torchdynamo_*", "get_compiler_config", "aot_compile", "_isolate_recompiles_id", "_is_torch_compile")
+
+
+@shims.identity(FunctionType)
+def _function(function: Any) -> Any:
+    # By its globals: a user's wrapper has copies of all its attributes.
+    if function.__globals__.get("__name__") != _DYNAMO or "fn" not in function.__code__.co_freevars:
+        return NotImplemented
+    closure = dict(zip(function.__code__.co_freevars, (cell.cell_contents for cell in function.__closure__)))
+    original = getattr(function, "_torchdynamo_orig_callable", closure["fn"])
+    return {"__wrapped__": original, "<compiled>": _settings(closure.get("self"))}
+
+
+shims.noise(FunctionType, "dynamo's own record", *(f"<attributes>.{mark}" for mark in _MARKS), unless=())
+
+
+@shims.identity(_WRAPPER)
+def _module(module: Any) -> dict[str, Any]:
+    return {**modules.fields(module), "dynamo_ctx": _settings(module.dynamo_ctx)}
+
+
+shims.noise(_WRAPPER, "dynamo's own record", *_MARKS, unless=())
+
+
+def _settings(context: Any) -> dict[str, Any]:
+    backend = getattr(context, "callback", None)
+    while inner := vars(backend).get("_torchdynamo_orig_backend") if hasattr(backend, "__dict__") else None:
+        backend = inner
+    while type(backend).__module__.startswith("torch._dynamo") and hasattr(backend, "_torchdynamo_orig_callable"):
+        backend = backend._torchdynamo_orig_callable  # its name in earlier versions
+    return {"context": type(context), "backend": backend}
+
+
+@shims.recipe(_WRAPPER)
+def _reduce(module: Any) -> Any:
+    hooks.make_picklable(module)
+    added = {name: table for name, table in vars(module).items() if name in hooks.TABLES and table}
+    if "_backward_hooks" in added:
+        added["_is_full_backward_hook"] = vars(module)["_is_full_backward_hook"]
+    forward = getattr(module.forward, "__func__", module.forward)
+    if getattr(forward, "__globals__", {}).get("__name__") != _DYNAMO:
+        added["forward"] = module.forward
+    return (_compiled, (type(module), module._orig_mod, module.dynamo_ctx, added)) if added else NotImplemented
+
+
+def _compiled(cls: Any, original: Any, context: Any, added: dict[str, Any]) -> Any:
+    module = cls(original, context)
+    vars(module).update(added)
+    for name in hooks.TABLES.intersection(added):
+        hooks.reserve(max(added[name]))
+    return module

@@ -1,0 +1,79 @@
+"""A module's state holds hook ids and recomputed weights. A parametrized module refuses to be pickled."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from torch import nn
+from torch.nn.utils import parametrize
+
+import shims
+
+from . import hooks
+
+_MEMBERS = ("_modules", "_parameters", "_buffers")
+
+
+@shims.identity(nn.Module)
+def fields(module: Any) -> dict[str, Any]:
+    """With submodules, parameters and buffers as fields, so that paths read as in the user's code."""
+    state = hooks.without_ids(_state(module))
+    for hook in module._forward_pre_hooks.values():
+        # The older weight_norm, spectral_norm and pruning compute this anew before each call.
+        if type(hook).__module__.startswith("torch.nn.utils."):
+            state.pop(getattr(hook, "name", None) or getattr(hook, "_tensor_name", ""), None)
+    for kind in _MEMBERS:
+        members = state.pop(kind, None)
+        if members:
+            state[kind] = repr(list(members))  # their order
+            state.update({f"{kind}.{name}" if name in state else name: held for name, held in members.items()})
+    if not state.get("_non_persistent_buffers_set", True):
+        del state["_non_persistent_buffers_set"]
+    if vars(module).get("_compiled_call_impl") is not None:
+        state["_compiled_call_impl"] = module._compiled_call_impl
+    if _is_parametrized(module):
+        state["__class__"] = type(module).__base__
+    return state
+
+
+shims.noise(nn.RNNBase, "a second list of the parameters", "_flat_weights", "_flat_weight_refs", unless=())
+
+
+@shims.identity("torch.fx.graph_module:GraphModule")
+def _traced(module: Any) -> dict[str, Any]:
+    made = type(module)  # a class for this one module, with the generated forward
+    return {**fields(module), "__class__": made.__base__, "<forward>": made.forward}
+
+
+shims.noise("torch.fx.graph_module:GraphModule", "forward() was made from it", "_graph", "_lineno_map", "meta", unless=())
+
+
+def _is_parametrized(module: Any) -> bool:
+    return bool(type(module).__module__ == parametrize.__name__ and "parametrizations" in module._modules)
+
+
+def _state(module: Any) -> dict[str, Any]:
+    cls = type(module).__base__ if _is_parametrized(module) else type(module)
+    getstate = getattr(cls, "__getstate__", None)
+    # torch's own drop what counts, or change the module; another class's says what is only a cache.
+    is_own = getstate is not None and not getattr(getstate, "__module__", "torch.").startswith("torch.")
+    state = getstate(module) if getstate and is_own else None
+    return dict(state if type(state) is dict and "_modules" in state else vars(module))
+
+
+@shims.recipe(nn.Module)
+def _reduce(module: Any) -> Any:
+    hooks.make_picklable(module)
+    if not _is_parametrized(module):
+        return NotImplemented
+    cls = type(module).__base__
+    state = cls.__getstate__(module) if hasattr(cls, "__getstate__") else vars(module)
+    return _parametrized, (cls, list(module.parametrizations)), state
+
+
+def _parametrized(cls: Any, names: list[str]) -> Any:
+    module = cls.__new__(cls)
+    parametrize._inject_new_class(module)
+    for name in names:
+        parametrize._inject_property(module, name)
+    return module
