@@ -47,8 +47,6 @@ def install(*names: str) -> None:
 
 
 def activate_all() -> None:
-    if os.environ.get("SHIMS_WHY", "0") != "0":
-        __import__("shims._explain.why")
     for row in rows():
         if row.module not in requested and not is_disabled(row):
             requested.add(row.module)

@@ -65,7 +65,9 @@ class Content:
     def _check_unwritten(self) -> None:
         then, now = self._status, os.fstat(self._fd)
         # ctime also moves on chmod, link, unlink and rename. With none of those to blame, mtime was set back.
-        blameless = any(getattr(then, name) != getattr(now, name) for name in ("st_mode", "st_nlink", "st_uid", "st_gid"))
+        blameless = any(
+            getattr(then, name) != getattr(now, name) for name in ("st_mode", "st_nlink", "st_uid", "st_gid")
+        )
         same_ctime = then.st_ctime_ns == now.st_ctime_ns or blameless or not self._has_its_name()
         if (then.st_size, then.st_mtime_ns) != (now.st_size, now.st_mtime_ns) or not same_ctime:
             raise ShimsError(f"{self.path} changed since it was loaded, so the old content is unknown. Load it again.")

@@ -9,13 +9,27 @@ from ._errors import warn_once
 
 # Import name of the library -> its distribution. The shim is shims/libraries/<import name in lower case>.py.
 LIBRARIES = {
+    "ctranslate2": "ctranslate2",
+    "faiss": "faiss-cpu",
+    "fasttext": "fasttext",
     "fugashi": "fugashi",
+    "h5py": "h5py",
+    "jieba": "jieba",
+    "kenlm": "kenlm",
+    "lmdb": "lmdb",
+    "MeCab": "mecab-python3",
+    "onnxruntime": "onnxruntime",
     "peft": "peft",
+    "pycrfsuite": "python-crfsuite",
     "sent2vec": "sent2vec",
     "sentence_transformers": "sentence-transformers",
+    "spacy": "spacy",
+    "Stemmer": "PyStemmer",
+    "sudachipy": "SudachiPy",
     "tokenizers": "tokenizers",
     "torch": "torch",
     "transformers": "transformers",
+    "tree_sitter": "tree-sitter",
 }
 
 # As above, but these only teach the fingerprint to read plain data, which other caches key well by themselves.
@@ -31,7 +45,9 @@ READERS = {
 
 # The caches that use the fingerprint, in shims/hashers/.
 HASHERS = {
+    "dask": "dask",
     "datasets": "datasets",
+    "joblib": "joblib",
 }
 
 

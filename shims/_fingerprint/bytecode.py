@@ -82,7 +82,9 @@ def _digest(code: CodeType, steps: list[dis.Instruction]) -> str:
     docstring = [text for text in code.co_consts[:1] if isinstance(text, str)]
     signature = (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags & ~_NESTED)
     names = (code.co_name, code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars)
-    return xxh3_128_hexdigest(ascii((body, docstring, signature, names, getattr(code, "co_exceptiontable", b""))).encode())
+    return xxh3_128_hexdigest(
+        ascii((body, docstring, signature, names, getattr(code, "co_exceptiontable", b""))).encode()
+    )
 
 
 def _constant(value: Any) -> Any:

@@ -94,7 +94,9 @@ def is_users(function: FunctionType) -> bool:
     if of_function(function) is not None:
         return False
     name = str(function.__globals__.get("__name__"))
-    return not function.__code__.co_filename.startswith("<") or namespace_of(sys.modules.get(name)) is function.__globals__
+    return (
+        not function.__code__.co_filename.startswith("<") or namespace_of(sys.modules.get(name)) is function.__globals__
+    )
 
 
 def loaded(origin: Origin) -> Origin:
@@ -128,7 +130,9 @@ def of_path(path: str) -> Origin | None:
         root = os.path.dirname(path)
         while os.path.exists(os.path.join(root, "__init__.py")) and root != os.path.dirname(root):
             root = os.path.dirname(root)
-        above = [entry for entry in map(os.path.abspath, map(str, sys.path)) if f"{root}{os.sep}".startswith(entry + os.sep)]
+        above = [
+            entry for entry in map(os.path.abspath, map(str, sys.path)) if f"{root}{os.sep}".startswith(entry + os.sep)
+        ]
         root = max(above, key=len, default=root)
     relative = os.path.relpath(path, root).split(os.sep)
     top = relative[0].partition(".")[0]

@@ -80,7 +80,9 @@ def _set_by_methods(cls: type) -> frozenset[str]:
     public = {name for name, value in vars(cls).items() if name[0] != "_" and is_plain(value)}
     members = (member for base in cls.__mro__ for member in list(vars(base).values()))
     codes = (function.__code__ for member in members for function in functions_in(member))
-    return frozenset().union(*(summarize(code).stored_attributes for code in codes if not public.isdisjoint(code.co_names)))
+    return frozenset().union(
+        *(summarize(code).stored_attributes for code in codes if not public.isdisjoint(code.co_names))
+    )
 
 
 def in_module(walk: Walk, name: str) -> dict[str, Any]:

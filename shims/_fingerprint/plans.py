@@ -48,7 +48,11 @@ class Plan:
                 break
         else:
             # Whatever type a notebook or a test runner has put there.
-            parts = stdlib.output() if (obj is sys.stderr or obj is sys.stdout) and obj is not None else self.rule(walk, obj)
+            parts = (
+                stdlib.output()
+                if (obj is sys.stderr or obj is sys.stdout) and obj is not None
+                else self.rule(walk, obj)
+            )
         if parts.style is FIELDS:
             if self.ignored:
                 for field in self.ignored.intersection(parts.content):

@@ -78,7 +78,9 @@ def _stream(walk: Walk, stream: Any) -> Parts:
 def _member(walk: Walk, member: enum.Enum) -> Parts:
     # Its pickle holds a name or a value, not both. `_inverted_` fills on use.
     added = {name: value for name, value in vars(member).items() if not (name[0] == name[-1] == "_")}
-    return Parts("member", FIELDS, {"__class__": type(member), "_name_": member._name_, "_value_": member._value_, **added})
+    return Parts(
+        "member", FIELDS, {"__class__": type(member), "_name_": member._name_, "_value_": member._value_, **added}
+    )
 
 
 @RULES.subclasses_of(functools.partial)
@@ -158,7 +160,9 @@ def _weak_reference(walk: Walk, reference: Any) -> Parts:
 
 @RULES.subclasses_of(weakref.WeakKeyDictionary, weakref.WeakValueDictionary, weakref.WeakSet)
 def _weak_container(walk: Walk, container: Any) -> Parts:
-    return _fields("weak container", container, entries=dict(container) if hasattr(container, "keys") else set(container))
+    return _fields(
+        "weak container", container, entries=dict(container) if hasattr(container, "keys") else set(container)
+    )
 
 
 @RULES.exactly(contextvars.ContextVar)

@@ -22,7 +22,9 @@ _CLOCKS = frozenset(
     | {"asctime", "localtime", "gmtime", "strftime", "now", "utcnow", "today", "getpid", "gethostname", "mkdtemp"}
     | {"uuid1", "uuid4", "urandom", "token_hex", "token_bytes", "token_urlsafe", "TemporaryDirectory"}
 )
-_DRAWS = frozenset({"random", "randint", "randrange", "getrandbits", "uniform", "choice", "choices", "rand", "integers"})
+_DRAWS = frozenset(
+    {"random", "randint", "randrange", "getrandbits", "uniform", "choice", "choices", "rand", "integers"}
+)
 
 
 class Writer(NamedTuple):
@@ -143,7 +145,9 @@ def volatile_names(body: list[ast.stmt]) -> dict[str, set[Any]]:
     nodes = [node for statement in body for node in _run_at_once(statement)]
     calls = [(_callee(node), node) for node in nodes if isinstance(node, ast.Call)]
     # A draw from a seeded generator is the same in every run, and its value tells one seed from another.
-    is_seeded = any("seed" in name or (name in ("Random", "RandomState", "default_rng") and c.args) for name, c in calls)
+    is_seeded = any(
+        "seed" in name or (name in ("Random", "RandomState", "default_rng") and c.args) for name, c in calls
+    )
     sources = _CLOCKS if is_seeded else _CLOCKS | _DRAWS
     found: dict[str, set[Any]] = {}
     for node in nodes:

@@ -228,7 +228,9 @@ def mask_definition(walk: Walk, definition: Any, parts: Parts) -> None:
     for label in sorted(mask - {ANY}):
         parts.leave_out(label, _WHY)
     if mask:
-        parts.content["<first set>"] = walk.once(("first set", id(namespace), name), lambda: _FirstSet(namespace, name, text))
+        parts.content["<first set>"] = walk.once(
+            ("first set", id(namespace), name), lambda: _FirstSet(namespace, name, text)
+        )
 
 
 def absorb(facts: Facts, failed: Node) -> bool:

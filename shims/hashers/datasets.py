@@ -19,8 +19,8 @@ from ._common import Claims, give_up, is_users_callable, try_fingerprint
 _CODE = ("function", "transform")
 _gave_up = contextvars.ContextVar("gave_up", default=False)
 
-# Called with the walk of each function and its arguments, the transform's name, the input's key and the new key.
-observers: list[Callable[[Any, str, str, str], None]] = []
+# Called with the sealed walk of each function and its arguments, and its digest.
+observers: list[Callable[[Any, bytes], None]] = []
 
 
 def install() -> None:
@@ -42,7 +42,7 @@ def _wrap_update(original: Callable[..., str]) -> Callable[..., str]:
             return original(fingerprint, transform, transform_args)
         try:
             walk = Walk(_call(transform_args, name)).finish()
-            key = original(fingerprint, transform, {"shims": seal(walk).hex()})
+            digest = seal(walk)
         except ShimsError as error:
             give_up(error, "datasets")
             token = _gave_up.set(True)
@@ -52,8 +52,8 @@ def _wrap_update(original: Callable[..., str]) -> Callable[..., str]:
                 _gave_up.reset(token)
         _warn_of_stale_files(walk)
         for observer in observers:
-            observer(walk, str(transform), fingerprint, key)
-        return key
+            observer(walk, digest)
+        return original(fingerprint, transform, {"shims": digest.hex()})
 
     return update_fingerprint
 
@@ -67,7 +67,9 @@ def _call(arguments: dict[str, Any], name: str) -> Any:
     keywords = without_ignored(function, arguments.get("fn_kwargs") or {})
     fields = {"": function, **{f"<fn_kwargs>.{key}": value for key, value in keywords.items()}}
     fields.update({f"<options>.{key}": arguments[key] for key in sorted(arguments) if key not in (name, "fn_kwargs")})
-    return Named(root_name(getattr(function, "func", function) if isinstance(function, functools.partial) else function), fields)
+    return Named(
+        root_name(getattr(function, "func", function) if isinstance(function, functools.partial) else function), fields
+    )
 
 
 def _warn_of_stale_files(walk: Any) -> None:
@@ -78,7 +80,9 @@ def _warn_of_stale_files(walk: Any) -> None:
             while above is not None and above.parts.shim is None:
                 above = above.parent
             if above is None and not node.obj._is_current():
-                warn_once(f"{node.path()} is {node.obj!r} as it was, but that has changed since. Make a new shims.File.")
+                warn_once(
+                    f"{node.path()} is {node.obj!r} as it was, but that has changed since. Make a new shims.File."
+                )
 
 
 def _wrap_dumps(base: Any) -> Callable[[Any], bytes]:

@@ -39,7 +39,9 @@ class Tagger(fugashi.Tagger, GenericTagger):
 @shims.recipe(GenericTagger)
 def _reduce(tagger: GenericTagger) -> Any:
     if not isinstance(tagger._setup, _mecab.Setup):
-        raise shims.ShimsError(str(tagger._setup or "its __init__ never ran. Call super().__init__() in your subclass."))
+        raise shims.ShimsError(
+            str(tagger._setup or "its __init__ never ran. Call super().__init__() in your subclass.")
+        )
     if isinstance(tagger, Tagger):
         return _tagger, tuple(tagger._setup)
     return _generic_tagger, (_layout(tagger._wrapper) or tagger._wrapper, *tagger._setup)
@@ -53,7 +55,9 @@ def _tagger(options: Any, settings: Any, dictionary: Any, user_dictionaries: Any
     return tagger
 
 
-def _generic_tagger(wrapper: Any, options: Any, settings: Any, dictionary: Any, user_dictionaries: Any) -> GenericTagger:
+def _generic_tagger(
+    wrapper: Any, options: Any, settings: Any, dictionary: Any, user_dictionaries: Any
+) -> GenericTagger:
     setup = _mecab.Setup(options, settings, dictionary, user_dictionaries)
     with _mecab.arguments(setup) as arguments:
         tagger = GenericTagger(arguments, _feature_class(*wrapper) if type(wrapper) is tuple else wrapper)
@@ -90,6 +94,10 @@ def _reduce_features(features: Any) -> Any:
 
 def _features(layout: tuple[Any, ...], values: tuple[Any, ...]) -> Any:
     return _feature_class(*layout)(*values)
+
+
+def sample() -> Any:
+    return fugashi.Tagger()
 
 
 def install() -> None:

@@ -32,7 +32,9 @@ def _scalar(scalar: Any) -> dict[str, Any]:
 
 shims.noise(np.ndarray, "where the values lie in memory", "strides", unless=["strides", "flags", "frombuffer"])
 shims.noise(np.ndarray, "can only turn a result into an error", "writeable")
-shims.noise("numpy:memmap", "where the values were loaded from", "filename", "offset", "mode", "_mmap", unless=["filename"])
+shims.noise(
+    "numpy:memmap", "where the values were loaded from", "filename", "offset", "mode", "_mmap", unless=["filename"]
+)
 shims.noise("numpy.ma:MaskedArray", "set when it is sliced", "_sharedmask", unless=())
 
 

@@ -47,7 +47,9 @@ def _tokenizer(saved: bytes, settings: dict[str, Any]) -> Any:
 
 
 def _unsaved(tokenizer: Any) -> dict[str, Any]:
-    found = {name: getattr(tokenizer.model if "." in name else tokenizer, name.split(".")[-1], None) for name in _UNSAVED}
+    found = {
+        name: getattr(tokenizer.model if "." in name else tokenizer, name.split(".")[-1], None) for name in _UNSAVED
+    }
     return {name: value for name, value in found.items() if value is not None and value is not False}
 
 

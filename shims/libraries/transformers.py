@@ -74,7 +74,9 @@ def _config(config: Any) -> dict[str, Any]:
 shims.noise(_CONFIG, _SOURCE, "_name_or_path", unless=_NAMES)
 shims.noise(_CONFIG, _SOURCE, "_commit_hash", "transformers_version")
 shims.noise(_CONFIG, "written by save_pretrained", "architectures")
-shims.noise(_CONFIG, "written by save_pretrained", "dtype", "torch_dtype", unless=["dtype", "torch_dtype", "from_config"])
+shims.noise(
+    _CONFIG, "written by save_pretrained", "dtype", "torch_dtype", unless=["dtype", "torch_dtype", "from_config"]
+)
 shims.noise(_GENERATION, "a hash that is salted in each process", "_original_object_hash", unless=())
 shims.noise(_GENERATION, _SOURCE, "_commit_hash", "transformers_version")
 shims.noise("transformers.pipelines.base:Pipeline", "counts calls, to warn once", "call_count")
@@ -104,13 +106,17 @@ def _reduce_japanese(tokenizer: Any) -> Any:
 
 def _is_recorded(word_tokenizer: Any) -> bool:
     """Whether shims was active when its tagger was made."""
-    return any(base.__module__.startswith("shims.") for held in vars(word_tokenizer).values() for base in type(held).__mro__)
+    return any(
+        base.__module__.startswith("shims.") for held in vars(word_tokenizer).values() for base in type(held).__mro__
+    )
 
 
 @shims.recipe("transformers.models.roformer.tokenization_roformer:RoFormerTokenizer")
 def _reduce_roformer(tokenizer: Any) -> Any:
     """Its own pickle trips over its Python pre-tokenizer, which the tokenizers shim can carry."""
-    return (_with_state, (type(tokenizer), dict(vars(tokenizer)))) if "_tokenizer" in vars(tokenizer) else NotImplemented
+    return (
+        (_with_state, (type(tokenizer), dict(vars(tokenizer)))) if "_tokenizer" in vars(tokenizer) else NotImplemented
+    )
 
 
 def _with_state(cls: Any, state: dict[str, Any]) -> Any:

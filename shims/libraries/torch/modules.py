@@ -45,7 +45,9 @@ def _traced(module: Any) -> dict[str, Any]:
     return {**fields(module), "__class__": made.__base__, "<forward>": made.forward}
 
 
-shims.noise("torch.fx.graph_module:GraphModule", "forward() was made from it", "_graph", "_lineno_map", "meta", unless=())
+shims.noise(
+    "torch.fx.graph_module:GraphModule", "forward() was made from it", "_graph", "_lineno_map", "meta", unless=()
+)
 
 
 def _is_parametrized(module: Any) -> bool:

@@ -43,7 +43,9 @@ def _python_state(scripted: Any) -> dict[str, Any]:
         if (name in hooks.TABLES and value) or (name[0] != "_" and not isinstance(value, torch.ScriptMethod))
     }
     for name in hooks.TABLES.intersection(state):  # compiled hooks are in the archive
-        state[name] = type(state[name])((k, v) for k, v in state[name].items() if type(v) is not torch.jit.ScriptFunction)
+        state[name] = type(state[name])(
+            (k, v) for k, v in state[name].items() if type(v) is not torch.jit.ScriptFunction
+        )
     return state
 
 
@@ -60,7 +62,9 @@ def _native_module(native: Any) -> dict[str, Any]:
     return {
         **{**wrapped, **children},
         "<methods>": {name: _program(native._get_method(name)) for name in sorted(native._method_names())},
-        "<hooks>": [list(map(_program, found)) for found in (native._get_forward_pre_hooks(), native._get_forward_hooks())],
+        "<hooks>": [
+            list(map(_program, found)) for found in (native._get_forward_pre_hooks(), native._get_forward_hooks())
+        ],
     }
 
 

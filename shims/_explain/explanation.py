@@ -1,0 +1,95 @@
+"""`explain`, and the `Explanation` that it returns."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from .._errors import ShimsError, cause_of, type_name
+from .._fingerprint.seal import seal
+from .._fingerprint.walk import Walk, advice
+from . import pickling, render
+from .outline import Part, outline
+
+FORMAT = 1
+
+
+@dataclass
+class Problem:
+    """A part that can't be fingerprinted or pickled."""
+
+    path: str
+    type: str
+    fails_in: list[str]  # of "fingerprint", "pickle" and "dill"
+    advice: str  # the cause, then the fix
+
+
+@dataclass(repr=False)
+class Explanation:
+    """What a fingerprint covers. Print it, or read it as data; it holds digests and paths, and no values."""
+
+    name: str
+    fingerprint: str | None  # None if some part can't be read
+    parts: list[Part]  # the object itself first
+    problems: list[Problem] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        return render.explanation(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """As JSON data."""
+        parts, problems = [vars(part).copy() for part in self.parts], list(map(asdict, self.problems))
+        return {"format": FORMAT, **vars(self), "parts": parts, "problems": problems}
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write it as JSON, for `shims.diff(shims.explain.load(path), obj)` in a later process."""
+        with open(path, "w", encoding="ascii") as file:
+            json.dump(self.to_dict(), file)
+
+
+def from_dict(data: dict[str, Any]) -> Explanation:
+    if data["format"] > FORMAT:
+        raise ShimsError(f"it is in format {data['format']}, and this shims reads up to {FORMAT}. Upgrade pickle-shims")
+    parts, problems = [Part(**part) for part in data["parts"]], [Problem(**problem) for problem in data["problems"]]
+    return Explanation(data["name"], data["fingerprint"], parts, problems)
+
+
+def of_walk(walk: Walk, digest: bytes, *, hide_keys: bool = False) -> Explanation:
+    """For a walk that has been sealed."""
+    return Explanation(walk.nodes[0].path(), None if walk.failures else digest.hex(), outline(walk, hide_keys))
+
+
+def without_pickling(obj: object) -> tuple[Explanation, Walk]:
+    walk = Walk(obj, keep_going=True).finish()
+    explanation = of_walk(walk, seal(walk))
+    for node, error in walk.failures:
+        explanation.problems.append(Problem(node.path(), type_name(type(node.obj)), ["fingerprint"], advice(error)))
+    return explanation, walk
+
+
+class _Explain:
+    """``explain(obj)``: what the fingerprint of ``obj`` covers and leaves out, and each part that won't hash or pickle."""
+
+    def __call__(self, obj: object) -> Explanation:
+        explanation, walk = without_pickling(obj)
+        problems = {problem.path: problem for problem in explanation.problems}
+        for pickler, path, culprit, reason in pickling.failures(walk):
+            problems.setdefault(path, Problem(path, type_name(type(culprit)), [], reason)).fails_in.append(pickler)
+        explanation.problems = list(problems.values())
+        return explanation
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> Explanation:
+        """Read an explanation that was saved with its ``save(path)``."""
+        try:
+            with open(path, encoding="utf-8") as file:
+                return from_dict(json.load(file))
+        except (OSError, ValueError, KeyError, TypeError, ShimsError) as error:
+            raise ShimsError(
+                f"cannot read an explanation from {path}: {cause_of(error)}.\nWrite one with explain(obj).save(path)."
+            ) from None
+
+
+explain = _Explain()

@@ -1,0 +1,31 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from .support import Project
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_environment(tmp_path_factory):
+    """Tests and their subprocesses see none of the user's settings, and leave nothing in the user's caches."""
+    root = tmp_path_factory.mktemp("caches")
+    for name in [name for name in os.environ if name.startswith("SHIMS_") and name != "SHIMS_TEST_LANE"]:
+        del os.environ[name]
+    os.environ.update(
+        SHIMS_CACHE=str(root / "shims"),
+        HF_DATASETS_CACHE=str(root / "datasets"),
+        HF_MODULES_CACHE=str(root / "modules"),
+        TOKENIZERS_PARALLELISM="false",
+        OMP_NUM_THREADS="1",
+    )
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)

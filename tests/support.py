@@ -1,0 +1,66 @@
+"""What all tests share: getting a real library, and running a script as a user would."""
+
+import importlib.util
+import json
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+# What each lane of noxfile.py is not expected to have. Any other missing library fails there, rather than skips.
+LANE = os.environ.get("SHIMS_TEST_LANE")
+_ONLY_IN_2022 = {"sent2vec"}
+_IN_CORE = {"cloudpickle", "numpy"}
+_IN_2022 = _IN_CORE | _ONLY_IN_2022 | {"datasets", "fugashi", "ipadic", "joblib", "pandas", "pyarrow", "regex"}
+_IN_2022 |= {"tokenizers", "torch", "transformers", "unidic_lite"}
+
+
+def needs(*libraries):
+    """A mark for tests that use these libraries, by import name. It imports none of them."""
+    missing = [name for name in libraries if importlib.util.find_spec(name) is None]
+    expected = {"core": _IN_CORE, "2022": _IN_2022}.get(LANE, set(missing) - _ONLY_IN_2022 if LANE else set())
+    if expected.intersection(missing):
+        pytest.fail(f"the {LANE} lane must have {missing}", pytrace=False)
+    return pytest.mark.skipif(bool(missing), reason=f"needs {', '.join(missing)}")
+
+
+class Project:
+    """A folder with a user's files in it."""
+
+    def __init__(self, root):
+        self.root = root
+        self._runs = 0
+
+    def write(self, name, text):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text), encoding="utf-8")
+        # Python would take an edit of the same length, made within a second, for no edit.
+        for compiled in path.parent.glob(f"__pycache__/{path.stem}.*.pyc"):
+            compiled.unlink()
+        return path
+
+    def python(self, *args, env=None, status=0, timeout=600, cwd=None):
+        """Run Python here, with a new hash seed each time."""
+        self._runs += 1
+        environment = {**os.environ, "PYTHONHASHSEED": str(self._runs), "PYTHONUTF8": "1", **(env or {})}
+        done = subprocess.run(
+            [sys.executable, *map(str, args)],
+            cwd=cwd or self.root,
+            env=environment,
+            capture_output=True,
+            encoding="utf-8",
+            timeout=timeout,
+        )
+        assert status is None or done.returncode == status, f"status {done.returncode}\n{done.stdout}\n{done.stderr}"
+        return done
+
+    def run(self, script, *args, **options):
+        """Run a script as main.py. Returns what it last printed, parsed if that is JSON."""
+        lines = self.python(self.write("main.py", script), *args, **options).stdout.strip().splitlines() or [""]
+        try:
+            return json.loads(lines[-1])
+        except ValueError:
+            return lines[-1]
