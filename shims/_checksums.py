@@ -17,6 +17,8 @@ from ._errors import ShimsError
 PROGRESS_AFTER_SECONDS = 2.0
 _READ = 256 << 10  # stays in the processor's cache between the read and the hash
 _seek_lock = threading.Lock()
+_IN_MEMORY = 4096
+_known: dict[Stamp, str] = {}  # so that a process reads a file once even if the store can't be written
 
 
 class Stamp(NamedTuple):
@@ -44,7 +46,7 @@ def cache_folder(name: str) -> str:
         import platformdirs
 
         root = platformdirs.user_cache_dir("pickle-shims", appauthor=False)
-    return os.path.join(root, name)
+    return os.path.abspath(os.path.join(root, name))
 
 
 def write_privately(path: str, content: bytes) -> None:
@@ -75,19 +77,30 @@ def of_open(fd: int, path: str) -> str:
         if (after.size, after.mtime) != (stamp.size, stamp.mtime):
             raise ShimsError(f"{path} changed while it was being read. Let its writer finish, then load it again.")
         if settled and after == stamp:
+            _note(stamp, checksum)
             with contextlib.suppress(OSError):
                 write_privately(_entry(stamp), _sealed(stamp, checksum))
     return checksum
 
 
 def remembered(stamp: Stamp) -> str | None:
+    known = _known.get(stamp)
+    if known is not None:
+        return known
     try:
         with open(_entry(stamp), "rb", buffering=0) as file:
             entry = file.read(100)
     except OSError:
         return None
     checksum = entry[:32].decode("ascii", "replace")
-    return checksum if entry == _sealed(stamp, checksum) else None
+    return _note(stamp, checksum) if entry == _sealed(stamp, checksum) else None
+
+
+def _note(stamp: Stamp, checksum: str) -> str:
+    if len(_known) >= _IN_MEMORY:
+        _known.clear()
+    _known[stamp] = checksum
+    return checksum
 
 
 def _entry(stamp: Stamp) -> str:

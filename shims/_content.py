@@ -48,7 +48,9 @@ class Content:
             stamp = Stamp.of(os.stat(self.path))
             if self._checksum is None and stamp == self.stamp:
                 return True
-            return stamp.size == self.stamp.size and _checksums.of_path(self.path) == self.checksum
+            if stamp.size != self.stamp.size:
+                return False
+            return (_checksums.remembered(stamp) or _checksums.of_path(self.path)) == self.checksum
         except OSError:
             return False
 

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import os
 import stat
+from typing import Any, Tuple
 
 from ._errors import ShimsError
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+Manifest = Tuple[Tuple[str, str, int], ...]  # (name inside the folder or "", checksum, size) for each file
 
 
 class File:
@@ -34,6 +33,8 @@ class File:
         # Not abspath, which would resolve `link/..` by its spelling.
         self._path = os.path.realpath(name) if ".." in name.replace(os.sep, "/").split("/") else os.path.abspath(name)
         self._live = live
+        self._origin = self._path  # a copy that was found at another path keeps this
+        self._was_embedded = False
         try:
             if not name:
                 raise FileNotFoundError(2, "the path is empty")
@@ -41,6 +42,9 @@ class File:
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", None) or error
             raise ShimsError(f"cannot read {name and self._path!r}: {reason}. Check the path.") from None
+
+    def __init_subclass__(cls) -> None:
+        raise ShimsError("a subclass of shims.File would be lost in pickles and fingerprints. Hold a File instead.")
 
     @property
     def path(self) -> str:
@@ -71,10 +75,14 @@ class File:
         return f"shims.File({self._path!r})"
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, File) and self._manifest() == other._manifest()
+        # Not by content alone: as with paths, a set or a dict must keep two shards that happen to be equal.
+        return isinstance(other, File) and self._origin == other._origin and self._manifest() == other._manifest()
 
     def __hash__(self) -> int:
-        return hash(self._manifest())
+        return hash(self._origin)
+
+    def __lt__(self, other: File) -> bool:
+        return self._origin < other._origin if isinstance(other, File) else NotImplemented
 
     def __copy__(self) -> File:
         return self
@@ -93,17 +101,17 @@ class File:
         except OSError:
             return False
 
-    def _manifest(self) -> tuple[tuple[str, str, int], ...]:
+    def _manifest(self) -> Manifest:
         return tuple((name, content.checksum, content.stamp.size) for name, content in self._contents.items())
 
-    def _stored(self) -> tuple[Any, ...]:
+    def _stored(self, *, embed: bool) -> tuple[Any, ...]:
         """The arguments of `_restore`: part of the stored format."""
         from . import _locate
 
-        return self._path, self._manifest(), self._live, _locate.hints(self)
+        return self._path, self._manifest(), self._live, _locate.hints(self, embed=embed)
 
     @staticmethod
-    def _restore(path: str, manifest: tuple[tuple[str, str, int], ...], live: bool, hints: dict[str, Any]) -> File:
+    def _restore(path: str, manifest: Manifest, live: bool, hints: dict[str, Any]) -> File:
         from . import _locate
 
         return _locate.find(path, manifest, live, hints)

@@ -2,7 +2,8 @@
 
 Format 1 is ``load(1, shim, label, rebuild, args, subclass)``: the shim's module, the type's name for messages, and the
 call that rebuilds the object. Whatever could fail to load (a library's class, a file) travels as a `Later`, so that it
-fails in here, where the error can name the object and reach the driver.
+fails in here, where the error can name the object and reach the driver. Those are ``Later("name", module, qualname)``,
+``Later("dill", bytes)`` and ``Later("file", path, manifest, live, hints)``; `_locate` lists the hints.
 """
 
 from __future__ import annotations
@@ -27,18 +28,27 @@ class Later:
     def __init__(self, kind: str, *data: Any) -> None:
         self.kind = kind
         self.data = data
+        self.source: File | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Later, (self.kind, *self.data)
+        # Bytes are embedded only here, which copy.copy and copy.deepcopy never reach.
+        return Later, (self.kind, *(self.source._stored(embed=True) if self.source else self.data))
 
     def __deepcopy__(self, memo: object) -> Later:
         return self
+
+    def _describe_for_reuse(self) -> tuple[Any, ...]:
+        if self.kind == "dill":  # it may keep state between calls, so it is like no other
+            return (object(),)
+        return (self.kind, *self.data[:3])  # all but a file's hints
 
     def resolve(self) -> Any:
         if self.kind == "name":
             return _look_up(importlib.import_module(self.data[0]), self.data[1])
         if self.kind == "file":
-            return File._restore(*self.data)
+            return self.source if self.source and self.source._is_current() else File._restore(*self.data)
+        if self.kind != "dill":
+            raise ShimsError(f"this pickle holds a part of a newer kind, {self.kind!r}. Upgrade pickle-shims.")
         import dill
 
         return dill.loads(self.data[0])
@@ -59,19 +69,25 @@ def load(version: int, *stored: Any) -> Any:
         return _load(*stored)
     except ShimsError as error:
         if _workers.cannot_report_errors():
-            return _workers.Unbuilt(str(error))
+            return _workers.Unbuilt(str(error), (load, (version, *stored)))
         raise
 
 
-def _load(shim: str, label: str, *call: Any) -> Any:
+def _load(shim: str, label: str, rebuild: Any, args: tuple[Any, ...], subclass: Any) -> Any:
     row = row_of(shim)
     try:
         if row is not None:
             importlib.import_module(row.trigger)
             if not _activation.is_disabled(row):
                 _activation.activate(row)
-        rebuild, args, subclass = _replace(call, lambda value: value.resolve() if type(value) is Later else value)
-        obj = rebuild(*args)
+        subclass = subclass.resolve() if type(subclass) is Later else subclass
+        # A reused object is never finalized between its holders.
+        if _workers.is_worker() and _has_file((rebuild, args)) and not hasattr(subclass, "__del__"):
+            from . import _reuse
+
+            obj = _reuse.obtain((rebuild, args), lambda: _build(rebuild, args))
+        else:
+            obj = _build(rebuild, args)[0]
         if subclass is not None:
             obj.__class__ = subclass
         return obj
@@ -84,6 +100,33 @@ def _load(shim: str, label: str, *call: Any) -> Any:
         raise ShimsError(
             f"cannot rebuild {label}: {cause_of(error)}\nCheck that the library's version is the one that pickled it."
         ) from error
+
+
+def _build(*call: Any) -> tuple[Any, list[File]]:
+    """The object, and the files that it was built from."""
+    files = []
+
+    def resolve(value: Any) -> Any:
+        if type(value) is Later:
+            value = value.resolve()
+            if type(value) is File:
+                files.append(value)
+        return value
+
+    rebuild, args = _replace(call, resolve)
+    return rebuild(*args), files
+
+
+def _has_file(call: tuple[Any, ...]) -> bool:
+    kinds = set()
+
+    def note(value: Any) -> Any:
+        if type(value) is Later:
+            kinds.add(value.kind)
+        return value
+
+    _replace(call, note)
+    return "file" in kinds
 
 
 def _replace(value: Any, change: Callable[[Any], Any], depth: int = 5) -> Any:
@@ -102,7 +145,9 @@ def _replace(value: Any, change: Callable[[Any], Any], depth: int = 5) -> Any:
 
 def _defer(value: Any) -> Any:
     if type(value) is File:
-        return Later("file", *value._stored())
+        later = Later("file", *value._stored(embed=False))
+        later.source = value
+        return later
     if not issubclass(type(value), (type, FunctionType, BuiltinFunctionType)):
         return value
     module, name = value.__module__, value.__qualname__

@@ -1,0 +1,71 @@
+"""Telling whether anything still holds an object, or a part of it.
+
+Native types take no weak references, and a weak one would only tell us once the object was gone. So this counts.
+"""
+
+from __future__ import annotations
+
+import gc
+import sys
+from collections import Counter
+from types import BuiltinFunctionType, FunctionType, ModuleType
+from typing import Any
+
+from ._files import File
+
+_DATA = frozenset({type(None), bool, int, float, complex, str, bytes, File})
+_CODE = (type, ModuleType, FunctionType)
+_SEARCHED = 1000  # longer containers are data, not handles
+
+
+def shared_parts(root: int, kept: dict[int, Any]) -> dict[int, Any] | None:
+    """The nearest parts of ``kept[root]`` that something else holds too; None if something holds the object itself.
+
+    The references in ``kept`` are the caller's, and don't count. It must have no others.
+    """
+    parts = {root: kept[root]}
+    inner: Counter[int] = Counter()
+
+    def is_owned(key: int) -> bool:
+        return sys.getrefcount(parts[key]) - 2 - (key in kept) <= inner[key]  # less `parts` and the argument
+
+    owned, todo = {root}, [root]
+    while todo:
+        keys = _add_parts(parts, todo.pop())
+        inner.update(keys)
+        found = [key for key in set(keys) - owned if is_owned(key)]
+        owned.update(found)
+        todo += found
+    return {key: part for key, part in parts.items() if key not in owned} if is_owned(root) else None
+
+
+def _add_parts(parts: dict[int, Any], key: int) -> list[int]:
+    held = gc.get_referents(parts[key]) if not _is_long(parts[key]) else []
+    held = [part for part in held if type(part) not in _DATA and not issubclass(type(part), _CODE)]
+    parts.update({id(part): part for part in held})
+    return list(map(id, held))
+
+
+def _is_long(part: Any) -> bool:
+    return type(part) in (dict, list, tuple, set, frozenset) and len(part) > _SEARCHED
+
+
+def has_offspring(obj: Any) -> bool:
+    """Whether results that point into a native object's memory, without holding it, may be alive.
+
+    The only trace of those is the callback that a library copies from the object into each. Where that callback is the
+    object's own, `shared_parts` sees them. Where it is a class or function, it takes a search of the whole heap.
+    """
+    cls = type(obj)
+    callbacks = [
+        part
+        for part in gc.get_referents(obj)
+        if type(part) in (type, FunctionType, BuiltinFunctionType) and part is not cls
+    ]
+    if not callbacks:
+        return False
+    libraries = {base.__module__ for base in cls.__mro__[1:]} - {"builtins"} or {cls.__module__}
+    kinds = {type(holder) for holder in gc.get_referrers(*callbacks)}
+    # The object's own kind holds the callback too; so do its instances, if the callback is a class.
+    relatives = tuple(base for base in cls.__mro__ if base is not object)
+    return any(kind.__module__ in libraries and not issubclass(kind, (*relatives, tuple)) for kind in kinds)
