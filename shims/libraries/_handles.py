@@ -1,0 +1,97 @@
+"""What the shims of loaded models and open stores share: their records, and the user's part of an object."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import weakref
+from types import MemberDescriptorType
+from typing import Any, Container, Generic, Iterable, TypeVar
+
+import shims
+
+T = TypeVar("T")
+
+UNRECORDED = (
+    "it was created before shims was active, so how it was made is unknown.\n"
+    "Move `import shims.auto` above the line that creates it."
+)
+
+
+class Records(Generic[T]):
+    """A value for each living object of a type that takes weak references, but no attributes."""
+
+    def __init__(self) -> None:
+        self._entries: dict[int, tuple[weakref.ref[Any], T]] = {}  # by id, as a subclass may be unhashable
+
+    def set(self, obj: object, value: T) -> None:
+        key, entries = id(obj), self._entries
+        entries[key] = weakref.ref(obj, lambda _: entries.pop(key, None)), value
+
+    def get(self, obj: object) -> T | None:
+        entry = self._entries.get(id(obj))
+        return entry[1] if entry else None
+
+
+def remember(path: Any, *, live: bool = False, folder: bool = False) -> shims.File | shims.ShimsError:
+    """The file that is about to be loaded, or why it can't be followed. Bad input is the library's to report."""
+    try:
+        if (os.path.isdir if folder else os.path.isfile)(os.fspath(path)):
+            return shims.File(path, live=live)
+    except shims.ShimsError as error:
+        return shims.ShimsError(str(error))  # without the traceback, which would keep the caller's frames alive
+    except TypeError:
+        pass
+    return shims.ShimsError(f"it was loaded from {path!r}, which can't be read again. Load it from a regular file.")
+
+
+def require(record: T | shims.ShimsError | None) -> T:
+    """A record, unless a refusal was kept in its place: an object that can't be pickled must still load and work."""
+    if record is None or isinstance(record, shims.ShimsError):
+        raise shims.ShimsError(str(record or UNRECORDED))
+    return record
+
+
+def checksums(files: Iterable[shims.File | None]) -> list[str | None]:
+    """To compare files by content alone, wherever they were found."""
+    return [None if file is None else file.checksum for file in files]
+
+
+def attributes(obj: object, internal: Container[str] = ()) -> dict[str, Any]:
+    """The attributes of ``obj``, but for those that rebuilding it sets."""
+    return {name: value for name, value in getattr(obj, "__dict__", {}).items() if name not in internal}
+
+
+def slots(obj: object) -> dict[str, Any]:
+    members = (item for cls in type(obj).__mro__ if "__slots__" in vars(cls) for item in vars(cls).items())
+    return {
+        name: getattr(obj, name) for name, kind in members if type(kind) is MemberDescriptorType and hasattr(obj, name)
+    }
+
+
+def state(obj: object, internal: Container[str] = ()) -> Any:
+    """The third item of a recipe."""
+    plain, slotted = attributes(obj, internal) or None, slots(obj)
+    return (plain, slotted) if slotted else plain
+
+
+def pickles_itself(obj: object, library: str) -> bool:
+    """Whether a subclass from outside the library has its own way to be pickled, which then stays in charge."""
+    outside = (cls for cls in type(obj).__mro__[:-1] if cls.__module__.partition(".")[0] != library)
+    return any("__getstate__" in vars(cls) for cls in outside)
+
+
+def construct(cls: Any, base: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """An instance of ``cls`` made by the library's own constructor, as a subclass's may take other arguments."""
+    obj = base.__new__(cls)
+    base.__init__(obj, *args, **kwargs)
+    return obj
+
+
+def sample_folder() -> str:
+    """An empty folder for the files of a ``sample()``, which lasts as long as the process."""
+    import tempfile
+
+    folder = tempfile.TemporaryDirectory(prefix="shims-sample-")
+    atexit.register(folder.cleanup)
+    return folder.name
