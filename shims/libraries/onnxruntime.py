@@ -1,0 +1,245 @@
+"""onnxruntime: a session can't be pickled, and its options can't all be read back. Weights may be in other files."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import mmap
+import os
+import re
+from typing import Any, NamedTuple
+
+import onnxruntime
+
+import shims
+
+from . import _handles
+
+_Session: Any = onnxruntime.InferenceSession
+_Options: Any = onnxruntime.SessionOptions
+
+_SETTINGS = [name for name, member in vars(_Options).items() if isinstance(member, property) and member.fset]
+_REPEATABLE = ("add_session_config_entry", "add_free_dimension_override_by_", "register_custom_ops_library")
+_WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
+# The protobuf entry by which a tensor names its file, up to the end of the name's length.
+_LOCATION = re.compile(rb"\x0a\x08location\x12([\x80-\xff]?[\x00-\x7f])")
+_INTERNAL = {  # what creating a session sets from the arguments in its record
+    *("_sess", "_sess_options", "_sess_options_initial", "_model_path", "_model_bytes", "_model_meta"),
+    *("_providers", "_provider_options", "_fallback_providers", "_profiling_start_time_ns", "_captured_graph_bindings"),
+    *("_inputs_meta", "_outputs_meta", "_overridable_initializers"),
+    *("_input_meminfos", "_output_meminfos", "_input_epdevices"),
+}
+
+
+class _Record(NamedTuple):
+    model: shims.File | bytes
+    weights: dict[str, shims.File]
+    settings: dict[str, Any]
+    calls: tuple[Any, ...]
+    providers: dict[str, dict[str, str]]
+    disabled_optimizers: list[str]
+    read_config_from_model: bool
+
+
+_calls: _handles.Records[tuple[Any, ...]] = _handles.Records()  # by SessionOptions: (method, arguments) or a refusal
+_records: _handles.Records[_Record | shims.ShimsError] = _handles.Records()  # by native session
+
+
+def _snapshot(options: Any) -> tuple[dict[str, Any], tuple[Any, ...]]:
+    calls = _calls.get(options)
+    if calls is None:
+        raise shims.ShimsError(_handles.UNRECORDED.replace("it was", "its SessionOptions was", 1))
+    values = {name: getattr(options, name) for name in _SETTINGS}
+    return {name: getattr(value, "name", value) for name, value in values.items()}, tuple(map(_handles.require, calls))
+
+
+@shims.recipe(_Options)
+def _reduce_options(options: Any) -> Any:
+    if _handles.pickles_itself(options, "onnxruntime"):
+        return NotImplemented
+    return _options, (type(options), *_snapshot(options)), _handles.state(options)
+
+
+def _options(cls: type, settings: dict[str, Any], calls: tuple[Any, ...]) -> Any:
+    options = _handles.construct(cls, _Options)
+    for name, value in settings.items():
+        default = getattr(options, name)
+        setattr(options, name, getattr(type(default), value) if hasattr(default, "name") else value)
+    for method, arguments in calls:
+        getattr(_Options, method)(options, *(os.fspath(a) if isinstance(a, shims.File) else a for a in arguments))
+    return options
+
+
+def _weights(model: shims.File | bytes, calls: tuple[Any, ...]) -> dict[str, shims.File]:
+    """The files that the model's tensors are in, by the names that it gives them."""
+    config = dict(arguments for method, arguments in calls if method == "add_session_config_entry")
+    with contextlib.ExitStack() as stack:
+        if isinstance(model, bytes):
+            data: Any = model
+            folder = config.get(_WEIGHTS_FOLDER, "")
+        else:
+            file = stack.enter_context(open(model.path, "rb"))
+            data = stack.enter_context(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+            folder = os.path.dirname(model.path)
+            if _WEIGHTS_FOLDER in config:
+                raise shims.ShimsError(f"it has both a path and {_WEIGHTS_FOLDER}. Load it from bytes, or drop that.")
+        if data.find(b"ep_cache_context") >= 0:
+            raise shims.ShimsError("its model is compiled for one provider, from files unknown. Load the original.")
+        spans = [(match.end(), match[1]) for match in _LOCATION.finditer(data)]
+        names = {data[at : at + (size[0] & 127) + (sum(size[1:]) << 7)] for at, size in spans}
+    paths = {name: os.path.join(folder, name) for name in sorted(map(os.fsdecode, names))}
+    return {name: shims.File(path, live=True) for name, path in paths.items() if os.path.isfile(path)}  # mapped
+
+
+def _record(session: Any) -> _Record:
+    return _handles.require(_records.get(getattr(session, "_sess", None)))
+
+
+@shims.recipe(_Session)
+def _reduce(session: Any) -> Any:
+    if _handles.pickles_itself(session, "onnxruntime"):
+        return NotImplemented
+    return _session, (type(session), *_record(session)), _handles.state(session, _INTERNAL)
+
+
+def _session(
+    cls: type,
+    model: shims.File | bytes,
+    weights: dict[str, shims.File],
+    settings: dict[str, Any],
+    calls: tuple[Any, ...],
+    providers: dict[str, dict[str, str]],
+    disabled_optimizers: list[str],
+    read_config_from_model: bool,
+) -> Any:
+    found = _weights(model, calls)
+    if list(found) != list(weights) or _handles.checksums(found.values()) != _handles.checksums(weights.values()):
+        raise shims.ShimsError(f"its model finds other weights here, or none. Put {', '.join(weights)} beside it.")
+    session = _handles.construct(
+        cls,
+        _Session,
+        model if isinstance(model, bytes) else os.fspath(model),
+        # The original wrote the optimized model already, and copies would race to write it again.
+        _options(_Options, {**settings, "optimized_model_filepath": ""}, calls),
+        list(providers.items()),
+        disabled_optimizers=disabled_optimizers,
+        read_config_from_model=read_config_from_model,
+    )
+    if (used := _Session.get_providers(session)) != list(providers):
+        raise shims.ShimsError(f"it ran on {list(providers)}, but here gets {used}. Call set_providers() first.")
+    return session
+
+
+@shims.identity(_Session)
+def _identity(session: Any) -> Any:
+    record = _record(session)
+    fields = {f"session.{name}": value for name, value in record._asdict().items() if name != "settings"}
+    fields.update({f"options.{name}": value for name, value in record.settings.items()})
+    fields["session.providers"] = list(record.providers)
+    for provider, options in record.providers.items():
+        fields.update({f"providers.{provider}.{name}": value for name, value in options.items()})
+    return {**_handles.attributes(session, _INTERNAL), **fields}
+
+
+shims.noise(_Session, "every rank of a job must reach one key", "providers.*.device_id")
+shims.noise(
+    _Session,
+    "what is logged or written on the side",
+    *("options.logid", "options.log_*_level", "options.profile_file_prefix", "options.optimized_model_filepath"),
+)
+
+
+def sample() -> Any:
+    from onnxruntime.datasets import get_example
+
+    return onnxruntime.InferenceSession(get_example("sigmoid.onnx"), providers=["CPUExecutionProvider"])
+
+
+def install() -> None:
+    for name, member in list(vars(_Options).items()):
+        if name == "__init__" or (callable(member) and not name.startswith(("_", "get_", "has_"))):
+            _record_calls(name)
+    for name in ("set_ep_dynamic_options", "set_tuning_results"):
+        if hasattr(_Session, name):
+            _refuse_after(name)
+    _record_creation()
+    _Session.__copy__ = _share
+
+
+def _share(session: Any) -> Any:
+    """A shallow copy shares the native session, as without shims."""
+    copy = object.__new__(type(session))
+    vars(copy).update(vars(session))
+    for name, value in _handles.slots(session).items():
+        setattr(copy, name, value)
+    return copy
+
+
+def _unrepeatable(name: str) -> shims.ShimsError:
+    return shims.ShimsError(f"what {name}() did can't be read or repeated. Create the session where it is used.")
+
+
+def _record_calls(name: str) -> None:
+    original = getattr(_Options, name)
+
+    @functools.wraps(original)
+    def method(options: Any, *args: Any, **kwargs: Any) -> Any:
+        result = original(options, *args, **kwargs)
+        call: Any = (name, args) if name.startswith(_REPEATABLE) and not kwargs else _unrepeatable(name)
+        if name == "register_custom_ops_library" and args:
+            library = _handles.remember(args[0], live=True)
+            call = (name, (library,)) if isinstance(library, shims.File) else library
+        if name == "__init__":
+            _calls.set(options, ())
+        elif (calls := _calls.get(options)) is not None:
+            _calls.set(options, (*calls, call))
+        return result
+
+    setattr(_Options, name, method)
+
+
+def _refuse_after(name: str) -> None:
+    original = getattr(_Session, name)
+
+    @functools.wraps(original)
+    def method(session: Any, *args: Any, **kwargs: Any) -> Any:
+        _records.set(session._sess, _unrepeatable(name))
+        return original(session, *args, **kwargs)
+
+    setattr(_Session, name, method)
+
+
+def _record_creation() -> None:
+    """The constructor, set_providers() and the fallback after an error all load the model through one method."""
+    original = _Session._create_inference_session
+
+    @functools.wraps(original)
+    def create(session: Any, providers: Any, provider_options: Any, disabled_optimizers: Any = None) -> None:
+        options = _Options() if session._sess_options is None else session._sess_options
+        disabled = None if disabled_optimizers is None else set(disabled_optimizers)
+        refusal = None
+        try:
+            model = _handles.require(
+                _handles.remember(session._model_path) if session._model_path else session._model_bytes
+            )
+            settings, calls = _snapshot(options)
+            weights = _weights(model, calls)
+        except (shims.ShimsError, OSError, ValueError) as error:  # a bad model is the library's to report
+            refusal = shims.ShimsError(str(error))
+        original(session, providers, provider_options, disabled)
+        if (known := _calls.get(options)) is not None:
+            _calls.set(session._sess_options, known)  # get_session_options() gives this one, to make more sessions
+        asked: dict[str, dict[str, str]] = {}
+        for each in zip(providers, provider_options) if providers and provider_options else providers or ():
+            name, values = (each, {}) if isinstance(each, str) else each
+            asked.setdefault(name, {str(key): str(value) for key, value in values.items()})
+        used = {name: asked.get(name, {}) for name in session._providers}
+        if any(key == "user_compute_stream" or key.startswith("gpu_external_") for v in used.values() for key in v):
+            refusal = shims.ShimsError("a provider option is an address in this process. Create it where it is used.")
+        _records.set(
+            session._sess,
+            refusal
+            or _Record(model, weights, settings, calls, used, sorted(disabled or ()), session._read_config_from_model),
+        )
+
+    _Session._create_inference_session = create
