@@ -1,0 +1,136 @@
+"""h5py: files, groups and datasets refuse to be pickled. Read-only ones can be opened again by file and name.
+
+Nothing is read when a file is opened, since loaders open thousands that are never pickled.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+from typing import Any
+
+import h5py
+
+import shims
+
+from . import _handles, _hdf5
+
+_KINDS = {"File": h5py.File, "Group": h5py.Group, "Dataset": h5py.Dataset, "Datatype": h5py.Datatype}
+# What opening sets, and the properties that store their value on first use.
+_INTERNAL = {"_id", "_libver", "_dxpl", "_readonly", "_cache_props", "_local", "_dcpl", "_filters"}
+_INTERNAL |= {name for name, member in vars(h5py.Dataset).items() if type(member).__name__ == "cached_property"}
+
+_opened: dict[str, tuple[Any, str, tuple[int, ...]]] = {}  # by name as given: HDF5's file number, path and stamp
+
+
+def _stamp(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _path(file: Any) -> str:
+    """Where the content that an open file reads is now."""
+    number, path, then = _opened.get(file.filename, (None, "", ()))
+    if file.driver == "sec2":
+        descriptor = file.id.get_vfd_handle()
+        now = _stamp(os.fstat(descriptor))
+        if number != file.id.fileno:
+            path, then = os.path.abspath(file.filename), now
+        paths = [path, os.path.realpath(f"/proc/self/fd/{descriptor}")]  # it may have moved, or we may have
+    elif file.driver not in ("core", "stdio", "windows"):
+        raise shims.ShimsError(f"its {file.driver} driver reads from no one file. Open a local file by its path.")
+    elif number != file.id.fileno:
+        raise shims.ShimsError(_handles.UNRECORDED)
+    else:
+        paths = [path]
+    for each in paths:
+        if os.path.exists(each) and _stamp(os.stat(each)) == then:
+            return each
+    raise shims.ShimsError(f"{path} changed or was removed since it was opened. Close it, and open it again.")
+
+
+def _options(file: Any) -> dict[str, Any]:
+    access = file.id.get_access_plist()
+    options = dict(zip(("rdcc_nslots", "rdcc_nbytes", "rdcc_w0"), access.get_cache()[1:]))
+    options.update(driver=file.driver, swmr=file.swmr_mode)
+    with contextlib.suppress(AttributeError):  # before HDF5 1.12.1
+        is_locking, is_lenient = access.get_file_locking()
+        options["locking"] = bool(is_locking) and ("best-effort" if is_lenient else True)
+    with contextlib.suppress(AttributeError):
+        options.update(zip(("page_buf_size", "min_meta_keep", "min_raw_keep"), access.get_page_buffer_size()))
+    return options
+
+
+def _arguments(obj: Any) -> tuple[Any, ...]:
+    if not obj.id.valid:
+        raise shims.ShimsError("it is closed. Open it again, or drop it from the object that holds it.")
+    opened = h5py.File(obj.id)
+    if opened.mode != "r":
+        raise shims.ShimsError(
+            'its file is open for writing, so its content can change under a copy. Close it, and open it with mode "r".'
+        )
+    kind = next(name for name, cls in _KINDS.items() if isinstance(obj, cls))
+    file, options = shims.File(_path(opened), live=True), _options(opened)
+    linked = _hdf5.linked_files(opened, file, options)
+    name = h5py.h5i.get_name(obj.id)
+    # Through an external link, an object can have a name that its own file doesn't know it by.
+    if kind != "File" and (name is None or name not in opened or opened[name].id != obj.id):
+        raise shims.ShimsError("it has no name in its file. Open the file that holds it, and get it by name.")
+    if kind == "Dataset" and linked:
+        _hdf5.refuse_own_search(obj)
+    return type(obj), kind, file, name, options, linked
+
+
+@shims.recipe(h5py.HLObject)
+def _reduce(obj: Any) -> Any:
+    if _handles.pickles_itself(obj, "h5py"):
+        return NotImplemented
+    return _open, _arguments(obj), _handles.state(obj, _INTERNAL)
+
+
+def _open(cls: type, kind: str, file: shims.File, name: bytes, options: dict[str, Any], linked: tuple[Any, ...]) -> Any:
+    opened = _handles.construct(cls if kind == "File" else h5py.File, h5py.File, os.fspath(file), "r", **options)
+    plain = h5py.File(opened.id)
+    _path(plain)  # HDF5 shares what it has read of a file that is already open, however stale
+    if linked and _handles.checksums(_hdf5.linked_files(plain, file, options)) != _handles.checksums(linked):
+        raise shims.ShimsError(f"the links in {file.path} lead to other files here. Keep them together as they were.")
+    if kind == "File":
+        return opened
+    return _handles.construct(cls, _KINDS[kind], opened[name].id, **({"readonly": True} if kind == "Dataset" else {}))
+
+
+@shims.identity(h5py.HLObject)
+def _identity(obj: Any) -> Any:
+    _, _, file, name, options, linked = _arguments(obj)
+    fields = {"content": file, "linked": linked, "name": name, "filename": h5py.h5f.get_name(obj.id), **options}
+    return {**_handles.attributes(obj, _INTERNAL), **{f"file.{key}": value for key, value in fields.items()}}
+
+
+shims.noise(h5py.HLObject, "where the file lies", "file.filename")
+shims.noise(
+    h5py.HLObject,
+    "how the file is read, not what it holds",
+    *("file.driver", "file.locking", "file.swmr", "file.rdcc_*", "file.page_buf_size", "file.min_*_keep"),
+)
+
+
+def sample() -> Any:
+    path = os.path.join(_handles.sample_folder(), "sample.h5")
+    with h5py.File(path, "w") as file:
+        file["numbers"] = [1, 2, 3]
+    return h5py.File(path, "r")["numbers"]
+
+
+def install() -> None:
+    original = h5py.File.__init__
+
+    @functools.wraps(original)
+    def __init__(self: Any, name: Any, *args: Any, **kwargs: Any) -> None:
+        original(self, name, *args, **kwargs)
+        if isinstance(name, (str, bytes, os.PathLike)):
+            given, number = os.fsdecode(name), self.id.fileno
+            if _opened.get(given, (None,))[0] != number:  # the same number means the same caches, from that opening
+                with contextlib.suppress(OSError, ValueError):
+                    _opened[given] = number, os.path.join(os.getcwd(), given), _stamp(os.stat(given))
+
+    h5py.File.__init__ = __init__
