@@ -42,6 +42,11 @@ class Content:
             self._checksum = checksum
         return self._checksum
 
+    @property
+    def descriptor(self) -> int | None:
+        """Of a file that is held open."""
+        return self._fd if self._close.alive else None
+
     def is_at_path(self) -> bool:
         """Whether the path still leads to this content."""
         try:

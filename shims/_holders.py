@@ -5,7 +5,9 @@ Native types take no weak references, and a weak one would only tell us once the
 
 from __future__ import annotations
 
+import contextlib
 import gc
+import os
 import sys
 from collections import Counter
 from types import BuiltinFunctionType, FunctionType, ModuleType
@@ -69,3 +71,17 @@ def has_offspring(obj: Any) -> bool:
     # The object's own kind holds the callback too; so do its instances, if the callback is a class.
     relatives = tuple(base for base in cls.__mro__ if base is not object)
     return any(kind.__module__ in libraries and not issubclass(kind, (*relatives, tuple)) for kind in kinds)
+
+
+def is_open(files: list[File]) -> bool:
+    """Whether a library in this process may have one of these files open."""
+    contents = [content for file in files for content in file._contents.values()]
+    if not contents or not os.path.isdir("/dev/fd"):
+        return bool(contents)
+    ours = {content.descriptor for content in contents}
+    for descriptor in set(map(int, os.listdir("/dev/fd"))) - ours:
+        with contextlib.suppress(OSError):  # the listing's own is closed by now
+            status = os.fstat(descriptor)
+            if any((status.st_dev, status.st_ino) == content.stamp[:2] for content in contents):
+                return True
+    return False

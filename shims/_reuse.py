@@ -76,6 +76,9 @@ class _Entry:
         """Note how the new object is. Returns whether it can be reused at all."""
         if not hasattr(sys, "getrefcount") or self.cls is File:
             return False
+        # A handle on a database is quick to open, and while it is kept it locks others out. A stand-in is a model.
+        if not _stand_in.is_stand_in(self.cls) and _holders.is_open([file for file in self.files if file._live]):
+            return False
         self.state = self._state(self.kept)
         shared = _holders.shared_parts(self.root, self.kept)
         self.kept.update(shared or {})

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 from types import FrameType
 from typing import Any, NoReturn
 
-from ._errors import ShimsError
+from ._errors import ShimsError, warn_once
 
 _UNPICKLERS = ("shims.", "pickle.", "dill.", "cloudpickle.")
 # Ray and Spark are not here, as they report what unpickling raises.
 _POOLS = ("multiprocessing.", "multiprocess.", "joblib.externals.loky.", "loky.", "distributed.protocol.")
+_PROBERS = ("dask.", "distributed.")  # outside any task, these ask every object what it is
 _WORKER_MODULES = ("pyspark.daemon", "pyspark.worker", "distributed.cli.dask_worker")
 _WORKER_SCRIPT = os.path.join("ray", "_private", "workers", "default_worker.py")
 
@@ -50,6 +52,14 @@ class Unbuilt:
 
     __slots__ = ("_reason", "_reduced")
 
+    def __new__(cls, reason: str, reduced: tuple[Any, ...]) -> Unbuilt:
+        # For when the error can't get through: Cython methods crash on a `self` of another type.
+        with contextlib.suppress(Warning):
+            warn_once(reason)
+        # Other native code rejects it without asking it anything, and reports only its type's name.
+        name = ascii(reason.partition("\n")[0])[1:-1]
+        return object.__new__(type(name, (Unbuilt,), {"__slots__": ()}))
+
     def __init__(self, reason: str, reduced: tuple[Any, ...]) -> None:
         object.__setattr__(self, "_reason", reason)
         object.__setattr__(self, "_reduced", reduced)
@@ -63,11 +73,23 @@ class Unbuilt:
     def __repr__(self) -> str:
         return f"<{self._reason}>"
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """`isinstance` and `super` ask for this. In a task, a wrong answer would take another branch unnoticed."""
+        from ._fingerprint.origins import of_module
+
+        caller = str(sys._getframe(1).f_globals.get("__name__"))
+        is_users = of_module(caller) is None and not f"{caller}.".startswith(_UNPICKLERS + _POOLS + _PROBERS)
+        if is_users or caller.startswith(("shims.libraries.", "shims._stand_in")):
+            self._fail()
+        return type(self)
+
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("__") and name.endswith("__"):  # engines probe for protocols, outside any task
-            raise AttributeError(self._reason)
-        if cannot_report_errors():  # a bound method unpickles as getattr(obj, name)
+        is_protocol = name.startswith("__") and name.endswith("__")
+        if cannot_report_errors() and not is_protocol:  # a bound method unpickles as getattr(obj, name)
             return Unbuilt(self._reason, (getattr, (self, name)))
+        if is_protocol or _unpickled_by().startswith(_PROBERS):
+            raise AttributeError(self._reason)
         self._fail()
 
     def _fail(self, *args: Any, **kwargs: Any) -> NoReturn:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from functools import lru_cache, partial
 from types import FunctionType, MethodType
-from typing import Any
+from typing import Any, Sequence
 
 from .. import _activation, _registry, _stand_in
 from .._errors import ShimsError, warn_once
@@ -70,3 +70,46 @@ def is_users_callable(obj: Any) -> bool:
     while isinstance(obj, (partial, MethodType)):
         obj = obj.func if isinstance(obj, partial) else obj.__func__
     return not isinstance(obj, type) and wraps_users_code(obj)
+
+
+class Keys(Claims):
+    """Keys for a cache that hashes a function's arguments apart from the function. Make one for each key."""
+
+    def __init__(self, cache: str, readers: Sequence[Any] = ()) -> None:
+        super().__init__()
+        self._cache = cache
+        self._readers = readers
+        self._names: set[str] | None = None
+        self._gave_up = False
+        self._made: dict[int, tuple[Any, str]] = {}  # holds each object, so that its id isn't given to another
+
+    def covers(self, obj: Any) -> bool:
+        """Whether it is shimmed, or is a set or dict that a cache would have to sort by shimmed objects."""
+        if self.is_shimmed(obj):
+            return True
+        if not issubclass(type(obj), (dict, set, frozenset)):
+            return False
+        members = dict.keys(obj) if isinstance(obj, dict) else obj
+        return any(map(self.is_shimmed, dict(zip(map(id, map(type, members)), members)).values()))
+
+    def of(self, obj: Any) -> str | None:
+        """As `try_fingerprint`, but a field that is noise counts if one of the readers names it."""
+        from .._fingerprint.seal import seal
+        from .._fingerprint.walk import Walk
+
+        if id(obj) in self._made:
+            return self._made[id(obj)][1]
+        if self._names is None:
+            with Walk(list(self._readers), keep_going=True) as code:
+                self._names = code.facts.attributes | code.facts.strings
+        try:
+            walk = Walk(obj)
+            walk.facts.attributes |= self._names
+            with walk:
+                key = f"shims {seal(walk).hex()}"
+        except ShimsError as error:
+            give_up(error, self._cache, quiet=self._gave_up)
+            self._gave_up = True
+            return None
+        self._made[id(obj)] = obj, key
+        return key

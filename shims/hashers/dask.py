@@ -1,0 +1,101 @@
+"""Dask's token for an unknown object is its pickle, which it loads twice to check. A tensor's holds an address.
+
+A shimmed object, and an object that Dask would pickle with one inside, get their fingerprint instead. All else, and
+whatever has a `__dask_tokenize__` or a normalizer of the user's, is tokenized as it was.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import dataclasses
+import functools
+import sys
+from typing import Any, Callable, Iterable, Iterator
+
+import cloudpickle
+
+from ._common import Keys
+
+_keys: contextvars.ContextVar[Keys | None] = contextvars.ContextVar("keys", default=None)
+
+
+def install() -> None:
+    home: Any = sys.modules.get("dask.tokenize") or sys.modules["dask.base"]
+    delayed: Any = sys.modules["dask.delayed"]
+    dispatch, own_default = home.normalize_token.dispatch, home.normalize_object
+    tokenize, call_function = getattr(home, "_tokenize", None), delayed.call_function
+
+    # Not through `register`: Dask remembers which normalizer a class got, and shims are declared late.
+    def dispatch_with_shims(cls: type) -> Any:
+        own = dispatch(cls)
+        if cls is tuple or cls is list or not str(getattr(own, "__module__", "")).startswith("dask."):
+            return own
+        return functools.partial(_normalize, own, own is own_default)
+
+    @functools.wraps(call_function)
+    def call_with_shims(func: Any, *args: Any, **kwargs: Any) -> Any:
+        with _read_by([func]):
+            return call_function(func, *args, **kwargs)
+
+    def tokenize_with_shims(*args: Any, **kwargs: Any) -> Any:
+        with _read_by(filter(callable, args)):
+            return tokenize(*args, **kwargs)  # type: ignore[misc]
+
+    home.normalize_token.dispatch = dispatch_with_shims
+    home.normalize_object = functools.wraps(own_default)(lambda obj: _normalize(own_default, True, obj))
+    delayed.call_function = call_with_shims
+    if tokenize is not None:
+        home._tokenize = functools.wraps(tokenize)(tokenize_with_shims)
+
+
+@contextlib.contextmanager
+def _read_by(functions: Iterable[Any]) -> Iterator[None]:
+    """The tokens made in the block are for arguments of these functions."""
+    token = _keys.set(_keys.get() or Keys("Dask", list(functions)))
+    try:
+        yield
+    finally:
+        _keys.reset(token)
+
+
+def _normalize(own: Callable[[Any], Any], pickles: bool, obj: Any) -> Any:
+    keys = _keys.get() or Keys("Dask")
+    is_ours = keys.covers(obj)
+    if (is_ours or pickles) and (isinstance(obj, type) or getattr(obj, "__dask_tokenize__", None) is None):
+        # Dask goes through a dataclass field by field, and so comes back here.
+        is_ours = is_ours or (not dataclasses.is_dataclass(obj) and _holds_shimmed(obj, keys))
+        key = keys.of(obj) if is_ours else None
+        if key is not None:
+            return "shimmed", key
+    return own(obj)
+
+
+class _Found(BaseException):
+    """Ends the search. No `except Exception` in a reducer can swallow it."""
+
+
+class _Search(cloudpickle.CloudPickler):
+    keys: Keys
+
+    def reducer_override(self, obj: Any) -> Any:
+        if self.keys.is_shimmed(obj):
+            raise _Found
+        return super().reducer_override(obj)
+
+
+class _Nowhere:
+    def write(self, data: Any) -> None:
+        """Only the objects that the pickler meets are of interest."""
+
+
+def _holds_shimmed(obj: Any, keys: Keys) -> bool:
+    search = _Search(_Nowhere(), protocol=5, buffer_callback=lambda buffer: None)
+    search.keys = keys
+    try:
+        search.dump(obj)
+    except _Found:
+        return True
+    except Exception:  # Dask will meet the same failure, and has its own answer to it
+        pass
+    return False

@@ -1,0 +1,76 @@
+"""Scripts that print keys, for any cache whose hash function is called `key`."""
+
+OTHERS = """
+import collections, datetime, fractions, functools, json, pathlib, numpy
+shared = [1]
+values = [
+    None, 1.5, "a", b"a", {"b": 1, "a": [2]}, {1, 2}, frozenset([3]), [shared, shared], collections.OrderedDict(a=1),
+    collections.Counter("aab"), numpy.arange(4), numpy.array([{}, None]), numpy.dtype("f4"), numpy.float32(1), len,
+    json.dumps, functools.partial(int, base=2), datetime.date(2020, 1, 1), fractions.Fraction(1, 3), "a".upper,
+    pathlib.PurePosixPath("a"), fractions.Fraction, range(3),
+]
+print(json.dumps([key(value) for value in values]))
+"""
+
+NESTED = """
+import collections, functools, json, numpy, torch
+
+class Holder:
+    def __init__(self, held):
+        self.held = held
+
+with open("records.py", "w") as file:  # Dask's key for a class in __main__ differs by process
+    file.write("import dataclasses\\n@dataclasses.dataclass\\nclass Record: held: object")
+from records import Record
+
+def model(tensor):
+    layer = torch.nn.Linear(2, 1, bias=False)
+    layer.weight.data = tensor[None]
+    return layer
+
+def in_array(tensor):
+    array = numpy.empty(1, object)
+    array[0] = tensor
+    return array
+
+places = {
+    "bare": lambda tensor: tensor,
+    "containers": lambda tensor: [{"a": (tensor,)}],
+    "object": lambda tensor: Holder([Holder(tensor)]),
+    "dataclass": Record,
+    "deque": lambda tensor: collections.deque([tensor]),
+    "partial": lambda tensor: functools.partial(max, tensor),
+    "set": lambda tensor: {tensor, tensor + 5},
+    "frozenset": lambda tensor: frozenset([tensor, tensor + 5]),
+    "dict key": lambda tensor: {tensor: 1, tensor + 5: 2},
+    "array": in_array,
+    "model": model,
+    "method": lambda tensor: model(tensor).forward,
+}
+keys = {}
+for name, place in places.items():
+    a, b, other = (place(torch.tensor([1.0, last])) for last in (2.0, 2.0, 2.0000002))
+    assert key(a) == key(b), name
+    keys[name], keys[f"other {name}"] = key(a), key(other)
+tensor = torch.ones(2)
+assert key([tensor, tensor]) == key([tensor, tensor.clone()])
+before = key(tensor)
+tensor.data[0] = 2
+assert key(tensor) != before
+print(json.dumps(keys))
+"""
+
+TAGGERS = """
+import fugashi, json, os
+files = []
+for content in ("one", "two"):
+    name = f"{os.getpid()} {content}"
+    with open(name, "w") as file:
+        file.write(content)
+    files.append(shims.File(name))
+taggers = [fugashi.Tagger(), fugashi.Tagger("-Owakati")]
+before = key(taggers)
+taggers[0]("日本")
+assert key(taggers) == before
+print(json.dumps([key(value) for value in (*files, *taggers, set(taggers), taggers[0].parse, taggers[1].parse)]))
+"""

@@ -1,0 +1,93 @@
+import pytest
+
+from ..support import needs
+from .keys import NESTED, OTHERS, TAGGERS
+
+pytestmark = needs("dask", "numpy")
+
+KEY = "import functools, dask.base; key = functools.partial(dask.base.tokenize, ensure_deterministic=True)\n"
+
+
+def test_keys_of_other_objects_do_not_move(project):
+    assert project.run("import shims.auto\n" + KEY + OTHERS) == project.run(KEY + OTHERS)
+
+
+@needs("torch")
+def test_without_shims_equal_tensors_get_different_keys(project):
+    script = "import torch; from dask.base import tokenize as key; a, b = torch.ones(2), torch.ones(2)\n"
+    assert project.run(script + "print(key(a) == key(b))") == "False"
+
+
+@needs("torch")
+def test_tensors_and_models_are_keyed_by_value_wherever_they_are(project):
+    first, second = (project.run("import shims.auto\n" + KEY + NESTED) for _ in range(2))
+    assert first == second and len(set(first.values())) == len(first)
+
+
+@needs("fugashi", "unidic_lite")
+def test_taggers_and_files_are_keyed_by_options_and_content(project):
+    first, second = (project.run(KEY + "import shims.auto\n" + TAGGERS) for _ in range(2))
+    assert first == second and len(set(first)) == len(first)
+
+
+MODEL = """
+    import shims.auto, dask, json
+    from dask.base import normalize_token, tokenize
+    class Model:
+        pass
+    def make(weight, source="here", cls=Model):
+        model = cls()
+        model.weight, model.source = weight, source
+        return model
+    tokenize(make(1))  # Dask remembers the normalizer that a class got
+    shims.noise(Model, "where it was loaded from", "source")
+"""
+
+
+def test_pure_calls_share_a_key_unless_the_function_reads_what_differs(project):
+    script = """
+    weigh, trace = (dask.delayed(f, pure=True) for f in (lambda model: model.weight, lambda model: model.source))
+    models = [make(1), make(1, "there"), make(2)]
+    calls = [function(model) for function in (weigh, trace) for model in models]
+    print(json.dumps([dask.compute(*calls), len({call.key for call in calls})]))
+    """
+    assert project.run(MODEL + script) == [[1, 1, 2, "here", "there", "here"], 5]
+
+
+def test_a_closure_counts_by_what_it_holds_and_nothing_is_rebuilt(project):
+    script = """
+    class Heavy:
+        pass
+    shims.recipe(Heavy)(lambda heavy: (exit, (3,)))
+    def closure(model):
+        return lambda: model.weight
+    keys = [tokenize(closure(model)) for model in (make(1), make(1, "there"), make(2), make(Heavy()))]
+    print(keys[0] == keys[1], len(set(keys)))
+    """
+    assert project.run(MODEL + script) == "True 3"
+
+
+def test_the_users_own_tokens_come_first(project):
+    script = """
+    class ByMethod(Model):
+        def __dask_tokenize__(self):
+            return "fixed"
+    class Registered(Model):
+        pass
+    normalize_token.register(Registered, lambda model: "fixed")
+    print(len({tokenize(make(weight, cls=cls)) for cls in (ByMethod, Registered) for weight in (1, 2)}))
+    """
+    assert project.run(MODEL + script) == 1
+
+
+@pytest.mark.parametrize(
+    ("strict", "status", "said"), [("0", 0, "Dask hashes it in its own way"), ("1", 1, "ShimsError")]
+)
+def test_what_cannot_be_fingerprinted_warns_or_raises(project, strict, status, said):
+    script = """
+    import collections
+    shims.identity(Model)(lambda model: 1 / 0)
+    print(tokenize(collections.deque([make(1)])))
+    """
+    done = project.python(project.write("main.py", MODEL + script), env={"SHIMS_STRICT": strict}, status=status)
+    assert said in done.stderr and len(done.stdout.strip()) == (0 if status else 32)

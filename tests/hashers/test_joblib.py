@@ -1,0 +1,86 @@
+import pytest
+
+from ..support import needs
+from .keys import NESTED, OTHERS, TAGGERS
+
+pytestmark = needs("joblib", "numpy")
+
+KEY = "import joblib; key = joblib.hash\n"
+
+
+def test_keys_of_other_objects_do_not_move(project):
+    assert project.run("import shims.auto\n" + KEY + OTHERS) == project.run(KEY + OTHERS)
+
+
+@needs("torch")
+def test_without_shims_equal_tensors_get_different_keys(project):
+    assert project.run(KEY + "import torch; a, b = torch.ones(2), torch.ones(2); print(key(a) == key(b))") == "False"
+
+
+@needs("torch")
+def test_tensors_and_models_are_keyed_by_value_wherever_they_are(project):
+    first, second = (project.run("import shims.auto\n" + KEY + NESTED) for _ in range(2))
+    assert first == second and len(set(first.values())) == len(first)
+
+
+@needs("fugashi", "unidic_lite")
+def test_taggers_and_files_are_keyed_by_options_and_content(project):
+    first, second = (project.run(KEY + "import shims.auto\n" + TAGGERS) for _ in range(2))
+    assert first == second and len(set(first)) == len(first)
+
+
+MEMORY = """
+    import shims.auto, joblib, json, sys
+    calls = []
+    memory = joblib.Memory("cache", verbose=0)
+"""
+
+
+def test_memory_hits_in_a_new_process_until_the_file_changes(project):
+    script = """
+    @memory.cache
+    def read(options, memorized):
+        calls.append(1)
+        return open(options["file"]).read()
+    print(json.dumps([read({"file": shims.File(sys.argv[1])}, memorized=1), len(calls)]))
+    """
+    project.write("a", "one"), project.write("moved", "one")
+    assert [project.run(MEMORY + script, name) for name in ("a", "moved")] == [["one", 1], ["one", 0]]
+    project.write("a", "two")
+    assert project.run(MEMORY + script, "a") == ["two", 1]
+
+
+@needs("torch", "transformers")
+def test_memory_ignores_noise_unless_the_function_reads_it(project):
+    project.write("vocab.txt", "[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\na")
+    script = """
+    import transformers
+    @memory.cache
+    def count(tokenizer):
+        calls.append(1)
+        return len(tokenizer("a a a")["input_ids"])
+    @memory.cache
+    def name(tokenizer):
+        return tokenizer.name_or_path
+    tokenizer, seen = transformers.BertTokenizerFast("vocab.txt"), []
+    for tokenizer.name_or_path in ("first", "second"):
+        seen += [count(tokenizer), name(tokenizer)]
+        tokenizer("a a a", truncation=True, max_length=4)
+    print(json.dumps([seen, len(calls)]))
+    """
+    assert project.run(MEMORY + script) == [[5, "first", 5, "second"], 1]
+
+
+@pytest.mark.parametrize(
+    ("strict", "status", "said"), [("0", 0, "joblib hashes it in its own way"), ("1", 1, "ShimsError")]
+)
+def test_what_cannot_be_fingerprinted_warns_or_raises(project, strict, status, said):
+    script = """if True:
+        import shims.auto, joblib
+        class Odd:
+            pass
+        shims.identity(Odd)(lambda odd: 1 / 0)
+        print(joblib.hash([Odd()]))
+    """
+    done = project.python("-c", script, env={"SHIMS_STRICT": strict}, status=status)
+    assert said in done.stderr and len(done.stdout.strip()) == (0 if status else 32)
