@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import stat
 import time
 import weakref
 
@@ -22,13 +23,15 @@ class Content:
         self._close = weakref.finalize(self, os.close, self._fd)
         self._status = os.fstat(self._fd)
         self.stamp = Stamp.of(self._status)
+        self._is_settled = not self.stamp.unsettled()  # whether any later write will show in the stamp
         self._checksum: str | None
         if self.stamp.size <= READ_AT_ONCE:
             self._checksum = _checksums.of_open(self._fd, path)
         else:
             self._checksum = _checksums.remembered(self.stamp)
         if self._checksum is None:
-            time.sleep(self.stamp.unsettled())  # from here on, any write shows in the stamp
+            time.sleep(self.stamp.unsettled())
+            self._is_settled = True
         else:
             self._close()
 
@@ -50,10 +53,11 @@ class Content:
     def is_at_path(self) -> bool:
         """Whether the path still leads to this content."""
         try:
-            stamp = Stamp.of(os.stat(self.path))
-            if self._checksum is None and stamp == self.stamp:
+            status = os.stat(self.path)
+            stamp = Stamp.of(status)
+            if stamp == self.stamp and self._is_settled:
                 return True
-            if stamp.size != self.stamp.size:
+            if stamp.size != self.stamp.size or not stat.S_ISREG(status.st_mode):
                 return False
             return (_checksums.remembered(stamp) or _checksums.of_path(self.path)) == self.checksum
         except OSError:

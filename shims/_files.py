@@ -35,6 +35,8 @@ class File:
         self._live = live
         self._origin = self._path  # a copy that was found at another path keeps this
         self._was_embedded = False
+        self._listed: Manifest | None = None
+        self._bare: tuple[Any, ...] | None = None
         try:
             if not name:
                 raise FileNotFoundError(2, "the path is empty")
@@ -96,19 +98,29 @@ class File:
         return pack("shims", "shims.File", _itself, (self,))
 
     def _is_current(self) -> bool:
+        if "" in self._contents:
+            return self._contents[""].is_at_path()
         try:
             return members(self._path) == list(self._contents) and all(c.is_at_path() for c in self._contents.values())
         except OSError:
             return False
 
     def _manifest(self) -> Manifest:
-        return tuple((name, content.checksum, content.stamp.size) for name, content in self._contents.items())
+        if self._listed is None:
+            self._listed = tuple((name, each.checksum, each.stamp.size) for name, each in self._contents.items())
+        return self._listed
 
     def _stored(self, *, embed: bool) -> tuple[Any, ...]:
         """The arguments of `_restore`: part of the stored format."""
-        from . import _locate
+        embed = embed and (self._was_embedded or "SHIMS_EMBED" in os.environ)
+        if embed or self._bare is None:  # a pool pickles the same file for every task
+            from . import _locate
 
-        return self._path, self._manifest(), self._live, _locate.hints(self, embed=embed)
+            stored = self._path, self._manifest(), self._live, _locate.hints(self, embed=embed)
+            if embed:
+                return stored
+            self._bare = stored
+        return self._bare
 
     @staticmethod
     def _restore(path: str, manifest: Manifest, live: bool, hints: dict[str, Any]) -> File:

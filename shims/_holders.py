@@ -10,13 +10,14 @@ import gc
 import os
 import sys
 from collections import Counter
-from types import BuiltinFunctionType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from ._files import File
 
 _DATA = frozenset({type(None), bool, int, float, complex, str, bytes, File})
 _CODE = (type, ModuleType, FunctionType)
+_HAS_MIDDLE_GENERATION = sys.version_info < (3, 14)
 _SEARCHED = 1000  # longer containers are data, not handles
 
 
@@ -52,25 +53,30 @@ def _is_long(part: Any) -> bool:
     return type(part) in (dict, list, tuple, set, frozenset) and len(part) > _SEARCHED
 
 
-def has_offspring(obj: Any) -> bool:
-    """Whether results that point into a native object's memory, without holding it, may be alive.
+def collections() -> list[int]:
+    """A point in time, as the number of garbage collections so far in each generation."""
+    return [generation["collections"] for generation in gc.get_stats()]
 
-    The only trace of those is the callback that a library copies from the object into each. Where that callback is the
-    object's own, `shared_parts` sees them. Where it is a class or function, it takes a search of the whole heap.
+
+def has_offspring(obj: Any, since: list[int]) -> bool:
+    """Whether results made ``since`` may be alive that point into a native object's memory, without holding it.
+
+    Their only tie to it is the callback that a library copies from the object into each.
     """
     cls = type(obj)
-    callbacks = [
-        part
-        for part in gc.get_referents(obj)
-        if type(part) in (type, FunctionType, BuiltinFunctionType) and part is not cls
-    ]
+    callbacks = [part for part in gc.get_referents(obj) if callable(part) and part is not cls]
     if not callbacks:
         return False
-    libraries = {base.__module__ for base in cls.__mro__[1:]} - {"builtins"} or {cls.__module__}
-    kinds = {type(holder) for holder in gc.get_referrers(*callbacks)}
-    # The object's own kind holds the callback too; so do its instances, if the callback is a class.
-    relatives = tuple(base for base in cls.__mro__ if base is not object)
-    return any(kind.__module__ in libraries and not issubclass(kind, (*relatives, tuple)) for kind in kinds)
+    # New objects start in generation 0, and each collection moves them up by one. Searching the oldest is slow.
+    suspects = gc.get_objects(0)
+    if collections() != since:
+        suspects += gc.get_objects(1)
+        if collections()[1:] != since[1:] or not _HAS_MIDDLE_GENERATION:
+            suspects = gc.get_referrers(*callbacks)
+    kinds = set(map(type, suspects))
+    libraries = {base.__module__ for base in cls.__mro__[1:-1]} or {cls.__module__}
+    # Others of its own kind hold the callback too; so do the tuples that the callback made, which are plain data.
+    return any(kind.__module__ in libraries and not issubclass(kind, (*cls.__mro__[:-1], tuple)) for kind in kinds)
 
 
 def is_open(files: list[File]) -> bool:

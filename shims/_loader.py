@@ -9,16 +9,18 @@ fails in here, where the error can name the object and reach the driver. Those a
 from __future__ import annotations
 
 import importlib
+import operator
 import sys
 from types import BuiltinFunctionType, FunctionType
 from typing import Any, Callable
 
-from . import _activation, _workers
+from . import _activation, _reuse, _workers
 from ._errors import ShimsError, cause_of
 from ._files import File
 from ._table import row_of
 
 FORMAT = 1
+_SCALARS = (str, int, bytes, bool, float, type(None))
 _SEARCHED = 1000  # longer containers are data, not arguments, and are left as they are
 
 
@@ -36,11 +38,6 @@ class Later:
 
     def __deepcopy__(self, memo: object) -> Later:
         return self
-
-    def _describe_for_reuse(self) -> tuple[Any, ...]:
-        if self.kind == "dill":  # it may keep state between calls, so it is like no other
-            return (object(),)
-        return (self.kind, *self.data[:3])  # all but a file's hints
 
     def resolve(self) -> Any:
         if self.kind == "name":
@@ -82,12 +79,8 @@ def _load(shim: str, label: str, rebuild: Any, args: tuple[Any, ...], subclass: 
                 _activation.activate(row)
         subclass = subclass.resolve() if type(subclass) is Later else subclass
         # A reused object is never finalized between its holders.
-        if _workers.is_worker() and _has_file((rebuild, args)) and not hasattr(subclass, "__del__"):
-            from . import _reuse
-
-            obj = _reuse.obtain((rebuild, args), lambda: _build(rebuild, args))
-        else:
-            obj = _build(rebuild, args)[0]
+        key = _reuse_key(rebuild, args) if _workers.is_worker() and not hasattr(subclass, "__del__") else None
+        obj = _build(rebuild, args)[0] if key is None else _reuse.obtain(key, lambda: _build(rebuild, args))
         if subclass is not None:
             obj.__class__ = subclass
         return obj
@@ -117,16 +110,18 @@ def _build(*call: Any) -> tuple[Any, list[File]]:
     return rebuild(*args), files
 
 
-def _has_file(call: tuple[Any, ...]) -> bool:
+def _reuse_key(*call: Any) -> Any:
+    """The call without its files' hints, if it makes an object that is worth keeping."""
     kinds = set()
 
-    def note(value: Any) -> Any:
-        if type(value) is Later:
-            kinds.add(value.kind)
-        return value
+    def plain(value: Any) -> Any:
+        if type(value) is not Later:
+            return value
+        kinds.add(value.kind)
+        return (Later, value.kind, *value.data[:3])
 
-    _replace(call, note)
-    return "file" in kinds
+    key = _replace(call, plain)
+    return key if "file" in kinds and "dill" not in kinds else None  # a closure may keep state between calls
 
 
 def _replace(value: Any, change: Callable[[Any], Any], depth: int = 5) -> Any:
@@ -137,8 +132,8 @@ def _replace(value: Any, change: Callable[[Any], Any], depth: int = 5) -> Any:
     if not depth or len(value) > _SEARCHED:
         return value
     old = list(value.values() if kind is dict else value)
-    new = [_replace(item, change, depth - 1) for item in old]
-    if all(a is b for a, b in zip(old, new)):
+    new = [item if type(item) in _SCALARS else _replace(item, change, depth - 1) for item in old]
+    if all(map(operator.is_, old, new)):
         return value
     return dict(zip(value, new)) if kind is dict else kind(new)
 

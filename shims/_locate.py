@@ -37,8 +37,6 @@ def hints(file: File, *, embed: bool) -> dict[str, Any]:
 
 
 def _is_to_embed(file: File) -> bool:
-    if not os.environ.get("SHIMS_EMBED"):
-        return False
     from . import _embed
 
     limit, size = _embed.limit(), sum(size for _, _, size in file._manifest())

@@ -18,7 +18,7 @@ import weakref
 from types import BuiltinFunctionType
 from typing import Any, Callable
 
-from . import _holders, _stand_in
+from . import _holders, _registry, _stand_in
 from ._files import File
 
 MAX_OBJECTS = 8
@@ -51,9 +51,11 @@ def obtain(call: tuple[Any, ...], build: Callable[[], tuple[Any, list[File]]]) -
 def _take(key: bytes) -> _Entry | None:
     for attempt in range(2):
         for entry in [entry for entry in reversed(_entries) if entry.key == key]:
-            if entry.is_free():
-                _entries.remove(entry)  # before a new one is built, as some libraries open a file only once
-                if entry.reset():
+            shared = _holders.shared_parts(entry.root, entry.kept)
+            if shared is not None:
+                _entries.remove(entry)  # so that two large models aren't in memory where one will do
+                if entry.reset(shared):
+                    entry.lent = _holders.collections()
                     _entries.append(entry)
                     return entry
         if attempt or not gc.isenabled() or all(entry.key != key for entry in _entries):
@@ -68,7 +70,9 @@ class _Entry:
         self.files = files
         self.cls = type(obj)
         self.root = id(obj)
+        self.names = set(getattr(obj, "__dict__", ()))
         self.kept = {**kept, self.root: obj}  # all that we know by its id, which so can't be given to another object
+        self.lent = _holders.collections()
         self.state: bytes | None = None
         self.shared: set[int] = set()
 
@@ -85,36 +89,39 @@ class _Entry:
         self.shared = set(shared or ())
         return self.state is not None and shared is not None
 
-    def is_free(self) -> bool:
-        return _holders.shared_parts(self.root, self.kept) is not None
-
-    def reset(self) -> bool:
+    def reset(self, shared: dict[int, Any] | None) -> bool:
         """Take off what the last holder added. Returns whether the object is then as new."""
         try:
-            self._strip(self.kept[self.root])
-            shared = _holders.shared_parts(self.root, self.kept)
+            if self._strip(self.kept[self.root]) and shared:
+                shared.clear()  # or it would count as a holder
+                shared = _holders.shared_parts(self.root, self.kept)
             return (
                 shared is not None
                 and self.shared.issuperset(shared)
                 and self._state({}) == self.state
                 and all(file._is_current() for file in self.files)
-                and not _holders.has_offspring(self.kept[self.root])
+                and not _holders.has_offspring(self.kept[self.root], self.lent)
             )
         except Exception:  # whatever a task did to the object, a new one can still be built
             return False
 
-    def _strip(self, obj: Any) -> None:
-        if _stand_in.is_stand_in(self.cls):  # of any other type, we can't tell a shim's attributes from a user's
-            obj.__class__ = self.cls
-            for name in _stand_in.attributes(obj):
-                del vars(obj)[name]
+    def _strip(self, obj: Any) -> bool:
+        """Returns whether it had attributes to take off."""
+        if not _stand_in.is_stand_in(self.cls):  # then we can't tell a shim's attributes from a user's
+            return False
+        obj.__class__ = self.cls
+        added = list(_stand_in.attributes(obj)) if vars(obj).keys() != self.names else []
+        for name in added:
+            del vars(obj)[name]
+        return bool(added)
 
     def _state(self, kept: dict[int, Any]) -> bytes | None:
         obj = self.kept[self.root]
         try:
-            reducer = copyreg.dispatch_table.get(self.cls)
-            recipe = reducer(obj) if reducer else obj.__reduce_ex__(4)
+            recipe = next(filter(None, map(_registry.recipes.get, self.cls.__mro__)))(obj)
         except Exception:
+            return None
+        if recipe is NotImplemented:
             return None
         slots = {name: getattr(obj, name, None) for name in copyreg._slotnames(self.cls)}  # type: ignore[attr-defined]
         return _describe((type(obj), recipe, getattr(obj, "__dict__", None), slots, weakref.getweakrefcount(obj)), kept)
@@ -138,8 +145,8 @@ class _Describer(pickle.Pickler):
     def reducer_override(self, obj: Any) -> Any:
         if obj is tuple:
             return NotImplemented
-        if hasattr(type(obj), "_describe_for_reuse"):
-            return tuple, (obj._describe_for_reuse(),)
+        if type(obj) is File:
+            return tuple, (obj._manifest(),)
         if issubclass(type(obj), tuple) and not hasattr(obj, "__dict__"):
             return tuple, ((type(obj), tuple(obj)),)
         self.kept[id(obj)] = obj

@@ -91,3 +91,16 @@ def test_what_cannot_be_fingerprinted_warns_or_raises(project, strict, status, s
     """
     done = project.python(project.write("main.py", MODEL + script), env={"SHIMS_STRICT": strict}, status=status)
     assert said in done.stderr and len(done.stdout.strip()) == (0 if status else 32)
+
+
+def test_a_class_that_calls_dasks_normalizer_still_travels_by_value(project):
+    script = """
+    import cloudpickle
+    class Mine:
+        def __dask_tokenize__(self):
+            return normalize_token([{"a": range(3)}, tokenize(1)])
+    open("pickle", "wb").write(cloudpickle.dumps(Mine()))
+    print("is", tokenize(Mine()))
+    """
+    load = "import dask.base, pickle; print('is', dask.base.tokenize(pickle.load(open('pickle', 'rb'))))"
+    assert project.run(MODEL + script) == project.run(load)

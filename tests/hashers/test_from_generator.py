@@ -1,10 +1,19 @@
+import pytest
+
 from ..support import needs
 
 pytestmark = needs("datasets")
 
+
+@pytest.fixture(autouse=True)
+def _offline(monkeypatch):
+    """Older versions first ask a server whether it has the dataset ready."""
+    monkeypatch.setenv("HF_DATASETS_OFFLINE", "1")
+
+
 SCRIPT = """
     import shims.auto
-    import datasets, json, os, pathlib, helpers
+    import datasets, inspect, json, os, pathlib, helpers
 
     def note():
         with open("calls", "a") as file:
@@ -30,10 +39,11 @@ SCRIPT = """
         dataset = datasets.Dataset.from_generator(generator, gen_kwargs=gen_kwargs, cache_dir="cache", **options)
         return [[row["text"] for row in dataset], os.path.getsize("calls") > 0]
 
+    is_parallel = "num_proc" in inspect.signature(datasets.Dataset.from_generator).parameters
     shards = sorted(map(shims.File, pathlib.Path("data").iterdir()))
     print(json.dumps([
         rows(from_file, file=shims.File("data/1")),
-        rows(from_shards, {"num_proc": 2}, shards=shards),
+        rows(from_shards, {"num_proc": 2} if is_parallel else {}, shards=shards),
         rows(from_folder, folder=shims.File("data")),
     ]))
 """
