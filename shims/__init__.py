@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+
 from ._errors import ShimsError, ShimsWarning
 
 TYPE_CHECKING = False  # importing typing would double the cost of `import shims.auto`
@@ -54,3 +56,10 @@ if not TYPE_CHECKING:
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})
+
+    class _Package(type(sys)):
+        def __reduce__(self):
+            # Outside site-packages, dill would copy this package, with its registries, over the worker's own.
+            return __import__, (__name__,)
+
+    sys.modules[__name__].__class__ = _Package

@@ -135,6 +135,6 @@ def _warn(row: Row) -> None:
 
 def _misfit(row: Row) -> str:
     return (
-        f"the {row.name} shim ({row.module}) doesn't fit the installed {row.trigger}, and is off: {failed[row.module]}\n"
+        f"the {row.name} shim ({row.module}) doesn't fit this {row.trigger}, and is off: {failed[row.module]}\n"
         f"Report it with the output of `python -m shims doctor`; SHIMS_DISABLE={row.name} silences this."
     )

@@ -25,6 +25,7 @@ def ignore(*names: str) -> Callable[[T], T]:
 
     def mark(target: T) -> T:
         marked: Any = target.__func__ if isinstance(target, (staticmethod, classmethod)) else target
+        holders: list[Any]
         if isinstance(marked, type):
             holders, known, what = [marked], set(_fields(marked)), "field"
         elif isinstance(inner := inspect.unwrap(marked), FunctionType):

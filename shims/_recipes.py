@@ -39,6 +39,8 @@ def recipe(cls: type | str) -> Callable[[F], F]:
 def _attach(cls: type, reducer: _registry.View) -> None:
     own: Any = vars(cls).get("__reduce_ex__")
     own = getattr(own, "own", own)  # a second recipe replaces the first
+    registered: Any = copyreg.dispatch_table.get(cls)
+    registered = getattr(registered, "registered", registered)
 
     def __reduce_ex__(obj: Any, protocol: int = 4) -> Any:
         if type(obj) is cls or not _registry.has_own_reduce(type(obj), cls):
@@ -48,11 +50,13 @@ def _attach(cls: type, reducer: _registry.View) -> None:
                     return _through_loader(obj, cls, reducer.__module__, reduced)
             except ShimsError as error:
                 raise ShimsError(f"cannot pickle {type_name(type(obj))}: {error}") from error.__cause__
+        if registered and type(obj) is cls:
+            return registered(obj)
         return own(obj, protocol) if own else super(cls, obj).__reduce_ex__(protocol)  # type: ignore[arg-type]
 
-    __reduce_ex__.own = own  # type: ignore[attr-defined]
+    vars(__reduce_ex__).update(own=own, registered=registered)
     try:
-        cls.__reduce_ex__ = __reduce_ex__  # type: ignore[method-assign,assignment]
+        cls.__reduce_ex__ = __reduce_ex__  # type: ignore[method-assign]
     except (TypeError, AttributeError):  # a native type: copyreg matches it, but not its subclasses
         copyreg.pickle(cls, __reduce_ex__)
     else:

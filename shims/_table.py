@@ -16,6 +16,7 @@ LIBRARIES = {
     "h5py": "h5py",
     "jieba": "jieba",
     "kenlm": "kenlm",
+    "kiwipiepy": "kiwipiepy",
     "lmdb": "lmdb",
     "MeCab": "mecab-python3",
     "onnxruntime": "onnxruntime",
@@ -63,6 +64,7 @@ class Row:
 
 
 _rows: list[Row] = []
+_row_of: dict[str, Row | None] = {}
 
 
 def rows() -> list[Row]:
@@ -79,7 +81,9 @@ def rows() -> list[Row]:
 
 def row_of(module: str) -> Row | None:
     """The row whose shim is this module, or a package that holds it."""
-    return next((row for row in rows() if f"{module}.".startswith(f"{row.module}.")), None)
+    if module not in _row_of:
+        _row_of[module] = next((row for row in rows() if f"{module}.".startswith(f"{row.module}.")), None)
+    return _row_of[module]
 
 
 def _plugins() -> list[Row]:

@@ -15,7 +15,7 @@ import dill
 
 from ._errors import ShimsError, cause_of
 from ._explain.diff import diff
-from ._explain.explanation import Explanation, without_pickling
+from ._explain.explanation import Explanation, of_object
 
 __all__ = ["check"]
 
@@ -148,7 +148,7 @@ def _second(scratch: str) -> None:
 
 
 def _explain(obj: Any, name: str | None = None) -> Explanation:
-    explanation = without_pickling(obj)[0]
+    explanation = of_object(obj)
     explanation.name = name or explanation.name
     return explanation
 

@@ -5,6 +5,8 @@ from hypothesis import HealthCheck, settings
 
 from .support import Project
 
+pytest.register_assert_rewrite("tests.fingerprint.variants")
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )

@@ -59,7 +59,10 @@ class Project:
 
     def run(self, script, *args, **options):
         """Run a script as main.py. Returns what it last printed, parsed if that is JSON."""
-        lines = self.python(self.write("main.py", script), *args, **options).stdout.strip().splitlines() or [""]
+        return self.report(self.write("main.py", script), *args, **options)
+
+    def report(self, *args, **options):
+        lines = self.python(*args, **options).stdout.strip().splitlines() or [""]
         try:
             return json.loads(lines[-1])
         except ValueError:

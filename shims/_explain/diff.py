@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from typing import Iterator, List, NamedTuple
 
-from .explanation import Explanation, without_pickling
+from .explanation import Explanation, of_object
 from .outline import Part
 from .render import at_most, printable
 
@@ -38,7 +38,7 @@ class Differences(List[Difference]):
 
 def diff(a: object, b: object) -> Differences:
     """Where the fingerprints of two objects differ; empty if they don't. Either may be an `Explanation`."""
-    first, second = (x if type(x) is Explanation else without_pickling(x)[0] for x in (a, b))
+    first, second = (x if type(x) is Explanation else of_object(x) for x in (a, b))
     found = Differences(dict.fromkeys(_compare(first.parts, second.parts, second.name)))
     unread = (p for side in (first, second) for p in side.problems if "fingerprint" in p.fails_in)
     found.extend(dict.fromkeys(Difference(problem.path, "can't be read, so may differ") for problem in unread))

@@ -61,24 +61,23 @@ def of_walk(walk: Walk, digest: bytes, *, hide_keys: bool = False) -> Explanatio
     return Explanation(walk.nodes[0].path(), None if walk.failures else digest.hex(), outline(walk, hide_keys))
 
 
-def without_pickling(obj: object) -> tuple[Explanation, Walk]:
-    walk = Walk(obj, keep_going=True).finish()
-    explanation = of_walk(walk, seal(walk))
-    for node, error in walk.failures:
-        explanation.problems.append(Problem(node.path(), type_name(type(node.obj)), ["fingerprint"], advice(error)))
-    return explanation, walk
+def of_object(obj: object, *, try_pickling: bool = False) -> Explanation:
+    with Walk(obj, keep_going=True) as walk:
+        explanation = of_walk(walk, seal(walk))
+        found = [("fingerprint", node.path(), node.obj, advice(error)) for node, error in walk.failures]
+        found += pickling.failures(walk) if try_pickling else ()
+    problems: dict[str, Problem] = {}
+    for stage, path, culprit, reason in found:
+        problems.setdefault(path, Problem(path, type_name(type(culprit)), [], reason)).fails_in.append(stage)
+    explanation.problems = list(problems.values())
+    return explanation
 
 
 class _Explain:
-    """``explain(obj)``: what the fingerprint of ``obj`` covers and leaves out, and each part that won't hash or pickle."""
+    """``explain(obj)``: what its fingerprint covers and leaves out, and each part that won't hash or pickle."""
 
     def __call__(self, obj: object) -> Explanation:
-        explanation, walk = without_pickling(obj)
-        problems = {problem.path: problem for problem in explanation.problems}
-        for pickler, path, culprit, reason in pickling.failures(walk):
-            problems.setdefault(path, Problem(path, type_name(type(culprit)), [], reason)).fails_in.append(pickler)
-        explanation.problems = list(problems.values())
-        return explanation
+        return of_object(obj, try_pickling=True)
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> Explanation:

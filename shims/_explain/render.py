@@ -14,6 +14,7 @@ _TREE_LINES = 24
 _SIBLINGS = 8
 _NOTES = 8
 _PROBLEMS = 20
+_CONTAINERS = ("dict", "dict of objects", "list", "tuple", "set", "frozenset")
 _PLUMBING = ("package", "installed class", "buffer", "statement", "descriptor")
 
 
@@ -71,7 +72,10 @@ def _rows(parts: list[Part], position: int, shown: set[int]) -> Iterator[tuple[s
     """A part's children, with like neighbours on one line, and the position of each that may be opened."""
     groups: list[tuple[list[str], int]] = []
     scalars = []
-    for step, child in parts[position].children.items():
+    children = list(parts[position].children.items())
+    if parts[position].shim:  # its fields are sorted as text: put layer 10 after layer 9
+        children.sort(key=lambda child: len(child[0]) if child[0][1:].isdigit() else 0)
+    for step, child in children:
         while isinstance(child, int) and parts[child].kind == "global" and "" in parts[child].children:
             child = parts[child].children[""]
         name = step.lstrip(".")
@@ -98,11 +102,11 @@ def _rows(parts: list[Part], position: int, shown: set[int]) -> Iterator[tuple[s
 
 
 def _is_setting(part: Part) -> bool:
-    return not part.size and part.kind in ("dict", "list", "tuple", "set", "frozenset") and part.count <= 64
+    return not part.size and part.kind in (*_CONTAINERS, "member") and part.count <= 64
 
 
 def _describe(name: str, part: Part) -> str:
-    is_container = part.kind in ("dict", "dict of objects", "list", "tuple", "set", "frozenset")
+    is_container = part.kind in _CONTAINERS
     entries = f"{part.count // (2 if part.kind == 'dict of objects' else 1):,} entries" if is_container else ""
     details = (part.type, part.note, entries, _size(part.size), f"by the {part.shim} shim" if part.shim else "")
     return f"{name or 'function'}: {', '.join(filter(None, details))}"

@@ -11,4 +11,5 @@ def fingerprint(obj: object) -> str:
 
     Raises `ShimsError`, with the path to it, if some part can't be read.
     """
-    return seal(Walk(obj).finish()).hex()
+    with Walk(obj) as walk:
+        return seal(walk).hex()

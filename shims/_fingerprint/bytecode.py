@@ -69,7 +69,7 @@ def _summarize(key: _ById) -> Summary:
     for text in found["strings"]:
         if len(text) <= 200 and ("{" in text or "$" in text or " " not in text):
             found["attributes"].update(WORDS.findall(text))
-    return Summary(_digest(code, every), *(frozenset(names) for names in found.values()))  # type: ignore[arg-type]
+    return Summary(_digest(code, every), *(frozenset(names) for names in found.values()))
 
 
 def _digest(code: CodeType, steps: list[dis.Instruction]) -> str:
@@ -131,3 +131,9 @@ def _find_names(code: CodeType, steps: list[dis.Instruction], found: dict[str, s
             found["strings"].update(_strings(constant))
             if before.argval == "environ" and steps[(index + 1) % len(steps)].opname == "STORE_SUBSCR":
                 found["environment_writes"].update(_strings(constant))
+
+
+def may_store(code: CodeType, attributes: set[str]) -> bool:
+    """A quick test that is true whenever the code itself assigns one of these attributes, and seldom otherwise."""
+    indexes = [index % 256 for index, name in enumerate(code.co_names) if name in attributes]
+    return any(bytes([dis.opmap["STORE_ATTR"], index]) in code.co_code for index in indexes)

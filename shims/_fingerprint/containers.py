@@ -7,7 +7,7 @@ import pickle
 from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any, Collection, Iterator
 
-from xxhash import xxh3_128, xxh3_128_intdigest
+from xxhash import xxh3_128, xxh3_128_digest
 
 from .._digest import as_bytes
 from .graph import BUFFER, FIELDS, FLAT, ITEMS, KEYS, SCALARS, UNORDERED, Parts, Reference
@@ -16,6 +16,7 @@ from .rules import RULES
 if TYPE_CHECKING:
     from .walk import Walk
 
+_CACHED = 1024  # a set's members are scattered over memory, and this many stay in the processor's cache
 _MANY = 64  # from here on, scalars skip the walk; below it, `diff` can still point at the one that changed
 
 
@@ -73,11 +74,14 @@ def _dict(walk: Walk, mapping: dict[Any, Any]) -> Parts:
 @RULES.exactly(set, frozenset)
 def _set(walk: Walk, members: Any) -> Parts:
     kind, items = type(members).__name__, list(members)
-    if _is_flat(items):
-        # A sum is blind to order, and several times faster than a sort.
-        total = sum(map(xxh3_128_intdigest, map(marshal.dumps, items, repeat(2))))
-        return Parts(kind, FLAT, (len(items), total), len(items))
-    return Parts(kind, UNORDERED, items)
+    total = 0  # a sum is blind to order, and several times faster than a sort
+    for start in range(0, len(items), _CACHED):
+        batch = items[start : start + _CACHED]
+        if not _is_flat(batch):
+            return Parts(kind, UNORDERED, items)
+        digests = b"".join(map(xxh3_128_digest, map(marshal.dumps, batch, repeat(2))))
+        total += int.from_bytes(digests, "little")
+    return Parts(kind, FLAT, (len(items), total % (2**128 - 1)), len(items))  # adds up the number's 128-bit digits
 
 
 @RULES.subclasses_of(set, frozenset)

@@ -52,6 +52,9 @@ class Facts:
             return True
         return own and (name in self.own_names or name in self.constructor_names)
 
+    def is_written(self, namespace: dict[str, Any], name: str) -> bool:
+        return bool(self.writes.get((id(namespace), name)) or self.writes.get(id(namespace.get(name))))
+
     def refresh(self) -> None:
         from .working import resolve_writes
 

@@ -43,11 +43,12 @@ def _function(walk: Walk, function: FunctionType) -> Parts:
         fields["<package>"] = origins.loaded(origin)
     fields.update({f"<attributes>.{name}": value for name, value in vars(function).copy().items() if name != MARK})
 
+    is_decorator = origin is origins.PYTHON or (origin is not None and hasattr(function, "__wrapped__"))
     for label in list(fields):
         name = label.partition(".")[2].partition(".")[0]
         if name in vars(function).get(MARK, ()) and not label.startswith("<attributes>"):
             parts.leave_out(label, "shims.ignore")
-        elif origin is not None and hasattr(function, "__wrapped__") and _is_bookkeeping(name, fields[label]):
+        elif is_decorator and _is_bookkeeping(name, fields[label]):
             parts.leave_out(label, "a decorator's cache or counter, changed by use")
     walk.facts.mention(fields.values())
     working.mask_definition(walk, function, parts)

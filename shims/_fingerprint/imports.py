@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from functools import partial
 from importlib.machinery import ModuleSpec, PathFinder
 from typing import TYPE_CHECKING, Any
 
@@ -26,10 +27,13 @@ def fields(walk: Walk, summary: Summary, package: str | None) -> dict[str, Any]:
         parts = [part for part in f"{base}.{name}".split(".") if part]
         names = [".".join(parts[: end + 1]) for end in range(len(parts))]
         for each in names + [f"{last}.{member}" for last in names[-1:] for member in members]:
-            module = walk.once(("import", each), lambda each=each: _find(each))  # type: ignore[misc]
+            module = walk.once(("import", each), partial(_find, each))
             if module is not None:
                 found[f"<imports>.{each}"] = module
             if isinstance(module, origins.Origin):
+                loaded = sys.modules.get(each)
+                if any(view(loaded) is not NotImplemented for view, _ in walk.plan(type(loaded)).views):
+                    found[f"<imports>.{each}.<state>"] = loaded  # a shim knows of state in it, such as added words
                 break  # its version covers its submodules
     return found
 
@@ -89,7 +93,8 @@ class _Source(Reference):
             raise OSError(f"the source of {self.spec.name} can't be read")
         walk.facts.learn(text.summary)
         content = {"<code>": text.summary.digest, "<stale>": text.stale, **fields(walk, text.summary, self.spec.parent)}
-        content.update(_overrides(text, namespace))
+        overrides, writes = _overrides(text, namespace), walk.facts.is_written
+        content.update({k: v for k, v in overrides.items() if not walk.decide(partial(writes, namespace, k))})
         return Parts("module source", FIELDS, content)
 
 

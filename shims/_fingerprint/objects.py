@@ -15,12 +15,13 @@ _NEW = copyreg.__newobj__  # type: ignore[attr-defined]
 
 
 def by_protocol(walk: Walk, obj: Any) -> Parts:
-    cls = type(obj)
+    cls: Any = type(obj)
     reducer = copyreg.dispatch_table.get(cls)
     reduced: Any = reducer(obj) if reducer else cls.__reduce_ex__(obj, 4)
     if isinstance(reduced, str):
         return _by_name(obj, reduced)
-    rebuild, args, state, items, pairs = (*reduced, None, None, None)[:5]
+    padded: Any = (*reduced, None, None, None)
+    rebuild, args, state, items, pairs = padded[:5]
     fields: dict[str, Any] = {"__class__": cls}
     if rebuild is _NEW and args[0] is cls:
         args = args[1:]

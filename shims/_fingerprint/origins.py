@@ -136,7 +136,9 @@ def of_path(path: str) -> Origin | None:
         root = max(above, key=len, default=root)
     relative = os.path.relpath(path, root).split(os.sep)
     top = relative[0].partition(".")[0]
-    found = _distribution(root, top, "/".join(relative), bool(sites))
+    # One look-up serves a whole package. Only a namespace package is shared between distributions.
+    is_package = os.path.exists(os.path.join(root, relative[0], "__init__.py"))
+    found = _distribution(root, top, f"{top}/__init__.py" if is_package else "/".join(relative), bool(sites))
     if found is not None:
         return found
     # The libraries that we shim are too big, and their globals too lively, to be taken by value.
@@ -145,6 +147,7 @@ def of_path(path: str) -> Origin | None:
     return _by_files(path, top) if path.endswith(_NATIVE) else None
 
 
+@lru_cache(maxsize=None)
 def _distribution(root: str, top: str, relative: str, is_site: bool) -> Origin | None:
     try:
         # Outside site-packages, an .egg-info marks a source folder.
@@ -154,7 +157,7 @@ def _distribution(root: str, top: str, relative: str, is_site: bool) -> Origin |
     for name in sorted(names, key=lambda name: (not name.lower().startswith(f"{top.lower()}-"), name)):
         info = os.path.join(root, name)
         record = _read(info, "RECORD")
-        if f"\n{relative}," in f"\n{record}" or (not record and _owns(info, name, top)):
+        if record.startswith(f"{relative},") or f"\n{relative}," in record or (not record and _owns(info, name, top)):
             headers = (_read(info, "METADATA") or _read(info, "PKG-INFO")).partition("\nVersion:")[2]
             version = headers.partition("\n")[0].strip() or name.rpartition(".")[0].partition("-")[2].partition("-")[0]
             return _origin(top, _public(version), _record_digest(record) if _read(info, "direct_url.json") else "")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Iterable
 
 from .._table import rows
 from . import origins
-from .bytecode import summarize
+from .bytecode import may_store, summarize
 from .graph import SCALARS
 from .origins import Origin, namespace_of
 from .working import functions_in
@@ -43,7 +43,9 @@ def wraps_users_code(value: Any) -> bool:
             return False
         else:
             module = (value if issubclass(kind, type) else kind).__module__
-            if module in sys.modules and origins.of_module(module) is None:
+            # Cython and pybind11 keep their types in modules that have no file.
+            is_written = module in origins.MAIN or "__file__" in namespace_of(sys.modules.get(module))
+            if is_written and origins.of_module(module) is None:
                 return True
             value = namespace_of(value).get("__wrapped__")
     return False
@@ -80,8 +82,11 @@ def _set_by_methods(cls: type) -> frozenset[str]:
     public = {name for name, value in vars(cls).items() if name[0] != "_" and is_plain(value)}
     members = (member for base in cls.__mro__ for member in list(vars(base).values()))
     codes = (function.__code__ for member in members for function in functions_in(member))
+    # Reading bytecode is slow, so first rule out the code that has no way to name the class.
+    ways = {"cls", "type", "__class__", *(base.__name__ for base in cls.__mro__)}
+    codes = (code for code in codes if not ways.isdisjoint(code.co_names + code.co_varnames[:1]))
     return frozenset().union(
-        *(summarize(code).stored_attributes for code in codes if not public.isdisjoint(code.co_names))
+        *(summarize(code).stored_attributes for code in codes if may_store(code, public))
     )
 
 

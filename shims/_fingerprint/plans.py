@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Callable
 
 from .. import _registry, _stand_in
 from .._ignore import ignored_fields
+from .._table import row_of
 from . import classes, containers, functions, modules, objects, origins, stdlib  # noqa: F401  # these fill RULES
 from .graph import FIELDS, Parts
 from .rules import RULES
@@ -30,6 +31,9 @@ class Plan:
             for table in (_registry.identities, _registry.recipes)
             if base in table
         ]
+        # A shim's recipe for a subclass doesn't hide that same shim's identity for its base.
+        described = {row_of(view.__module__) for view, is_recipe in self.views if not is_recipe} - {None}
+        self.views.sort(key=lambda entry: entry[1] and row_of(entry[0].__module__) in described)
         self.is_stand_in = any(_stand_in.is_stand_in(base) for base in mro)
         original = None if self.is_stand_in else next((base for base in mro if base in _stand_in.replaced), None)
         if original is not None and not _registry.has_own_reduce(cls, original):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import marshal
 from collections import Counter
 from types import FunctionType, ModuleType
-from typing import Callable
+from typing import Any, Callable
 
 from xxhash import xxh3_128, xxh3_128_digest
 
@@ -127,10 +127,10 @@ def sharing(nodes: list[Node]) -> list[int]:
     return pattern
 
 
-def _is_mutable(obj: object, depth: int = 10) -> bool:
-    cls = type(obj)
+def _is_mutable(obj: Any, depth: int = 10) -> bool:
+    cls: Any = type(obj)
     if issubclass(cls, tuple):
-        return depth > 0 and any(_is_mutable(item, depth - 1) for item in tuple.__iter__(obj))  # type: ignore[arg-type]
+        return depth > 0 and any(_is_mutable(item, depth - 1) for item in obj)
     if issubclass(cls, (type, FunctionType, ModuleType, Reference, type(None))):
         return False
     return cls.__hash__ in (None, object.__hash__) or hasattr(cls, "__setitem__")

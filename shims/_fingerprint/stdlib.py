@@ -46,7 +46,7 @@ def _lock(walk: Walk, lock: Any) -> Parts:
 
 @RULES.subclasses_of(threading.local)
 def _thread_local(walk: Walk, local: threading.local) -> Parts:
-    return _fields("thread-local", local, attributes=dict(vars(local)))
+    return Parts("thread-local", FIELDS, {"__class__": type(local), **vars(local)})
 
 
 @RULES.subclasses_of("logging.Logger", "logging.LoggerAdapter", "logging.Handler")

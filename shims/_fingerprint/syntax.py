@@ -7,7 +7,7 @@ from typing import Any, Iterable, Iterator, NamedTuple, Tuple
 
 from .facts import RANK_VARIABLES
 
-ANY = ...  # a step to an entry that can't be told from the source; as a field, the whole value
+ANY: Any = ...  # a step to an entry that can't be told from the source; as a field, the whole value
 
 # `STATS["n"] += 1` is ("STATS", ("n",)); `MEMO[key] = x` and `MEMO.clear()` are ("MEMO", (ANY,)); `N = 1` is ("N", ()).
 Write = Tuple[str, Tuple[Any, ...]]
@@ -91,14 +91,15 @@ def _place(node: ast.AST, steps: tuple[Any, ...]) -> Iterator[Write]:
     if isinstance(node, ast.Name):
         yield node.id, steps
     elif isinstance(node, ast.Attribute):
-        yield from _place(node.value, steps if node.attr == "__class__" else (node.attr, *steps))
+        is_class = node.attr == "__class__"
+        yield from [("cls", steps)] if is_class else _place(node.value, (node.attr, *steps))
     elif isinstance(node, ast.Subscript):
         yield from _place(node.value, (_step(node.slice), *steps))
     elif isinstance(node, (ast.Tuple, ast.List)):
         for element in node.elts:
             yield from _place(element, steps)
     elif isinstance(node, ast.Call) and getattr(node.func, "id", None) == "type" and node.args:
-        yield from _place(node.args[0], steps)
+        yield "cls", steps
 
 
 def _step(key: Any) -> Any:
@@ -120,7 +121,7 @@ def _run_at_once(node: ast.AST) -> Iterator[ast.AST]:
 
 def set_at_once(statement: ast.stmt) -> set[str]:
     """The globals that a top-level statement binds, writes into, or calls a method of for its effect."""
-    names = set()
+    names: set[str] = set()
     for node in _run_at_once(statement):
         names.update(root for root, _ in _writes(node))
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):

@@ -69,9 +69,8 @@ class NamedAtRunTime(Late):
         starts, ends = tuple(s for s in stems if s[-1] == "_"), tuple(s for s in stems if s[0] == "_")
         chains.update((name,) for name in list(self.namespace) if name.startswith(starts) or name.endswith(ends))
         # Notebooks keep their history in `_`, `In` and `Out`.
-        return sorted(
-            c for c in chains if c[0] in self.namespace and c[0].strip("_") not in ("", "In", "Out", "builtins")
-        )
+        chains = {chain for chain in chains if chain[0].strip("_") not in ("", "In", "Out", "builtins")}
+        return sorted(c for c in chains if c[0] in self.namespace or working.is_rebound(self.namespace, c[0]))
 
 
 def named_at_run_time(walk: Walk, namespace: dict[str, Any]) -> NamedAtRunTime:

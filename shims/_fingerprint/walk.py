@@ -27,10 +27,10 @@ def is_inline(value: Any) -> bool:
 
 
 class Walk:
-    """Builds the graph of one object.
+    """The graph of one object, for the length of a ``with`` block.
 
     What counts can depend on code that is met later: a dropped field that some helper names, a global that some helper
-    writes. So each such decision is recorded, and if one is outdated by the end, the walk runs again with what it knows.
+    writes. So each such decision is recorded, and if one is outdated by the end, the walk runs again.
     """
 
     def __init__(self, obj: Any, *, keep_going: bool = False) -> None:
@@ -45,12 +45,22 @@ class Walk:
         self._decisions: list[tuple[Callable[[], Any], Any]] = []
         self._again = False
 
-    def finish(self) -> Walk:
-        while True:
-            self._run()
-            self.facts.refresh()
-            if not self._again and all(ask() == answer for ask, answer in self._decisions):
-                return self
+    def __enter__(self) -> Walk:
+        try:
+            while True:
+                self._run()
+                self.facts.refresh()
+                if not self._again and all(ask() == answer for ask, answer in self._decisions):
+                    return self
+        except BaseException:
+            self.__exit__()
+            raise
+
+    def __exit__(self, *error: object) -> None:
+        """Let go of everything now: left to the garbage collector, a view of a bytearray would stop it growing."""
+        for node in self.nodes:
+            node.obj = node.parts = node.kids = None  # type: ignore[assignment]
+        self.nodes, self.failures, self._decisions = [], [], []
 
     def decide(self, ask: Callable[[], T]) -> T:
         """``ask()``, which depends on the facts, and is asked again when they are complete."""
@@ -74,7 +84,8 @@ class Walk:
 
     def _run(self) -> None:
         root = Node(self.obj, None, 0)
-        self.nodes, self.failures, self._decisions, self._again = [root], [], [], False
+        self.__exit__()
+        self.nodes, self._again = [root], False
         seen = {id(self.obj): root}
         queue = deque([root])  # breadth first, so that errors give the shortest path
         late: list[Node] = []
@@ -84,8 +95,8 @@ class Walk:
                 queue, late = deque(late), []
             node = queue.popleft()
             parts = node.parts = self._describe(node)
-            style, content, kids = parts.style, parts.content, []
-            node.kids = kids
+            style, content = parts.style, parts.content
+            kids = node.kids = []
             if style is BUFFER or style is FLAT:
                 node.head = marshal.dumps((parts.kind, content if style is FLAT else None), 2)
                 continue

@@ -81,12 +81,15 @@ def _is_called(facts: Facts, name: str) -> bool:
 
 def _working_writes(facts: Facts, function: FunctionType, writer: Writer) -> Iterator[Write]:
     """The function's writes, except to what the module also has a setter for: that is configuration, and counts."""
-    if function in facts.listed and not _is_called(facts, writer.name):
+    writes = writer.writes
+    if writer.name in CONSTRUCTORS:  # it may have run before the job, so only what it counts or keeps once is taken
+        writes = frozenset(write for write in writes - writer.settings if write[0] != "self")
+    elif function in facts.listed and not _is_called(facts, writer.name):
         return
     text = _source(function.__globals__)
     others = [w for w in text.setters if w != writer and w.name not in CONSTRUCTORS] if text else []
     settings = [write for w in others if not _is_called(facts, w.name) for write in w.settings]
-    for root, steps in writer.writes:
+    for root, steps in writes:
         if not any(root == name and (steps[:1] == other[:1] or not steps or not other) for name, other in settings):
             yield root, steps
 
@@ -164,10 +167,10 @@ def _written_by_methods(walk: Walk, obj: Any, cls: type) -> Iterator[Any]:
                     continue
                 walk.facts.listed.add(function)
                 for root, steps in (*_working_writes(walk.facts, function, writer), *writer.volatile):
-                    if root == writer.first_parameter and steps and (obj is not cls or steps[0] in vars(cls)):
-                        # `self.x = ...` leaves the class's own x alone.
-                        if obj is not cls or len(steps) > 1 or isinstance(member, classmethod) or root == "cls":
-                            yield from _written_fields(obj, steps)
+                    # `self.x = ...` leaves the class's own x alone; `self.x.append(...)` doesn't.
+                    reaches = obj is not cls or root == "cls" or (len(steps) > 1 and steps[0] in vars(cls))
+                    if root in (writer.first_parameter, "cls") and steps and reaches:
+                        yield from _written_fields(obj, steps)
 
 
 def _mask_of_global(walk: Walk, namespace: dict[str, Any], name: str, text: source.Source) -> set[Any]:
@@ -263,8 +266,10 @@ class _Masked(Reference):
         self.mask = mask
 
     def describe(self, walk: Walk) -> Parts:
-        if isinstance(self.value, dict) and not walk.plan(type(self.value)).is_users:
+        if isinstance(self.value, dict):
             kept = {key: value for key, value in list(self.value.items()) if key not in self.mask}
+            if type(self.value) is not dict:
+                return Parts("object", FIELDS, {"__class__": type(self.value), "<entries>": _Masked(kept, self.mask)})
             parts = walk.plan(dict).describe(walk, kept)
         else:
             parts = walk.plan(type(self.value)).describe(walk, self.value)

@@ -19,8 +19,8 @@ from ._common import Claims, give_up, is_users_callable, try_fingerprint
 _CODE = ("function", "transform")
 _gave_up = contextvars.ContextVar("gave_up", default=False)
 
-# Called with the sealed walk of each function and its arguments, and its digest.
-observers: list[Callable[[Any, bytes], None]] = []
+# Called for each function and its arguments: with the sealed walk and its digest, or with the error.
+observers: list[Callable[[Any], None]] = []
 
 
 def install() -> None:
@@ -41,18 +41,20 @@ def _wrap_update(original: Callable[..., str]) -> Callable[..., str]:
         if name is None:
             return original(fingerprint, transform, transform_args)
         try:
-            walk = Walk(_call(transform_args, name)).finish()
-            digest = seal(walk)
+            with Walk(_call(transform_args, name)) as walk:
+                digest = seal(walk)
+                _warn_of_stale_files(walk)
+                for observer in observers:
+                    observer((walk, digest))
         except ShimsError as error:
+            for observer in observers:
+                observer(error)
             give_up(error, "datasets")
             token = _gave_up.set(True)
             try:
                 return original(fingerprint, transform, transform_args)
             finally:
                 _gave_up.reset(token)
-        _warn_of_stale_files(walk)
-        for observer in observers:
-            observer(walk, digest)
         return original(fingerprint, transform, {"shims": digest.hex()})
 
     return update_fingerprint
@@ -86,8 +88,9 @@ def _warn_of_stale_files(walk: Any) -> None:
 
 
 def _wrap_dumps(base: Any) -> Callable[[Any], bytes]:
-    class Pickler(base):  # type: ignore[misc]
+    class Pickler(base):
         __module__ = base.__module__  # dill tells its own picklers by this name
+        gave_up = False
 
         def save(self, obj: Any, *args: Any, **kwargs: Any) -> None:
             if self.claims.is_shimmed(obj) or (callable(obj) and is_users_callable(obj)):
@@ -101,7 +104,7 @@ def _wrap_dumps(base: Any) -> Callable[[Any], bytes]:
     def dumps(obj: Any) -> bytes:
         file = io.BytesIO()
         pickler = Pickler(file, recurse=True)
-        pickler.claims, pickler.gave_up = Claims(), False
+        pickler.claims = Claims()
         pickler.dump(obj)
         return file.getvalue()
 

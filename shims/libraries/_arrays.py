@@ -5,17 +5,15 @@ from __future__ import annotations
 import math
 from typing import Any, Iterator
 
-_PIECE = 8 << 20
 
-
-def pieces(array: Any, item_size: int) -> Iterator[Any]:
-    """Slices that cover the array in row order, each small enough to copy."""
-    row = math.prod(array.shape[1:]) * item_size
-    if not array.shape or row * array.shape[0] <= _PIECE:
+def pieces(array: Any, limit: int = 1 << 20) -> Iterator[Any]:
+    """Slices that cover the array in row order, each with at most ``limit`` elements."""
+    row = math.prod(array.shape[1:])
+    if not array.shape or row * array.shape[0] <= limit:
         yield array
-    elif row > _PIECE:
+    elif row > limit:
         for index in range(array.shape[0]):
-            yield from pieces(array[index, ...], item_size)
+            yield from pieces(array[index, ...], limit)
     else:
-        for start in range(0, array.shape[0], _PIECE // row):
-            yield array[start : start + _PIECE // row]
+        for start in range(0, array.shape[0], limit // row):
+            yield array[start : start + limit // row]

@@ -12,7 +12,7 @@ import MeCab
 
 import shims
 
-from . import _mecab
+from . import _handles, _mecab
 
 _native = MeCab._MeCab
 _RECORD = "_shims_record"  # a Setup or the reason why there is none; for a tagger that a model made, that model
@@ -52,14 +52,7 @@ class _RecordingModel(_Recording):
 @shims.recipe(_native.Model)
 @shims.recipe(_native.Tagger)
 def _reduce(obj: Any) -> Any:
-    record = vars(obj).get(_RECORD)
-    if record is None:
-        raise shims.ShimsError(
-            "it was created before shims was active, so how it was made is unknown.\n"
-            "Move `import shims.auto` above the line that creates it."
-        )
-    if isinstance(record, shims.ShimsError):
-        raise shims.ShimsError(str(record))
+    record = _handles.require(vars(obj).get(_RECORD))
     state = obj.__getstate__() if hasattr(obj, "__getstate__") else vars(obj)
     if type(state) is dict:
         state = {name: value for name, value in state.items() if name != _RECORD} or None

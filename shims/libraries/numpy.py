@@ -10,6 +10,8 @@ import shims
 
 from ._arrays import pieces
 
+_PIECE = 8 << 20  # bytes
+
 
 @shims.identity(np.ndarray)
 def _array(array: Any) -> dict[str, Any]:
@@ -57,10 +59,10 @@ def _data(array: Any) -> Any:
     if dtype.char in "gG" and np.finfo(dtype).nmant == 63:  # 10 bytes of number, then garbage
         width = dtype.itemsize // (2 if dtype.char == "G" else 1)
         native = dtype.newbyteorder("=")
-        return (_bytes(_bytes(part.astype(native)).reshape(-1, width)[:, :10]).data for part in pieces(array, width))
+        return (_bytes(_bytes(part.astype(native)).reshape(-1, width)[:, :10]).data for part in pieces(array))
     if array.flags.c_contiguous:
         return _bytes(array).data
-    return (_bytes(part).data for part in pieces(array, dtype.itemsize))
+    return (_bytes(part).data for part in pieces(array, max(1, _PIECE // dtype.itemsize)))
 
 
 def _bytes(array: Any) -> Any:

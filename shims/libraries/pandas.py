@@ -28,7 +28,9 @@ shims.noise(pd.api.extensions.ExtensionDtype, "filled by use", "_cache", unless=
 def _array(array: Any) -> Any:
     if not hasattr(array, "_ndarray"):
         return NotImplemented
-    return {**getattr(array, "__dict__", {}), "_ndarray": array._ndarray, "dtype": array.dtype}
+    # Whether these three are in its __dict__ depends on how it was made.
+    read = {name: getattr(array, name, None) for name in ("_ndarray", "_dtype", "_freq")}
+    return {**getattr(array, "__dict__", {}), **read}
 
 
 def _extras(data: Any) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import copyreg
 import functools
 import operator
 from typing import Any
@@ -281,9 +280,3 @@ def _blank(cls: Any) -> Any:
 
 def sample() -> Any:
     return spacy.blank("en")
-
-
-def install() -> None:
-    # The recipe took the place of spaCy's reducer in copyreg, and so can't fall back on it.
-    shimmed = copyreg.dispatch_table[Vocab]
-    copyreg.pickle(Vocab, lambda vocab: shimmed(vocab) if _own_pickle_is_lossy(vocab) else pickle_vocab(vocab))

@@ -1,4 +1,4 @@
-"""tokenizers: the pickle forgets `encode_special_tokens` and sampling settings, and fails on parts written in Python."""
+"""tokenizers: the pickle forgets `encode_special_tokens` and sampling settings, and fails on Python parts."""
 
 from __future__ import annotations
 
@@ -27,15 +27,24 @@ def fields(tokenizer: Any) -> dict[str, Any]:
     # The settings that change with each call through transformers come first; the rest is hashed where it lies.
     rest = saved.index(b'"added_tokens":')
     head = json.loads(saved[:rest] + b'"": null}')
-    return {**head, "<json>": memoryview(saved)[rest:], **settings, **getattr(tokenizer, "__dict__", {})}
+    added = {name: v.__qualname__ if _is_theirs(v) else v for name, v in getattr(tokenizer, "__dict__", {}).items()}
+    return {**head, "<json>": memoryview(saved)[rest:], **settings, **added}
 
 
 @shims.recipe(Tokenizer)
 def _reduce(tokenizer: Any) -> Any:
-    if not _unsaved(tokenizer) and not _python_parts(tokenizer) and not getattr(tokenizer, "__dict__", None):
+    added = {name: value for name, value in getattr(tokenizer, "__dict__", {}).items() if not _is_theirs(value)}
+    for name in filter(lambda name: callable(added[name]) and hasattr(Tokenizer, name), added):
+        raise shims.ShimsError(f"its {name} method was replaced, which a copy would lose. Wrap the tokenizer instead.")
+    if not _unsaved(tokenizer) and not _python_parts(tokenizer) and not added:
         return NotImplemented
     saved, settings = _split(tokenizer)
-    return _tokenizer, (saved, {**settings, **getattr(tokenizer, "__dict__", {})})
+    return _tokenizer, (saved, {**settings, **added})
+
+
+def _is_theirs(value: Any) -> bool:
+    """Whether it is a method that transformers put on its backend, as for CLIP. That shim puts it back on a copy."""
+    return inspect.isfunction(value) and value.__globals__["__name__"].startswith("transformers.")
 
 
 def _tokenizer(saved: bytes, settings: dict[str, Any]) -> Any:
@@ -133,3 +142,9 @@ def _python_object(part: Any) -> Any:
 @shims.identity(tokenizers.models.Model)
 def _model(model: Any) -> dict[str, Any]:
     return {"<json>": model.__getstate__(), **{name: getattr(model, name, None) for name in ("alpha", "nbest_size")}}
+
+
+def sample() -> Any:
+    tokenizer = Tokenizer(tokenizers.models.WordLevel({"?": 0}, "?"))
+    tokenizer.normalizer = normalizers.NFC()
+    return tokenizer

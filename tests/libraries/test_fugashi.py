@@ -8,6 +8,7 @@ import pytest
 from shims.testing import check
 
 from ..support import needs
+from ..tiny import user_dictionary
 
 pytestmark = needs("fugashi", "unidic_lite", "ipadic")
 
@@ -25,15 +26,6 @@ def generic(options="", **more):
     import ipadic
 
     return fugashi.GenericTagger(f"{ipadic.MECAB_ARGS} {options}", **more)
-
-
-def user_dictionary(word, path="user.dic"):
-    import fugashi
-    import ipadic
-
-    Path("user.csv").write_text(f"{word},1288,1288,-9000,名詞,固有名詞,一般,*,*,*,{word},ア,ア\n", encoding="utf-8")
-    fugashi.build_dictionary(f'index -d "{ipadic.DICDIR}" -u "{path}" -f utf8 -t utf8 user.csv')
-    return f'-u "{path}"'
 
 
 def parse(tagger):

@@ -37,7 +37,7 @@ shims.noise(_WRAPPER, "dynamo's own record", *_MARKS, unless=())
 
 
 def _settings(context: Any) -> dict[str, Any]:
-    backend = getattr(context, "callback", None)
+    backend: Any = getattr(context, "callback", None)
     while inner := vars(backend).get("_torchdynamo_orig_backend") if hasattr(backend, "__dict__") else None:
         backend = inner
     while type(backend).__module__.startswith("torch._dynamo") and hasattr(backend, "_torchdynamo_orig_callable"):

@@ -26,7 +26,7 @@ def without_ids(state: dict[str, Any]) -> dict[str, Any]:
     tables = {name: table for name in TABLES if (table := state.pop(name, None))}
     flags = {name: table for name, table in tables.items() if name.endswith(("_with_kwargs", "_always_called"))}
     for name in tables.keys() - flags.keys():
-        hooks = {key: hook.function if type(hook) is LocalHook else hook for key, hook in tables[name].items()}
+        hooks = {key: _bare(hook) for key, hook in tables[name].items()}
         listed = [
             (hook, *sorted(flag for flag, table in flags.items() if flag.startswith(name) and key in table))
             for key, hook in hooks.items()
@@ -41,8 +41,14 @@ def without_ids(state: dict[str, Any]) -> dict[str, Any]:
 
 @shims.identity(RemovableHandle)
 def _handle(handle: Any) -> dict[str, Any]:
-    hook = (handle.hooks_dict_ref() or {}).get(handle.id)
-    return {"hook": hook.function if type(hook) is LocalHook else hook}
+    return {"hook": _bare((handle.hooks_dict_ref() or {}).get(handle.id))}
+
+
+def _bare(hook: Any) -> Any:
+    """The function under torch's wrapper and ours."""
+    if type(hook).__name__ == "_WrappedHook":
+        return _bare(hook.hook), hook.with_module
+    return hook.function if type(hook) is LocalHook else hook
 
 
 def make_picklable(module: Any) -> None:
@@ -50,8 +56,10 @@ def make_picklable(module: Any) -> None:
     for name in TABLES:
         table = vars(module).get(name)
         for key, hook in list(table.items()) if table else ():
-            if _is_libraries_local(hook) and _find(hook.__globals__["__name__"], hook.__qualname__) is hook.__code__:
-                table[key] = LocalHook(hook, key)
+            holder, place = (vars(hook), "hook") if type(hook).__name__ == "_WrappedHook" else (table, key)
+            found = holder[place]
+            if _is_libraries_local(found) and _find(found.__globals__["__name__"], found.__qualname__) is found.__code__:
+                holder[place] = LocalHook(found, key)
 
 
 def reserve(key: int) -> None:

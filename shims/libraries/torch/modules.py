@@ -68,7 +68,7 @@ def _reduce(module: Any) -> Any:
     hooks.make_picklable(module)
     if not _is_parametrized(module):
         return NotImplemented
-    cls = type(module).__base__
+    cls: Any = type(module).__base__
     state = cls.__getstate__(module) if hasattr(cls, "__getstate__") else vars(module)
     return _parametrized, (cls, list(module.parametrizations)), state
 

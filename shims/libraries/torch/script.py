@@ -28,7 +28,7 @@ def _reduce(scripted: Any) -> Any:
 
 def _load(archive: bytes, state: dict[str, Any]) -> Any:
     """A function comes back as a module that is called in the same way, as it does from torch.jit.load."""
-    module = torch.jit.load(io.BytesIO(archive))  # type: ignore[no-untyped-call]
+    module = torch.jit.load(io.BytesIO(archive))
     vars(module).update(state)
     return module
 
@@ -56,8 +56,9 @@ def _module(module: Any) -> dict[str, Any]:
 
 @shims.identity(torch._C.ScriptModule)
 def _native_module(native: Any) -> dict[str, Any]:
-    attributes = torch._C._jit_debug_module_iterators(native)["named_attributes"]  # type: ignore[attr-defined]
-    wrapped = {name: native.getattr(name) for name, _ in attributes}
+    attributes = torch._C._jit_debug_module_iterators(native)["named_attributes"]
+    # A loaded module's parameters are plain tensors.
+    wrapped = {name: (v.data, v.requires_grad) if isinstance(v, torch.Tensor) else v for name, v in attributes}
     children = dict(torch._C.ModuleDict(native).items())
     return {
         **{**wrapped, **children},

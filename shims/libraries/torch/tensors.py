@@ -12,6 +12,7 @@ import shims
 from .._arrays import pieces
 
 _AS_PLAIN_TENSOR: Any = getattr(torch._C, "DisableTorchFunctionSubclass", None) or torch._C.DisableTorchFunction
+_SERIAL = 32_000  # from 32,768 elements torch copies on a thread pool, after which a forked child hangs
 _COMPRESSED = {"sparse_csr": "row", "sparse_bsr": "row", "sparse_csc": "col", "sparse_bsc": "col"}
 
 
@@ -23,6 +24,7 @@ def _tensor(tensor: Any) -> dict[str, Any]:
         return _fields(tensor)
 
 
+shims.noise(torch.Tensor, "hints for torch.compile, which sets them on use", "_dynamo_*", unless=())
 shims.noise(torch.Tensor, "left by backward(), and only read by optimizers", "grad", unless=["grad", "step"])
 shims.noise(torch.Tensor, "where the values lie in memory", "strides", unless=["is_contiguous", "as_strided", "stride"])
 
@@ -30,6 +32,8 @@ shims.noise(torch.Tensor, "where the values lie in memory", "strides", unless=["
 def _fields(tensor: Any) -> dict[str, Any]:
     # The device's index is left out, so that all ranks of a job reach one key.
     state = {"dtype": str(tensor.dtype), "device": tensor.device.type, "requires_grad": tensor.requires_grad}
+    if isinstance(tensor, torch.nn.parameter.UninitializedTensorMixin):
+        return state
     if tensor.is_leaf and tensor.grad is not None:
         state["grad"] = tensor.grad
     if tensor._backward_hooks:
@@ -50,7 +54,8 @@ def _values(tensor: Any) -> dict[str, Any]:
         names, context = tensor.__tensor_flatten__()
         return {"<data>": {name: getattr(tensor, name) for name in names}, "<context>": context}
     if tensor.is_quantized:
-        return {"<data>": tensor.int_repr(), "<scheme>": _quantization(tensor)}
+        is_plain = tensor.device.type == "cpu" and tensor.is_contiguous() and "x" not in str(tensor.dtype)  # not 4x2
+        return {"<data>": _memory(tensor) if is_plain else tensor.int_repr(), "<scheme>": _quantization(tensor)}
     if tensor.is_meta or not tensor.numel():
         return {}
     if not tensor.data_ptr():
@@ -59,7 +64,8 @@ def _values(tensor: Any) -> dict[str, Any]:
         return {}
     if tensor.device.type == "cpu" and tensor.is_contiguous() and not (tensor.is_conj() or tensor.is_neg()):
         return {"<data>": _memory(tensor)}
-    parts = pieces(torch.Tensor.as_subclass(tensor.detach(), torch.Tensor), tensor.element_size())
+    plain = torch.Tensor.as_subclass(tensor.detach(), torch.Tensor)
+    parts = pieces(plain, _SERIAL) if tensor.device.type == "cpu" else pieces(plain)
     return {
         "<data>": (_memory(part.resolve_conj().resolve_neg().cpu().contiguous()) for part in parts),
         **({} if tensor.is_contiguous() else {"strides": repr(tensor.stride())}),

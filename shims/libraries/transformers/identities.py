@@ -1,4 +1,4 @@
-"""transformers: its objects remember where they were loaded from and how they were used, and some don't pickle whole."""
+"""Tokenizers, models, configs and pipelines remember where they were loaded from, and how they were used."""
 
 from __future__ import annotations
 
@@ -11,8 +11,6 @@ _TOKENIZER = "transformers.tokenization_utils_base:PreTrainedTokenizerBase"
 _MODEL = "transformers.modeling_utils:PreTrainedModel"
 _CONFIG = "transformers.configuration_utils:PretrainedConfig"
 _GENERATION = "transformers.generation.configuration_utils:GenerationConfig"
-_JAPANESE = "transformers.models.bert_japanese.tokenization_bert_japanese:BertJapaneseTokenizer"
-_JIEBA = "transformers.models.roformer.tokenization_utils:JiebaPreTokenizer"
 
 _SOURCE = "where it was loaded from"
 _NAMES = ("name_or_path", "_name_or_path", "to_json_string", "to_diff_dict", "to_dict")
@@ -23,7 +21,7 @@ def _tokenizer(tokenizer: Any) -> dict[str, Any]:
     state = dict(vars(tokenizer))
     state.update({f"init_kwargs.{name}": value for name, value in state.pop("init_kwargs", {}).items()})
     if type(state.get("_tokenizer")).__module__ == "tokenizers":
-        from .tokenizers import fields
+        from ..tokenizers import fields
 
         state.update({f"backend_tokenizer.{name}": value for name, value in fields(state["_tokenizer"]).items()})
         state["_tokenizer"] = type(state["_tokenizer"])
@@ -43,12 +41,11 @@ shims.noise(
     *(f"backend_tokenizer.{name}" for name in ("truncation", "padding", "encode_special_tokens")),
     unless=["backend_tokenizer", "_tokenizer"],
 )
-shims.noise(_JAPANESE, "word_tokenizer was built from it", "*mecab_kwargs", "*sudachi_kwargs")
 
 
 @shims.identity(_MODEL)
 def _model(model: Any) -> dict[str, Any]:
-    from .torch.modules import fields
+    from ..torch.modules import fields
 
     # save_pretrained writes the weights' dtype into the config. Any other dtype there is a setting.
     config = vars(model.config)
@@ -80,57 +77,3 @@ shims.noise(
 shims.noise(_GENERATION, "a hash that is salted in each process", "_original_object_hash", unless=())
 shims.noise(_GENERATION, _SOURCE, "_commit_hash", "transformers_version")
 shims.noise("transformers.pipelines.base:Pipeline", "counts calls, to warn once", "call_count")
-
-
-@shims.recipe(_JAPANESE)
-def _reduce_japanese(tokenizer: Any) -> Any:
-    """Its own pickle makes a new word tokenizer from the constructor's arguments. Keep it where that is the same one."""
-    if tokenizer.word_tokenizer_type not in ("mecab", "sudachi"):
-        return NotImplemented
-    if hasattr(tokenizer, "word_tokenizer"):
-        try:
-            current = shims.fingerprint(tokenizer.word_tokenizer)
-        except shims.ShimsError:
-            if not _is_recorded(tokenizer.word_tokenizer):
-                return NotImplemented
-            raise
-        options = {**(tokenizer.mecab_kwargs or {}), **(getattr(tokenizer, "sudachi_kwargs", None) or {})}
-        names_files = any(options.get(name) for name in ("mecab_option", "sudachi_config_path", "sudachi_resource_dir"))
-        if not names_files and options.get("mecab_dic", "") is not None:
-            twin = _with_state(type(tokenizer), {})
-            twin.__setstate__(tokenizer.__getstate__())
-            if shims.fingerprint(twin.word_tokenizer) == current:
-                return NotImplemented
-    return _with_state, (type(tokenizer), dict(vars(tokenizer)))
-
-
-def _is_recorded(word_tokenizer: Any) -> bool:
-    """Whether shims was active when its tagger was made."""
-    return any(
-        base.__module__.startswith("shims.") for held in vars(word_tokenizer).values() for base in type(held).__mro__
-    )
-
-
-@shims.recipe("transformers.models.roformer.tokenization_roformer:RoFormerTokenizer")
-def _reduce_roformer(tokenizer: Any) -> Any:
-    """Its own pickle trips over its Python pre-tokenizer, which the tokenizers shim can carry."""
-    return (
-        (_with_state, (type(tokenizer), dict(vars(tokenizer)))) if "_tokenizer" in vars(tokenizer) else NotImplemented
-    )
-
-
-def _with_state(cls: Any, state: dict[str, Any]) -> Any:
-    obj = cls.__new__(cls)
-    vars(obj).update(state)
-    return obj
-
-
-@shims.recipe(_JIEBA)
-def _reduce_jieba(splitter: Any) -> Any:
-    """It holds the rjieba module, which pickle can't name."""
-    return type(splitter), ({},), {name: value for name, value in vars(splitter).items() if name != "jieba"}
-
-
-@shims.identity(_JIEBA)
-def _jieba(splitter: Any) -> dict[str, Any]:
-    return {**vars(splitter), "vocab": frozenset(splitter.vocab)}  # only tested for membership; in Rust's random order

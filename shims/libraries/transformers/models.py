@@ -1,0 +1,46 @@
+"""A model's constructor enters its class in a global table. A copy in a new process skips that, and so returns no
+hidden states or attentions."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import shims
+
+from ..._imports import when_imported
+
+_HOME = "transformers.modeling_utils"
+
+
+def install() -> None:
+    when_imported(_HOME, _enter_copies)
+
+
+def _enter_copies() -> None:
+    home = sys.modules[_HOME]
+    table = vars(home).get("_CAN_RECORD_REGISTRY")
+    if table is None:
+        return
+
+    def __setstate__(model: Any, state: Any) -> None:
+        super(home.PreTrainedModel, model).__setstate__(state)
+        table[str(type(model)) if type(table) is dict else model] = model._can_record_outputs
+
+    if "__setstate__" not in vars(home.PreTrainedModel):
+        home.PreTrainedModel.__setstate__ = __setstate__
+
+
+@shims.recipe(f"{_HOME}:PreTrainedModel")
+def _reduce(model: Any) -> Any:
+    """A model with hooks for those outputs needs shims to load anyway, so have the loader activate this shim first."""
+    if not vars(model).get("_output_capturing_hooks_installed") or "parametrizations" in model._modules:
+        return NotImplemented
+    from ..torch.hooks import make_picklable
+
+    make_picklable(model)
+    return _blank, (type(model),), model.__getstate__()
+
+
+def _blank(cls: Any) -> Any:
+    return cls.__new__(cls)

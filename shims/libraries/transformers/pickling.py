@@ -1,0 +1,84 @@
+"""The tokenizers whose own pickle fails, or gives a copy that behaves differently."""
+
+from __future__ import annotations
+
+from types import SimpleNamespace
+from typing import Any
+
+import shims
+
+_JAPANESE = "transformers.models.bert_japanese.tokenization_bert_japanese:BertJapaneseTokenizer"
+_JIEBA = "transformers.models.roformer.tokenization_utils:JiebaPreTokenizer"
+_TOKENIZER = "transformers.tokenization_utils_base:PreTrainedTokenizerBase"
+_NAMES_FILES = ("mecab_option", "sudachi_config_path", "sudachi_resource_dir")
+
+shims.noise(_JAPANESE, "word_tokenizer was built from it", "*mecab_kwargs", "*sudachi_kwargs")
+
+
+@shims.recipe(_JAPANESE)
+def _reduce_japanese(tokenizer: Any) -> Any:
+    """Its own pickle makes a new word tokenizer from the constructor's arguments: fine, if that gives the same one."""
+    words = getattr(tokenizer, "word_tokenizer", None)
+    if tokenizer.word_tokenizer_type not in ("mecab", "sudachi"):
+        return NotImplemented
+    if words is not None:
+        try:
+            current = shims.fingerprint(words)
+        except shims.ShimsError as error:
+            if "before shims was active" in str(error):  # it pickled without shims, so it still must
+                return NotImplemented
+            raise
+        options = {**(tokenizer.mecab_kwargs or {}), **(getattr(tokenizer, "sudachi_kwargs", None) or {})}
+        if not any(map(options.get, _NAMES_FILES)) and options.get("mecab_dic", "") is not None:
+            twin = _with_state(type(tokenizer), {})
+            twin.__setstate__(tokenizer.__getstate__())
+            if shims.fingerprint(twin.word_tokenizer) == current:
+                return NotImplemented
+    return _with_state, (type(tokenizer), dict(vars(tokenizer)))
+
+
+@shims.recipe("transformers.models.roformer.tokenization_roformer:RoFormerTokenizer")
+def _reduce_roformer(tokenizer: Any) -> Any:
+    """Its own pickle trips over its Python pre-tokenizer, which the tokenizers shim can carry."""
+    state = dict(vars(tokenizer))
+    return (_with_state, (type(tokenizer), state)) if "_tokenizer" in state else NotImplemented
+
+
+def _with_state(cls: Any, state: dict[str, Any]) -> Any:
+    obj = cls.__new__(cls)
+    vars(obj).update(state)
+    return obj
+
+
+@shims.recipe(_JIEBA)
+def _reduce_jieba(splitter: Any) -> Any:
+    """It holds the rjieba module, which pickle can't name."""
+    return type(splitter), ({},), {name: value for name, value in vars(splitter).items() if name != "jieba"}
+
+
+@shims.identity(_JIEBA)
+def _jieba(splitter: Any) -> dict[str, Any]:
+    return {**vars(splitter), "vocab": frozenset(splitter.vocab)}  # only tested for membership; in Rust's random order
+
+
+class _WrapDecode:
+    """Unpickles as a call of CLIP's own method, so that the pickle still loads where shims isn't installed."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        self.call = type(tokenizer)._wrap_decode_method_backend_tokenizer
+        self.holder = SimpleNamespace(backend_tokenizer=tokenizer.backend_tokenizer)
+
+    def __reduce__(self) -> Any:
+        return self.call, (self.holder,)
+
+
+@shims.recipe(_TOKENIZER)
+def _reduce_clip(tokenizer: Any) -> Any:
+    """CLIP's constructor wraps its backend's decode method. A copy loses that, and leaves `</w>` in the text."""
+    if hasattr(type(tokenizer), "_wrap_decode_method_backend_tokenizer"):
+        is_wrapped = "decode" in vars(tokenizer.backend_tokenizer)
+        vars(tokenizer)["_wraps_decode"] = _WrapDecode(tokenizer) if is_wrapped else None
+    return NotImplemented
+
+
+shims.noise(_TOKENIZER, "only there to be pickled", "_wraps_decode", unless=())

@@ -1,0 +1,73 @@
+"""Installed code counts by name and version, and by what the user patched into it."""
+
+import pytest
+
+SCRIPT = """
+    import json, sys
+    sys.path.insert(0, sys.argv[1])
+    import shims
+    def inside():
+        import lib
+    unloaded = shims.fingerprint(inside)
+    import lib
+    exec(sys.argv[2])
+    assert unloaded == shims.fingerprint(inside)
+    print(json.dumps([shims.fingerprint(x) for x in (lib.f, lib.C(), lambda: lib.f())] + [unloaded]))
+"""
+SOURCE = "import lib.ops as ops\nCALLS = []\ndef helper(): pass\ndef f(): CALLS.append(1)\nclass C:\n    k = 1\n    def m(self): pass"
+
+
+@pytest.fixture
+def keys(project):
+    def install(folder, version="1.0", source=SOURCE, checksum="a", local=False, then="", env=None, name="lib", record=True):
+        project.write(f"{folder}/{name}/__init__.py", source.replace("lib", name))
+        project.write(f"{folder}/{name}/ops.py", "def op(): pass")
+        if record:
+            info = f"{folder}/other_name-{version}.dist-info"
+            project.write(f"{info}/METADATA", f"Name: other-name\nVersion: {version}\n")
+            project.write(f"{info}/RECORD", f"{name}/__init__.py,sha256={checksum},1\n{name}/ops.py,sha256=b,1\n../bin/x,sha256={folder},1")
+            if local:
+                project.write(f"{info}/direct_url.json", f'{{"url": "file:///{folder}", "dir_info": {{}}}}')
+        return project.run(SCRIPT.replace("lib", name), folder, then, env=env)
+
+    return install
+
+
+def all_differ(a, b):
+    return all(x != y for x, y in zip(a, b))
+
+
+def test_an_upgrade_changes_every_key(keys):
+    assert all_differ(keys("a/site-packages"), keys("b/site-packages", "1.1"))
+
+
+def test_the_folder_a_local_suffix_and_the_librarys_own_state_do_not(keys):
+    assert keys("a/site-packages") == keys("target", "1.0+cpu", then="lib.f()")
+
+
+def test_one_switch_leaves_versions_out(keys):
+    assert keys("a", env={"SHIMS_VERSIONS": "0"}) == keys("b", "2.0", env={"SHIMS_VERSIONS": "0"})
+
+
+def test_an_install_from_a_folder_counts_by_its_record(keys):
+    first = keys("a", local=True)
+    assert first == keys("b", local=True)
+    assert all_differ(first, keys("c", local=True, checksum="edited"))
+
+
+def test_an_editable_install_of_a_shimmed_library_counts_by_its_files_and_not_its_globals(keys):
+    options = {"name": "transformers", "record": False}
+    first = keys("a", **options)
+    assert first == keys("b", then="transformers.f()", **options)
+    assert all_differ(first, keys("c", source=SOURCE + "\nUNRELATED = 1", **options))
+
+
+@pytest.mark.parametrize("patch", ["lib.C.k = 2", "lib.C.m = lambda self: 1", "lib.C.m = lib.f", "lib.helper = lambda: 1"])
+def test_a_patch_counts_for_the_class_in_hand(keys, patch):
+    assert keys("a")[1] != keys("a", then=patch)[1]
+
+
+def test_a_patch_in_a_module_that_the_class_uses_counts(keys, project):
+    project.write("a/lib/layers.py", "from . import ops\nclass C: pass")
+    source = "from lib.layers import C, ops\ndef f(): pass"
+    assert keys("a", source=source)[1] != keys("a", source=source, then="lib.ops.op = lambda: 1")[1]

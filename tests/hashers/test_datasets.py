@@ -1,0 +1,205 @@
+"""`map`, `filter` and `Hasher` with real datasets on disk."""
+
+import functools
+import importlib
+import sys
+import tempfile
+import warnings
+
+import pytest
+
+import shims
+
+from ..fingerprint import test_code, test_working_state, variants
+from ..support import needs
+
+pytestmark = needs("datasets")
+
+
+@pytest.fixture
+def data(tmp_path):
+    import datasets
+
+    shims.install("datasets")
+    datasets.Dataset.from_dict({"n": [1, 2, 3]}).save_to_disk(str(tmp_path / "data"))
+    return datasets.load_from_disk(str(tmp_path / "data"))
+
+
+@pytest.fixture
+def steps(project, monkeypatch):
+    """Write and import a module, as a new process would."""
+    monkeypatch.syspath_prepend(project.root)
+
+    def load(source):
+        project.write("steps.py", source)
+        sys.modules.pop("steps", None)
+        importlib.invalidate_caches()
+        return importlib.import_module("steps")
+
+    yield load
+    sys.modules.pop("steps", None)
+
+
+def test_without_shims_an_edit_to_an_imported_function_is_missed(data, project):
+    script = "import datasets, steps; print(list(datasets.load_from_disk('data').map(steps.f)['n']))"
+    for factor in (2, 100):
+        project.write("steps.py", f"def f(row): return {{'n': row['n'] * {factor}}}")
+        assert project.run(script) == [2, 4, 6]
+
+
+def test_map_filter_and_transforms_see_an_edit(data, steps):
+    for factor in (2, 100):
+        module = steps(f"""
+            K = {factor}
+            def f(row): return {{"n": row["n"] * K}}
+            def keep(row): return row["n"] * K > 5
+            class Scale:
+                def __call__(self, batch): return {{"n": [n * K for n in batch["n"]]}}
+        """)
+        wanted = [factor, 2 * factor, 3 * factor]
+        assert list(data.map(module.f)["n"]) == wanted
+        assert list(data.filter(module.keep)["n"]) == [n for n in (1, 2, 3) if n * factor > 5]
+        assert data.with_transform(module.Scale()).map(lambda row: {"m": row["n"]}).data["m"].to_pylist() == wanted
+
+
+def test_the_order_of_a_dict_in_fn_kwargs_counts(data):
+    def first(row, rules):
+        return {"out": next(iter(rules))}
+
+    assert [data.map(first, fn_kwargs={"rules": dict.fromkeys(keys)})[0]["out"] for keys in ("ab", "ba")] == ["a", "b"]
+
+
+def test_the_options_of_map_count(data):
+    def same(row):
+        return {"m": row["n"]}
+
+    assert data.map(same).column_names == ["n", "m"]
+    assert data.map(same, remove_columns="n").column_names == ["m"]
+
+
+def test_an_ignored_argument_is_left_out_of_fn_kwargs(data):
+    @shims.ignore("verbose")
+    def scale(row, factor, verbose):
+        return {"n": row["n"] * factor}
+
+    def keys(**kwargs):
+        return [data.map(scale, fn_kwargs=kwargs)._fingerprint, data.filter(scale, fn_kwargs=kwargs)._fingerprint]
+
+    assert keys(factor=1, verbose=True) == keys(factor=1, verbose=False)
+    assert not set(keys(factor=1, verbose=True)) & set(keys(factor=2, verbose=True))
+
+
+REALISTIC = """
+    import random, sqlite3, sys, time
+    START = time.time()
+    DB = sqlite3.connect(":memory:")
+    MEMO, CALLS, _MODEL = {}, 0, None
+    def f(row):
+        global CALLS, _MODEL
+        CALLS += 1
+        _MODEL = _MODEL or {"weight": 2}
+        random.shuffle([DB, START])
+        print(end="", file=sys.stderr)
+        return {"n": MEMO.setdefault(row["n"], row["n"] * _MODEL["weight"])}
+    class Step:
+        def method(self, row): return f(row)
+"""
+
+
+@pytest.mark.parametrize("pick", [lambda steps: steps.f, lambda steps: steps.Step().method, lambda steps: functools.partial(steps.f)])
+def test_a_module_with_working_state_is_cached_on_every_split_and_after_a_transform(data, steps, pick):
+    import datasets
+
+    def job():
+        module = steps(REALISTIC)
+        splits = datasets.DatasetDict({name: data.select([index]) for index, name in enumerate(["train", "dev", "test"])})
+        rows = [split[0]["n"] for split in splits.map(pick(module)).values()]
+        splits.filter(pick(module))
+        data.with_transform(lambda batch: batch).map(pick(module))
+        return rows, module.CALLS
+
+    assert job() == ([2, 4, 6], 9)
+    assert job() == ([2, 4, 6], 0)
+
+
+class OnlyDillReadsIt:
+    def __init__(self):
+        self.handle = tempfile.TemporaryFile()  # noqa: SIM115
+
+
+def test_what_cannot_be_hashed_warns_once_with_the_path_and_is_left_to_datasets(data, monkeypatch):
+    odd = [OnlyDillReadsIt()]
+
+    def encode(row):
+        return {"m": len(odd)}
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        keys = {data.map(encode)._fingerprint for _ in range(2)}
+    ours = [str(warning.message) for warning in caught if warning.category is shims.ShimsWarning]
+    assert len(ours) == 1 and "encode.<closure>.odd[0].handle" in ours[0]
+    assert len(keys) == 1
+    monkeypatch.setenv("SHIMS_STRICT", "1")
+    with pytest.raises(shims.ShimsError, match=r"encode\.<closure>\.odd\[0\]\.handle"):
+        data.map(encode)
+
+
+def test_a_file_that_changed_under_a_function_is_warned_of(data, project):
+    words = shims.File(project.write("words.txt", "a"))
+
+    def read(row):
+        with open(words) as file:
+            return {"word": file.read()}
+
+    assert data.map(read)[0]["word"] == "a"
+    project.write("words.txt", "b")
+    with pytest.warns(shims.ShimsWarning, match=r"read\.<closure>\.words.*Make a new shims.File"):
+        data.map(read)
+    words = shims.File(words.path)
+    assert data.map(read)[0]["word"] == "b"
+
+
+def test_other_keys_and_builder_folders_keep_their_names(project):
+    project.write("rows.csv", "n\n1\n2\n")
+    script = """
+        import json, sys
+        if sys.argv[1] == "on":
+            import shims.auto
+        import datasets, numpy, pandas
+        from datasets.fingerprint import Hasher
+        features = datasets.Features({"n": datasets.Value("int32")})
+        values = [{"b": {1, 2}, "a": None}, features, numpy.arange(3), pandas.DataFrame({"a": [1]}), json.dumps, int]
+        data = datasets.Dataset.from_dict({"n": [1, 2]})
+        keys = [data._fingerprint, data.shuffle(seed=0)._fingerprint, data.rename_column("n", "m")._fingerprint]
+        from datasets.packaged_modules.csv.csv import Csv
+        builder = Csv(data_files={"train": "rows.csv"}, features=features, names=["n"], cache_dir="cache")
+        print(json.dumps([builder.cache_dir, *keys, *map(Hasher.hash, values)]))
+    """
+    assert project.run(script, "on") == project.run(script, "off")
+
+
+def test_every_code_case_gives_the_same_verdict_through_a_real_map(project, data):
+    """Each variant runs in a fork of one process, since importing datasets takes a second."""
+    apart = {**test_code.EDITS, **test_working_state.SETTINGS}
+    alike = {**test_code.NON_EDITS, **{f"working {k}": test_working_state.module(v) for k, v in test_working_state.WORKING.items()}}
+    cases = {**apart, **alike}
+    scripts = [variants.write(project, text, side, f"case {index}") for index, text in enumerate(cases.values()) for side in (1, 2)]
+    runner = """
+        import json, os, sys, shims.auto, datasets
+        datasets.disable_progress_bar()
+        data, keys, scripts = datasets.load_from_disk("data").select([0]), [], sys.argv[1:]
+        del sys.argv[1:]
+        for script in scripts:
+            if not os.fork():
+                os.chdir(os.path.dirname(script))
+                sys.path.insert(0, os.getcwd())
+                sys.modules["__main__"] = type(sys)("__main__")
+                exec(compile(open(script).read(), script, "exec"), vars(sys.modules["__main__"]))
+                mapped = data.map(lambda row, f: {"n": 0}, fn_kwargs={"f": sys.modules["__main__"].f})
+                open("key", "w").write(mapped._fingerprint)
+                os._exit(0)
+            assert os.wait()[1] == 0, script
+        print(json.dumps([open(os.path.join(os.path.dirname(script), "key")).read() for script in scripts]))
+    """
+    keys = project.run(runner, *scripts, env={"SHIMS_STRICT": "1"})
+    assert [name for name, a, b in zip(cases, keys[::2], keys[1::2]) if (a == b) != (name in alike)] == []

@@ -1,0 +1,232 @@
+import copy
+import os
+import pickle
+import shutil
+
+import pytest
+
+import shims
+from shims import fingerprint
+from shims.testing import check
+
+from .. import tiny
+from ..support import needs
+
+pytestmark = needs("transformers", "torch", "fugashi", "ipadic")
+
+
+@pytest.fixture(autouse=True)
+def _active(tmp_path, monkeypatch):
+    shims.install("torch", "tokenizers", "transformers", "fugashi")
+    monkeypatch.chdir(tmp_path)
+
+
+def ids():
+    import torch
+
+    return torch.tensor([[1, 2, 3]])
+
+
+def slow_tokenizer(folder="slow"):
+    import transformers
+
+    made = transformers.CTRLTokenizer.from_pretrained(tiny.bpe_files(folder, ["<unk>", "a@@", "b", "ab"], ["a b</w>"]))
+    made.add_tokens(["one", "two", "three"])
+    return made
+
+
+def pipeline():
+    import transformers
+
+    return transformers.pipeline("text-classification", tiny.bert(head="BertForSequenceClassification"), tokenizer=tiny.bert_tokenizer())
+
+
+def used_for_hidden_states():
+    model = tiny.bert()
+    model(ids(), output_hidden_states=True)
+    return model
+
+
+USES = {
+    "truncation and padding": (tiny.bert_tokenizer, lambda tok: tok("a b c", truncation=True, padding="max_length", max_length=4)),
+    "a warning": (lambda: tiny.bert_tokenizer(model_max_length=2), lambda tok: tok("a b c")),
+    "a tokenizer saved": (tiny.bert_tokenizer, lambda tok: tok.save_pretrained("saved")),
+    "a slow tokenizer's cache": (slow_tokenizer, lambda tok: tok.decode(tok("ab one")["input_ids"])),
+    "a processor": (lambda: tiny.clip()[1], lambda processor: processor(text=["a", "a b"], padding=True)),
+    "a pipeline's counter": (pipeline, lambda pipe: pipe("a")),
+    "hidden states": (tiny.bert, lambda model: model(ids(), output_hidden_states=True)),
+    "backward": (tiny.bert, lambda model: model(ids())[0].sum().backward()),
+    "a model saved": (tiny.bert, lambda model: model.save_pretrained("saved")),
+    "a model pickled": (used_for_hidden_states, pickle.dumps),
+    "generate": (lambda: tiny.bert(head="BertLMHeadModel", is_decoder=True), lambda m: m.generate(ids(), max_new_tokens=2)),
+}
+
+
+@pytest.mark.parametrize("name", USES)
+def test_use_does_not_move_the_fingerprint(name):
+    make, use = USES[name]
+    obj = make()
+    before = shims.explain(obj)
+    use(obj)
+    assert not shims.diff(before, obj)
+
+
+def test_those_uses_do_change_the_objects():
+    for name in ("truncation and padding", "a warning", "a slow tokenizer's cache", "a pipeline's counter"):
+        make, use = USES[name]
+        obj = make()
+        state = copy.copy(vars(obj).get("call_count")) if "pipeline" in name else pickle.dumps(obj)
+        use(obj)
+        assert state != (obj.call_count if "pipeline" in name else pickle.dumps(obj)), name
+
+
+CHANGES = {
+    "padding side": lambda tok: setattr(tok, "padding_side", "left"),
+    "length": lambda tok: setattr(tok, "model_max_length", 3),
+    "added token": lambda tok: tok.add_tokens(["new"]),
+    "special token": lambda tok: setattr(tok, "pad_token", "a"),
+    "normalizer": lambda tok: setattr(tok.backend_tokenizer.normalizer, "lowercase", False),
+    "an attribute that is new to us": lambda tok: setattr(tok, "from_a_later_version", 1),
+}
+
+
+@pytest.mark.parametrize("name", CHANGES)
+def test_a_tokenizers_settings_count(name):
+    tokenizer = tiny.bert_tokenizer()
+    before = fingerprint(tokenizer)
+    CHANGES[name](tokenizer)
+    assert fingerprint(tokenizer) != before
+
+
+def test_the_folder_counts_only_for_code_that_reads_it():
+    import transformers
+
+    tiny.bert().save_pretrained("e5")
+    tiny.bert_tokenizer().save_pretrained("e5")
+    shutil.copytree("e5", "other")
+
+    def keys(folder):
+        model, tokenizer = transformers.AutoModel.from_pretrained(folder), transformers.AutoTokenizer.from_pretrained(folder)
+
+        def prefix():
+            return "query: " if "e5" in tokenizer.name_or_path else ""
+
+        readers = [lambda: (tokenizer, prefix()), lambda: model.config._name_or_path, lambda: model.config.name_or_path]
+        readers += [lambda: getattr(model, "name_or_path", None), lambda: "{0.name_or_path}".format(tokenizer)]  # noqa: UP030, UP032
+        return fingerprint(lambda: model(**tokenizer("a"))), list(map(fingerprint, readers))
+
+    (blind, readers), (other_blind, other_readers) = keys("e5"), keys("other")
+    assert blind == other_blind
+    assert all(a != b for a, b in zip(readers, other_readers))
+
+
+def test_backend_settings_count_for_code_that_calls_the_backend():
+    tokenizer = tiny.bert_tokenizer()
+
+    class Encoder:
+        def __init__(self):
+            self._tokenizer = tokenizer
+
+        def __call__(self, text):
+            return self._tokenizer(text)
+
+    def raw(text):
+        return tokenizer.backend_tokenizer.encode(text)
+
+    before = fingerprint(Encoder()), fingerprint(raw)
+    tokenizer.backend_tokenizer.enable_truncation(3)
+    assert fingerprint(Encoder()) == before[0]
+    assert fingerprint(raw) != before[1]
+
+
+def test_a_function_patched_into_a_models_module_counts(monkeypatch):
+    import torch
+
+    model = tiny.bert()
+    before = fingerprint(model)
+    monkeypatch.setattr(torch.nn.functional, "layer_norm", lambda x, *args: x)
+    assert fingerprint(model) != before
+
+
+def test_ordinary_pickles_load_without_shims(project):
+    objects = [tiny.bert(), tiny.bert_tokenizer(), slow_tokenizer(), tiny.japanese_tokenizer(), tiny.clip()[1]]
+    data = pickle.dumps(objects)
+    assert b"shims" not in data.replace(os.fsencode(project.root), b"")
+    assert pickle.loads(data)[-1].tokenizer.decode([2, 3]) == objects[-1].tokenizer.decode([2, 3])
+
+
+def awkward():
+    """All that transformers itself fails to pickle, or pickles with a loss."""
+    import transformers
+
+    tuned = tiny.bert().requires_grad_(False)
+    if hasattr(tuned, "enable_input_require_grads"):
+        tuned.enable_input_require_grads()
+    edited = tiny.japanese_tokenizer()
+    edited.word_tokenizer.normalize_text = False
+    made = {"hidden": used_for_hidden_states(), "tuned": tuned, "edited": edited}
+    made["unsplit"] = tiny.japanese_tokenizer(do_word_tokenize=False)
+    if transformers.__version__[0] != "4":
+        made["roformer"] = transformers.RoFormerTokenizer.from_pretrained(tiny.vocabulary())
+    return made
+
+
+def run(made):
+    results = {}
+    for name, obj in made.items():
+        if name in ("hidden", "tuned"):
+            output = obj(ids(), output_hidden_states=True)
+            results[name] = [state.tolist() for state in output.hidden_states], output[0].requires_grad
+        else:
+            results[name] = obj("ａ 日本の菓子 b")["input_ids"]
+    return results
+
+
+def test_hooked_models_and_odd_tokenizers_keep_their_behaviour():
+    check(awkward, use=run)
+
+
+def test_a_copys_hook_can_still_be_removed():
+    model = tiny.bert().requires_grad_(False)
+    if not hasattr(model, "enable_input_require_grads"):
+        pytest.skip("this transformers has no such hook")
+    before = fingerprint(model)
+    model.enable_input_require_grads()
+    assert fingerprint(model) != before
+    loaded = pickle.loads(pickle.dumps(model))
+    loaded.disable_input_require_grads()
+    assert (model(ids())[0].requires_grad, loaded(ids())[0].requires_grad) == (True, False)
+
+
+def test_a_japanese_tokenizer_made_before_activation_still_pickles(project):
+    script = f"""
+        import pickle, sys
+        sys.path.insert(0, {__file__.rpartition("tests")[0]!r})
+        from tests import tiny
+        tokenizer = tiny.japanese_tokenizer()
+        import shims.auto
+        print(len(pickle.loads(pickle.dumps(tokenizer)).tokenize("日本の菓子")))
+    """
+    assert project.run(script) == 3
+
+
+def test_remote_code_counts_by_value_and_not_by_folder(project, monkeypatch):
+    import transformers
+
+    def key(folder, value):
+        project.write(f"{folder}/config.json", '{"model_type": "mine", "auto_map": {"AutoConfig": "code.Config"}}')
+        source = f"import transformers\nclass Config(transformers.PretrainedConfig):\n    def size(self): return {value}"
+        project.write(f"{folder}/code.py", source)
+        return fingerprint(transformers.AutoConfig.from_pretrained(folder, trust_remote_code=True))
+
+    assert key("first", 1) == key("second", 1) != key("third", 2)
+
+
+def test_a_real_model_and_tokenizer_from_the_hub():
+    def load():
+        import transformers
+
+        name = "sentence-transformers/all-MiniLM-L6-v2"
+        return transformers.AutoModel.from_pretrained(name), transformers.AutoTokenizer.from_pretrained(name)
+
+    check(load, use=lambda both: both[0](**both[1]("Hello", truncation=True, return_tensors="pt"))[0].tolist())
