@@ -93,8 +93,16 @@ def objects():
         work = {key: lambda f=f: f(obj) for key, f in {"shims": shims.fingerprint, **peers}.items()}
         times = seconds({**work, **({"floor": floor} if floor else {})}, 15 if floor else 200)
         cells = {key: f"{ms(times[key])}, +{extra_megabytes(work[key]):,.0f} MB" for key in work}
-        against = [f"{min(map(times.get, peers)) / times['shims']:.1f}", f"{times['shims'] / times['floor']:.1f}" if floor else ""]
-        return name, *(cells.get(key, "") for key in ("shims", "datasets", "joblib", "Dask")), ms(times["floor"]) if floor else "", *against
+        against = [
+            f"{min(map(times.get, peers)) / times['shims']:.1f}",
+            f"{times['shims'] / times['floor']:.1f}" if floor else "",
+        ]
+        return (
+            name,
+            *(cells.get(key, "") for key in ("shims", "datasets", "joblib", "Dask")),
+            ms(times["floor"]) if floor else "",
+            *against,
+        )
 
     header = ["Object", "shims", "datasets", "joblib", "Dask", "Floor", "Fastest peer / shims", "shims / floor"]
     table(header, (row(*subject) for subject in subjects()))
@@ -105,7 +113,11 @@ def scaling():
 
     def model(scale):
         layers = torch.nn.ModuleList(torch.nn.Linear(1024, 1024, device="meta") for _ in range(100 * scale))
-        return layers.to_empty(device="cpu").requires_grad_(False).apply(lambda m: [p.fill_(1) for p in m.parameters(False)])
+        return (
+            layers.to_empty(device="cpu")
+            .requires_grad_(False)
+            .apply(lambda m: [p.fill_(1) for p in m.parameters(False)])
+        )
 
     def entries(scale):
         return {f"word {index}": index for index in range(1_000_000 * scale)}
@@ -118,7 +130,11 @@ def scaling():
     def row(name, make):
         work = {scale: lambda obj=make(scale): shims.fingerprint(obj) for scale in (1, 10)}  # noqa: B008
         times = seconds(work, 7)
-        return name, *(f"{ms(times[s])}, +{extra_megabytes(work[s]):,.0f} MB" for s in work), f"{times[10] / times[1]:.1f}"
+        return (
+            name,
+            *(f"{ms(times[s])}, +{extra_megabytes(work[s]):,.0f} MB" for s in work),
+            f"{times[10] / times[1]:.1f}",
+        )
 
     cases = {"a 420 MB model": model, "a dict of 1M strings": entries, "200 functions": functions}
     table(["Object", "As it is", "Ten times the size", "Ratio"], (row(*case) for case in cases.items()))
@@ -179,16 +195,26 @@ def imports():
 
     jobs = {
         "fugashi": ("100,000 parse", "t = fugashi.Tagger()\nfor _ in range(100_000): t.parse('日本の菓子です')"),
-        "tokenizers": ("20,000 encode", "t = tokenizers.Tokenizer.from_file(path)\nfor _ in range(20_000): t.encode('A text.')"),
-        "sent2vec": ("20,000 embed_sentences", "m = sent2vec.Sent2vecModel(); m.load_model(os.environ['SENT2VEC_MODEL'])\nfor _ in range(20_000): m.embed_sentences(['a b'])"),
+        "tokenizers": (
+            "20,000 encode",
+            "t = tokenizers.Tokenizer.from_file(path)\nfor _ in range(20_000): t.encode('A text.')",
+        ),
+        "sent2vec": (
+            "20,000 embed_sentences",
+            "m = sent2vec.Sent2vecModel(); m.load_model(os.environ['SENT2VEC_MODEL'])\nfor _ in range(20_000): m.embed_sentences(['a b'])",
+        ),
         "torch": ("nothing more", ""),
     }
     rows = []
     for library, (name, work) in jobs.items():
         if importlib.util.find_spec(library) and (library != "sent2vec" or "SENT2VEC_MODEL" in os.environ):
             setup = f"\nimport os\npath = {tokenizer_file()!r}"
-            times = in_processes({on: timed("import shims.auto" * on + setup, f"import {library}\n{work}") for on in (0, 1)}, 15)
-            rows.append((f"`import {library}` and {name}", ms(times[1]), ms(times[0]), f"{times[1] / times[0] - 1:+.1%}"))
+            times = in_processes(
+                {on: timed("import shims.auto" * on + setup, f"import {library}\n{work}") for on in (0, 1)}, 15
+            )
+            rows.append(
+                (f"`import {library}` and {name}", ms(times[1]), ms(times[0]), f"{times[1] / times[0] - 1:+.1%}")
+            )
     table(["Work", "shims", "Without", "Difference"], rows)
 
 

@@ -24,7 +24,7 @@ class Noise:
 
 
 recipes: dict[type, View] = {}
-identities: dict[type, View] = {}
+identities: dict[type, list[View]] = {}  # the latest first
 noises: dict[type, list[Noise]] = {}
 
 
@@ -37,7 +37,7 @@ def identity(cls: type | str) -> Callable[[F], F]:
     """
 
     def register(function: F) -> F:
-        with_class(cls, function.__module__, lambda found: identities.__setitem__(found, function))
+        with_class(cls, function.__module__, lambda found: identities.setdefault(found, []).insert(0, function))
         return function
 
     return register
@@ -72,8 +72,17 @@ def with_class(cls: type | str, shim: str, action: Callable[[type], None]) -> No
     _imports.when_imported(module, resolve)
 
 
+def views(cls: type) -> list[tuple[View, bool]]:
+    """The identities and recipes for a type, nearest first, each with whether it is a recipe."""
+    found = []
+    for base in cls.__mro__:
+        found += [(view, False) for view in identities.get(base, ())]
+        found += [(recipes[base], True)] if base in recipes else []
+    return found
+
+
 def has_own_reduce(cls: type, base: type) -> bool:
     """Whether a subclass of ``base`` says by itself how it is pickled."""
     below = cls.__mro__[: cls.__mro__.index(base)]
     methods = (vars(sub).get(name) for sub in below if sub not in recipes for name in ("__reduce__", "__reduce_ex__"))
-    return any(hasattr(method, "__closure__") and type(method).__name__ == "function" for method in methods)
+    return any(type(method) is type(views) for method in methods)  # in Python, unlike the stubs that Cython adds

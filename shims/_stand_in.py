@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import copyreg
 import sys
+from types import FunctionType, MethodType
 
-from . import _activation
+from . import _activation, _imports
 from ._errors import ShimsError, type_name
 
 TYPE_CHECKING = False
@@ -29,6 +30,8 @@ def stand_in(cls: T) -> T:
     cls.__shims_original__ = original  # type: ignore[attr-defined]
     if "__setstate__" not in vars(cls):
         cls.__setstate__ = _set_attributes  # type: ignore[attr-defined]
+    if not replaced:
+        _imports.when_imported("dill", _pickle_methods_by_name)
     replaced[original] = cls
     _activation.on_activation(cls.__module__, lambda: _take_over(original, cls))
     return cls
@@ -107,3 +110,19 @@ def _may_hold_aliases(namespace: dict[str, Any], original: type) -> bool:
     if package == original.__module__.partition(".")[0]:
         return True
     return package not in getattr(sys, "stdlib_module_names", ()) and "-packages" not in str(namespace.get("__file__"))
+
+
+def _pickle_methods_by_name() -> None:
+    """dill binds a method's function to whatever its object loads as. On a pool's placeholder, Cython's would crash."""
+    dispatch = sys.modules["dill"].Pickler.dispatch
+    own = dispatch[MethodType]
+
+    def save_method(pickler: Any, method: Any) -> None:
+        owner, name = method.__self__, getattr(method.__func__, "__name__", "")
+        is_native = type(method.__func__) is not FunctionType and any(map(is_stand_in, type(owner).__mro__))
+        if is_native and getattr(owner, name, None) == method:
+            pickler.save_reduce(getattr, (owner, name), obj=method)
+        else:
+            own(pickler, method)
+
+    dispatch[MethodType] = save_method

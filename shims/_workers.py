@@ -53,7 +53,7 @@ class Unbuilt:
     __slots__ = ("_reason", "_reduced")
 
     def __new__(cls, reason: str, reduced: tuple[Any, ...]) -> Unbuilt:
-        # For when the error can't get through: Cython methods crash on a `self` of another type.
+        # For when the error can't get through, as when a `__setstate__` uses the placeholder.
         with contextlib.suppress(Warning):
             warn_once(reason)
         # Other native code rejects it without asking it anything, and reports only its type's name.

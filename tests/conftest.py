@@ -23,6 +23,7 @@ def _private_environment(tmp_path_factory):
         SHIMS_CACHE=str(root / "shims"),
         HF_DATASETS_CACHE=str(root / "datasets"),
         HF_MODULES_CACHE=str(root / "modules"),
+        HF_DATASETS_OFFLINE="1",
         TOKENIZERS_PARALLELISM="false",
         OMP_NUM_THREADS="1",
     )

@@ -74,7 +74,10 @@ def test_auto_imports_nothing_of_any_weight(toy):
     assert toy.run(script) == []
 
 
-@pytest.mark.parametrize("broken", ["import toy; toy.Gone", "def install(): raise KeyError('Gone')", "import shims; shims.recipe('toy:Gone')(len)"])
+@pytest.mark.parametrize(
+    "broken",
+    ["import toy; toy.Gone", "def install(): raise KeyError('Gone')", "import shims; shims.recipe('toy:Gone')(len)"],
+)
 def test_a_shim_that_does_not_fit_warns_once_under_auto_and_raises_under_install(toy, broken):
     toy.write("toy_shim.py", broken.replace("(len)", "(lambda x: x)"))
     done = toy.python("-c", "import shims.auto, toy; shims.fingerprint(toy.Handle); print('lives')")
@@ -100,7 +103,9 @@ def test_install_names_what_is_unknown_or_missing(toy):
 @needs("fugashi", "unidic_lite")
 @pytest.mark.parametrize(("value", "status"), [("1", 0), ("0", 1)])
 def test_the_switch_reaches_a_script_that_never_imports_shims(project, value, status):
-    done = project.python("-c", "import fugashi, pickle; pickle.dumps(fugashi.Tagger())", env={"SHIMS_AUTO": value}, status=None)
+    done = project.python(
+        "-c", "import fugashi, pickle; pickle.dumps(fugashi.Tagger())", env={"SHIMS_AUTO": value}, status=None
+    )
     assert done.returncode == status
 
 

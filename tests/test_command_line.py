@@ -27,7 +27,12 @@ def test_run_keeps_arguments_main_and_status_and_reaches_workers(project, progra
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [(["run"], "give a script"), (["why", "none.py"], "no file 'none.py'"), (["list", "toch"], "no shim named"), ([], "required")],
+    [
+        (["run"], "give a script"),
+        (["why", "none.py"], "no file 'none.py'"),
+        (["list", "toch"], "no shim named"),
+        ([], "required"),
+    ],
 )
 def test_bad_arguments_exit_with_2(project, arguments, message):
     assert message in project.python("-m", "shims", *arguments, status=2).stderr
@@ -40,7 +45,9 @@ def plugins(project):
     for name, argument in (("good", "c.k"), ("lossy", "0")):
         project.write(f"{name}.py", "class C:\n    def __init__(self, k): self.k = k")
         project.write(f"{name}_shim.py", shim.format(name, argument))
-    project.write("x-1.dist-info/entry_points.txt", "[shims]\ngood = good_shim\nlossy = lossy_shim\nabsent = absent_shim")
+    project.write(
+        "x-1.dist-info/entry_points.txt", "[shims]\ngood = good_shim\nlossy = lossy_shim\nabsent = absent_shim"
+    )
     return project
 
 
@@ -90,7 +97,10 @@ def test_why_says_hit_or_what_changed_and_keeps_no_values(project):
         done = project.python("-m", "shims", "why", "job.py", env={"SHIMS_CACHE": str(project.root / "cache")})
         return [line for line in done.stderr.splitlines() if line.startswith(("shims:", "  "))]
 
-    in_memory = ["shims: map(<lambda>): miss", "  the dataset is in memory, and so is never cached: use save_to_disk and load_from_disk"]
+    in_memory = [
+        "shims: map(<lambda>): miss",
+        "  the dataset is in memory, and so is never cached: use save_to_disk and load_from_disk",
+    ]
     assert why("2")[:2] == ["shims: map(scale): miss", "  there is no record of an earlier run of this call"]
     assert why("2") == ["shims: map(scale): hit", "shims: filter(keep): hit", *in_memory]
     assert why("3")[:4] == [

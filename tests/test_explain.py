@@ -40,7 +40,9 @@ CAUSES = {
     "f.<closure>.k: value differs": edit("def a(k):\n    def f(): return k\n    return f\nf = a(?)", "1", "2"),
     "f.<globals>.C.k: value differs": edit("class C: k = ?\ndef f(): return C.k", "1", "2"),
     "f.<globals>.RULES: order differs": edit("RULES = dict(?)\ndef f(): return RULES", "a=1, b=2", "b=2, a=1"),
-    "f.<globals>.CONFIG['model']['size']: value differs": edit("CONFIG = {'model': {'size': ?}}\ndef f(): CONFIG", "1", "2"),
+    "f.<globals>.CONFIG['model']['size']: value differs": edit(
+        "CONFIG = {'model': {'size': ?}}\ndef f(): CONFIG", "1", "2"
+    ),
     "f.<globals>.CONFIG['new']: added": edit("CONFIG = {'a': 1, ?}\ndef f(): CONFIG", "", "'new': 2"),
     "f.<globals>.STOP: length differs: 1 -> 2": edit("STOP = {?}\ndef f(): STOP", "'a'", "'a', 'b'"),
     "f.<globals>.G: builtins.min -> builtins.max": edit("G = ?\ndef f(): G()", "min", "max"),
@@ -88,7 +90,9 @@ MODEL_CAUSES = {
     "f.<globals>.model.classifier.bias: values differ": lambda model, tok: model.classifier.bias.data.add_(1),
     "f.<globals>.model.dropout.training: value differs": lambda model, tok: model.dropout.train(),
     "f.<globals>.model.config.layer_norm_eps: value differs": lambda m, tok: setattr(m.config, "layer_norm_eps", 1.0),
-    "f.<globals>.model.classifier._forward_hooks: added": lambda model, tok: model.classifier.register_forward_hook(min),
+    "f.<globals>.model.classifier._forward_hooks: added": lambda model, tok: model.classifier.register_forward_hook(
+        min
+    ),
     "f.<globals>.tok.padding_side: value differs": lambda model, tok: setattr(tok, "padding_side", "left"),
     "f.<globals>.tok.backend_tokenizer: vocabulary or steps differ": lambda model, tok: tok.add_tokens(["new"]),
 }
@@ -191,7 +195,9 @@ def test_it_is_data_and_holds_no_values(tmp_path):
     assert explained.parts[0].type == "function" and ".<globals>.KEY" in explained.parts[0].children
 
 
-@pytest.mark.parametrize(("content", "message"), [("[1", "JSONDecodeError"), (json.dumps({"format": 99}), "Upgrade"), (None, "No such")])
+@pytest.mark.parametrize(
+    ("content", "message"), [("[1", "JSONDecodeError"), (json.dumps({"format": 99}), "Upgrade"), (None, "No such")]
+)
 def test_a_bad_saved_explanation_is_a_clear_error(tmp_path, content, message):
     if content is not None:
         (tmp_path / "saved.json").write_text(content)

@@ -28,13 +28,17 @@ def variant(name, arguments=lambda obj: (obj.size,), identity=None):
 
 FAULTS = {
     Unshimmed: r"(?s)can't fingerprint Unshimmed.handle.*pickle can't dump it.*dill can't dump it.*cloudpickle can't",
-    variant("Lossy", lambda obj: ()): r"(?s)different\[0\]: pickle's copy has another fingerprint:\n  Lossy.size: value differs",
+    variant(
+        "Lossy", lambda obj: ()
+    ): r"(?s)different\[0\]: pickle's copy has another fingerprint:\n  Lossy.size: value differs",
     variant("Blind", identity=["__doc__"]): r"different\[0\]: has the same fingerprint as make",
     variant("Counting", identity=["size", "calls"]): r"changes with use:\n  Counting.calls: value differs",
     variant("Placed", identity=["size", "folder"]): r"another process and folder:\n  Placed.folder: value differs",
     variant("Salted", identity=["size", "salted"]): r"another process and folder:\n  Salted.salted: value differs",
     variant("Unloadable", lambda obj: (1, 2)): r"pickle can't load it in a new process: cannot rebuild",
-    variant("Wrong", lambda obj: (obj.size + 1,)): r"make: dill's copy behaves differently:\n  result\['size'\]: value differs",
+    variant(
+        "Wrong", lambda obj: (obj.size + 1,)
+    ): r"make: dill's copy behaves differently:\n  result\['size'\]: value differs",
 }
 Right = variant("Right")
 

@@ -87,6 +87,11 @@ def sent2vec_file(folder, name, corpus):
     """Train with the `fasttext` program that comes with sent2vec."""
     Path(folder, "corpus.txt").write_text(f"{corpus}\n" * 50)
     trainer = shutil.which("fasttext", path=os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]))
-    options = "-dim 8 -epoch 1 -minCount 1 -bucket 50 -wordNgrams 2 -thread 1".split()
-    subprocess.run([trainer, "sent2vec", "-input", "corpus.txt", "-output", name, *options], cwd=folder, check=True, capture_output=True)
+    options = ["-dim", "8", "-epoch", "1", "-minCount", "1", "-bucket", "50", "-wordNgrams", "2", "-thread", "1"]
+    subprocess.run(
+        [trainer, "sent2vec", "-input", "corpus.txt", "-output", name, *options],
+        cwd=folder,
+        check=True,
+        capture_output=True,
+    )
     return Path(folder, f"{name}.bin")

@@ -85,9 +85,7 @@ def _set_by_methods(cls: type) -> frozenset[str]:
     # Reading bytecode is slow, so first rule out the code that has no way to name the class.
     ways = {"cls", "type", "__class__", *(base.__name__ for base in cls.__mro__)}
     codes = (code for code in codes if not ways.isdisjoint(code.co_names + code.co_varnames[:1]))
-    return frozenset().union(
-        *(summarize(code).stored_attributes for code in codes if may_store(code, public))
-    )
+    return frozenset().union(*(summarize(code).stored_attributes for code in codes if may_store(code, public)))
 
 
 def in_module(walk: Walk, name: str) -> dict[str, Any]:

@@ -25,12 +25,7 @@ class Plan:
         mro = cls.__mro__
         self.is_users = origins.of_module(cls.__module__) is None
         self.rule: Callable[[Walk, Any], Parts] = RULES.find(cls) or objects.by_protocol
-        self.views = [
-            (table[base], table is _registry.recipes)
-            for base in mro
-            for table in (_registry.identities, _registry.recipes)
-            if base in table
-        ]
+        self.views = _registry.views(cls)
         # A shim's recipe for a subclass doesn't hide that same shim's identity for its base.
         described = {row_of(view.__module__) for view, is_recipe in self.views if not is_recipe} - {None}
         self.views.sort(key=lambda entry: entry[1] and row_of(entry[0].__module__) in described)

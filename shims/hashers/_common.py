@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from functools import lru_cache, partial
-from types import FunctionType, MethodType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any, Sequence
 
 from .. import _activation, _registry, _stand_in
@@ -47,14 +47,11 @@ class Claims:
 
 
 def _is_shimmed(cls: type) -> bool:
-    if cls is FunctionType or issubclass(cls, type):  # shims have rules for a few of these, not for their kind
+    if issubclass(cls, (FunctionType, ModuleType, type)):  # shims have rules for a few of these, not for their kind
         return False
-    for base in cls.__mro__:
-        views = (table.get(base) for table in (_registry.identities, _registry.recipes))
-        shims = [view.__module__ for view in views if view] + [noise.module for noise in _registry.noises.get(base, ())]
-        if base is File or base in _stand_in.replaced or any(map(_is_library, shims)):
-            return True
-    return False
+    shims = [view.__module__ for view, _ in _registry.views(cls)]
+    shims += [noise.module for base in cls.__mro__ for noise in _registry.noises.get(base, ())]
+    return cls is File or any(base in _stand_in.replaced for base in cls.__mro__) or any(map(_is_library, shims))
 
 
 @lru_cache(maxsize=None)

@@ -11,7 +11,7 @@ import re
 import sys
 import tempfile
 import threading
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import jieba
@@ -128,6 +128,16 @@ def _module(module: ModuleType) -> Any:
     if module is jieba:
         return {"dt": jieba.dt, "jieba.posseg": tagger or jieba.dt.user_word_tag_tab}
     return {"dt": tagger} if module is posseg else NotImplemented
+
+
+@shims.identity(FunctionType)
+def _function(function: FunctionType) -> Any:
+    """As above, after ``from jieba.posseg import cut``."""
+    home = sys.modules.get(function.__globals__.get("__name__", ""))
+    is_ours = home is not None and home in (jieba, sys.modules.get("jieba.posseg"))
+    if not is_ours or vars(home).get(function.__name__) is not function:
+        return NotImplemented
+    return {"name": function.__name__, "module": home}
 
 
 shims.noise(ModuleType, "only jieba.posseg reads it", "jieba.posseg")

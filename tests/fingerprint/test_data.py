@@ -20,7 +20,9 @@ from hypothesis import strategies as st
 from shims import ShimsError, fingerprint
 
 scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text() | st.binary()
-hashables = st.recursive(scalars, lambda inner: st.tuples(inner, inner) | st.frozensets(inner, max_size=3), max_leaves=4)
+hashables = st.recursive(
+    scalars, lambda inner: st.tuples(inner, inner) | st.frozensets(inner, max_size=3), max_leaves=4
+)
 data = st.recursive(
     scalars | st.integers(60, 70).map(lambda count: list(range(count))),
     lambda inner: (
@@ -113,18 +115,46 @@ def test_look_alikes_of_other_shapes_and_types_all_differ():
     values = [
         *(None, ..., "None", 0, 0.0, -0.0, False, 0j, "", b"", bytearray(), "0", b"0", "\ud800", "\ud801"),
         *([], (), {}, set(), frozenset(), [[]], [()], ([],), [[], []], [[[]]], [None], [...], {None: None}, {...: ...}),
-        *(["ab"], ["a", "b"], [["a"], "b"], ["a", ["b"]], {"a": "b"}, {"b": "a"}, {("a", "b")}, [("a", "b")], {"a", "b"}),
+        *(
+            ["ab"],
+            ["a", "b"],
+            [["a"], "b"],
+            ["a", ["b"]],
+            {"a": "b"},
+            {"b": "a"},
+            {("a", "b")},
+            [("a", "b")],
+            {"a", "b"},
+        ),
         *({1: 0}, {1.0: 0}, {True: 0}, {"1": 0}, range(2), [0, 1], slice(2), memoryview(b"0"), "a" * 2000, b"a" * 2000),
         *(collections.OrderedDict(), collections.Counter(), collections.defaultdict(), collections.defaultdict(list)),
-        *(collections.deque(), collections.deque(maxlen=1), decimal.Decimal(0), decimal.Decimal("0.0"), fractions.Fraction(0)),
-        *(pathlib.PurePosixPath("0"), re.compile("0"), re.compile(b"0"), datetime.time(), datetime.time(tzinfo=datetime.timezone.utc)),
+        *(
+            collections.deque(),
+            collections.deque(maxlen=1),
+            decimal.Decimal(0),
+            decimal.Decimal("0.0"),
+            fractions.Fraction(0),
+        ),
+        *(
+            pathlib.PurePosixPath("0"),
+            re.compile("0"),
+            re.compile(b"0"),
+            datetime.time(),
+            datetime.time(tzinfo=datetime.timezone.utc),
+        ),
         *([0] * 100, (0,) * 100, [0.0] * 100, [False] * 100, [(0,)] * 100, dict.fromkeys(range(100)), set(range(100))),
     ]
     assert len(set(map(fingerprint, values))) == len(values)
 
 
 def test_equal_immutable_values_may_or_may_not_be_one_object():
-    for make in (lambda: "".join(["a"] * 9), lambda: "a" * int("9999"), lambda: tuple([1]), lambda: pathlib.Path("a"), lambda: frozenset([1])):
+    for make in (
+        lambda: "".join(["a"] * 9),
+        lambda: "a" * int("9999"),
+        lambda: tuple([1]),
+        lambda: pathlib.Path("a"),
+        lambda: frozenset([1]),
+    ):
         one = make()
         for count in (2, 100):
             assert fingerprint([one] * count) == fingerprint([make() for _ in range(count)])
@@ -194,7 +224,9 @@ def test_an_unreadable_part_is_an_error_with_its_path_and_a_fix():
     def encode():
         return holder
 
-    with pytest.raises(ShimsError, match=r"(?s)encode\.<closure>\.holder\.name\['db'\] \(sqlite3.Connection\).*shims.ignore"):
+    with pytest.raises(
+        ShimsError, match=r"(?s)encode\.<closure>\.holder\.name\['db'\] \(sqlite3.Connection\).*shims.ignore"
+    ):
         fingerprint(encode)
 
 

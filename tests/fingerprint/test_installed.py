@@ -19,13 +19,18 @@ SOURCE = "import lib.ops as ops\nCALLS = []\ndef helper(): pass\ndef f(): CALLS.
 
 @pytest.fixture
 def keys(project):
-    def install(folder, version="1.0", source=SOURCE, checksum="a", local=False, then="", env=None, name="lib", record=True):
+    def install(
+        folder, version="1.0", source=SOURCE, checksum="a", local=False, then="", env=None, name="lib", record=True
+    ):
         project.write(f"{folder}/{name}/__init__.py", source.replace("lib", name))
         project.write(f"{folder}/{name}/ops.py", "def op(): pass")
         if record:
             info = f"{folder}/other_name-{version}.dist-info"
             project.write(f"{info}/METADATA", f"Name: other-name\nVersion: {version}\n")
-            project.write(f"{info}/RECORD", f"{name}/__init__.py,sha256={checksum},1\n{name}/ops.py,sha256=b,1\n../bin/x,sha256={folder},1")
+            project.write(
+                f"{info}/RECORD",
+                f"{name}/__init__.py,sha256={checksum},1\n{name}/ops.py,sha256=b,1\n../bin/x,sha256={folder},1",
+            )
             if local:
                 project.write(f"{info}/direct_url.json", f'{{"url": "file:///{folder}", "dir_info": {{}}}}')
         return project.run(SCRIPT.replace("lib", name), folder, then, env=env)
@@ -62,7 +67,9 @@ def test_an_editable_install_of_a_shimmed_library_counts_by_its_files_and_not_it
     assert all_differ(first, keys("c", source=SOURCE + "\nUNRELATED = 1", **options))
 
 
-@pytest.mark.parametrize("patch", ["lib.C.k = 2", "lib.C.m = lambda self: 1", "lib.C.m = lib.f", "lib.helper = lambda: 1"])
+@pytest.mark.parametrize(
+    "patch", ["lib.C.k = 2", "lib.C.m = lambda self: 1", "lib.C.m = lib.f", "lib.helper = lambda: 1"]
+)
 def test_a_patch_counts_for_the_class_in_hand(keys, patch):
     assert keys("a")[1] != keys("a", then=patch)[1]
 

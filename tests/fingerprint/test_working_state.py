@@ -197,7 +197,12 @@ def test_http_clients_count_by_their_statement(project):
 
 def test_results_of_old_code_do_not_get_the_key_of_code_edited_since_the_import(project):
     new = "N = 200\ndef f(x):\n    global N\n    N += 1\n    return N"
-    edited_late = run(project, module(new.replace("200", "1"), f"open('h.py', 'w').write({new!r})"), 1, {"PYTHONDONTWRITEBYTECODE": ""})
+    edited_late = run(
+        project,
+        module(new.replace("200", "1"), f"open('h.py', 'w').write({new!r})"),
+        1,
+        {"PYTHONDONTWRITEBYTECODE": ""},
+    )
     fresh = run(project, module(new), 2)
     assert edited_late["result"] != fresh["result"]
     assert edited_late["before"] != fresh["before"]

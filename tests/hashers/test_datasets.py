@@ -106,13 +106,17 @@ REALISTIC = """
 """
 
 
-@pytest.mark.parametrize("pick", [lambda steps: steps.f, lambda steps: steps.Step().method, lambda steps: functools.partial(steps.f)])
+@pytest.mark.parametrize(
+    "pick", [lambda steps: steps.f, lambda steps: steps.Step().method, lambda steps: functools.partial(steps.f)]
+)
 def test_a_module_with_working_state_is_cached_on_every_split_and_after_a_transform(data, steps, pick):
     import datasets
 
     def job():
         module = steps(REALISTIC)
-        splits = datasets.DatasetDict({name: data.select([index]) for index, name in enumerate(["train", "dev", "test"])})
+        splits = datasets.DatasetDict(
+            {name: data.select([index]) for index, name in enumerate(["train", "dev", "test"])}
+        )
         rows = [split[0]["n"] for split in splits.map(pick(module)).values()]
         splits.filter(pick(module))
         data.with_transform(lambda batch: batch).map(pick(module))
@@ -181,9 +185,16 @@ def test_other_keys_and_builder_folders_keep_their_names(project):
 def test_every_code_case_gives_the_same_verdict_through_a_real_map(project, data):
     """Each variant runs in a fork of one process, since importing datasets takes a second."""
     apart = {**test_code.EDITS, **test_working_state.SETTINGS}
-    alike = {**test_code.NON_EDITS, **{f"working {k}": test_working_state.module(v) for k, v in test_working_state.WORKING.items()}}
+    alike = {
+        **test_code.NON_EDITS,
+        **{f"working {k}": test_working_state.module(v) for k, v in test_working_state.WORKING.items()},
+    }
     cases = {**apart, **alike}
-    scripts = [variants.write(project, text, side, f"case {index}") for index, text in enumerate(cases.values()) for side in (1, 2)]
+    scripts = [
+        variants.write(project, text, side, f"case {index}")
+        for index, text in enumerate(cases.values())
+        for side in (1, 2)
+    ]
     runner = """
         import json, os, sys, shims.auto, datasets
         datasets.disable_progress_bar()

@@ -78,7 +78,9 @@ def load():
         "mecab": closure(lambda tok, text: tok.tokenize(text), MecabTokenizer(**mecab)),
         "tagger": closure(lambda tagger, text: tagger.parse(text), fugashi.Tagger(["-Owakati", ""][variant])),
         "generic": closure(lambda t, text: t.parse(text), fugashi.GenericTagger(f"{ipadic.MECAB_ARGS} -u user.dic")),
-        "longformer": closure(lambda tok, s: tok(s, truncation=True, padding="max_length", max_length=8)["input_ids"], longformer),
+        "longformer": closure(
+            lambda tok, s: tok(s, truncation=True, padding="max_length", max_length=8)["input_ids"], longformer
+        ),
         "bert": bert_job,
     }
     if HAS_SENT2VEC:
@@ -99,7 +101,12 @@ def mapped(jobs):
     for name, (function, kwargs) in jobs.items():
         before, key = set(os.listdir("data")), datasets.fingerprint.Hasher.hash((function, kwargs))
         rows = list(data.map(function, fn_kwargs=kwargs)["out"])
-        found[name] = {"hit": set(os.listdir("data")) == before, "rows": rows, "plain": plain(function, kwargs), "key": key}
+        found[name] = {
+            "hit": set(os.listdir("data")) == before,
+            "rows": rows,
+            "plain": plain(function, kwargs),
+            "key": key,
+        }
     return found
 
 
@@ -144,7 +151,9 @@ def main(step):
 
         multiprocess.set_start_method(step, force=True)
         # One pool for all jobs: each spawned worker takes seconds to import torch.
-        result = datasets.load_from_disk("data").map(every_job, fn_kwargs={"jobs": jobs}, num_proc=2, load_from_cache_file=False)
+        result = datasets.load_from_disk("data").map(
+            every_job, fn_kwargs={"jobs": jobs}, num_proc=2, load_from_cache_file=False
+        )
         return {name: list(result[name]) for name in jobs}
     return mapped(jobs)
 

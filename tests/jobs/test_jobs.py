@@ -16,7 +16,9 @@ each_job = pytest.mark.parametrize("job", [*JOBS, pytest.param("sent2vec", marks
 def runs(tmp_path_factory):
     project, script = Project(tmp_path_factory.mktemp("jobs")), Path(__file__).with_name("script.py")
     env = {"PYTHONPATH": str(Path(__file__).parents[2])}
-    return {step: project.report(script, step, env=env) for step in ("first", "used", "copies", "fork", "spawn", "changed")}
+    return {
+        step: project.report(script, step, env=env) for step in ("first", "used", "copies", "fork", "spawn", "changed")
+    }
 
 
 @each_job

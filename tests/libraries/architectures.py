@@ -3,12 +3,11 @@
 import torch
 import transformers
 
-TEXT = """albert bert camembert convbert deberta-v2 distilbert electra ernie longformer megatron-bert mobilebert
-    modernbert mpnet roberta roformer xlm-roberta""".split()
-CAUSAL = "bloom falcon gemma gemma2 gpt2 gpt_neox llama mamba mistral mixtral olmo opt phi qwen2 qwen3 stablelm".split()
-SEQ2SEQ = "bart marian mbart pegasus t5".split()
-VISION = "beit convnext deit dinov2 resnet swin vit".split()
-AUDIO = "hubert wav2vec2 wavlm whisper".split()
+TEXT = ["albert", "bert", "camembert", "convbert", "deberta-v2", "distilbert", "electra", "ernie", "longformer", "megatron-bert", "mobilebert", "modernbert", "mpnet", "roberta", "roformer", "xlm-roberta"]
+CAUSAL = ["bloom", "falcon", "gemma", "gemma2", "gpt2", "gpt_neox", "llama", "mamba", "mistral", "mixtral", "olmo", "opt", "phi", "qwen2", "qwen3", "stablelm"]
+SEQ2SEQ = ["bart", "marian", "mbart", "pegasus", "t5"]
+VISION = ["beit", "convnext", "deit", "dinov2", "resnet", "swin", "vit"]
+AUDIO = ["hubert", "wav2vec2", "wavlm", "whisper"]
 ALL = TEXT + CAUSAL + SEQ2SEQ + VISION + AUDIO
 
 _SMALL = {
@@ -17,7 +16,9 @@ _SMALL = {
     **dict.fromkeys(["intra_bottleneck_size", "true_hidden_size", "pooler_hidden_size", "embed_dim"], 16),
     **dict.fromkeys(["num_hidden_layers", "n_layer", "n_layers", "num_layers", "encoder_layers", "decoder_layers"], 2),
     **dict.fromkeys(["num_attention_heads", "n_head", "n_heads", "num_heads", "num_key_value_heads"], 2),
-    **dict.fromkeys(["encoder_attention_heads", "decoder_attention_heads", "num_decoder_layers", "num_local_experts"], 2),
+    **dict.fromkeys(
+        ["encoder_attention_heads", "decoder_attention_heads", "num_decoder_layers", "num_local_experts"], 2
+    ),
     **{"vocab_size": 40, "decoder_vocab_size": 40, "head_dim": 8, "d_kv": 8, "image_size": 32, "attention_window": 4},
     **{"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2, "decoder_start_token_id": 1},
     **{"conv_dim": (4,) * 7, "num_conv_pos_embeddings": 4, "max_source_positions": 8, "hidden_sizes": [8] * 4},

@@ -54,10 +54,20 @@ def test_pandas_data():
     import pandas as pd
 
     def make(value):
-        columns = [[value], [str(value)], pd.Categorical([value]), pd.array([value, None]), pd.to_datetime([value], utc=True)]
+        columns = [
+            [value],
+            [str(value)],
+            pd.Categorical([value]),
+            pd.array([value, None]),
+            pd.to_datetime([value], utc=True),
+        ]
         labelled = pd.DataFrame({"a": [0]})
         labelled.attrs["unit"] = value
-        indexes = [[value], pd.MultiIndex.from_tuples([(value, "a")]), pd.date_range("2020", periods=1, freq=f"{value}D")]
+        indexes = [
+            [value],
+            pd.MultiIndex.from_tuples([(value, "a")]),
+            pd.date_range("2020", periods=1, freq=f"{value}D"),
+        ]
         frames = [*(pd.DataFrame({"a": column}) for column in columns), pd.DataFrame({value: [0]}), labelled]
         return [*frames, *(pd.Series([0], index) for index in indexes), pd.Series([0], name=value)]
 
@@ -74,7 +84,11 @@ def test_arrow_data():
 
     def make(value):
         arrays = [pa.array([value, None]), pa.array([[{"a": str(value)}]]), pa.array([str(value)]).dictionary_encode()]
-        tables = [pa.table({"a": [value]}), pa.table({str(value): [0]}), pa.table({"a": [0]}, metadata={"k": str(value)})]
+        tables = [
+            pa.table({"a": [value]}),
+            pa.table({str(value): [0]}),
+            pa.table({"a": [0]}, metadata={"k": str(value)}),
+        ]
         return [*arrays, *tables, pa.array([0, 1, 2])[value:][:1], pa.py_buffer(bytes([value]))]
 
     assert_each_is_its_own(make)
@@ -130,7 +144,9 @@ def test_pydantic_models_count_by_their_fields_and_validators_and_not_their_sche
 
 @needs("regex")
 def test_a_regex_counts_by_its_pattern_and_lists(project):
-    text = "import regex\nP = regex.compile(r'ax|by|cz|\\L<w>', w={'p', 'q', '«r|r»'})\nf = lambda x: bool(P.match('r'))"
+    text = (
+        "import regex\nP = regex.compile(r'ax|by|cz|\\L<w>', w={'p', 'q', '«r|r»'})\nf = lambda x: bool(P.match('r'))"
+    )
     assert_alike(project, text)
     assert_apart(project, text.replace("r|r", "r|s"))
 

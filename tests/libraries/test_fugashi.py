@@ -147,3 +147,13 @@ def test_a_write_into_a_mapped_dictionary_is_refused(active):
     shutil.copyfile("new.dic", "user.dic")
     with pytest.raises(active.ShimsError, match=r"user\.dic changed since it was loaded"):
         active.fingerprint(loaded)
+
+
+@needs("datasets")
+def test_a_worker_that_cannot_rebuild_a_bound_methods_tagger_reports_why(active):
+    import datasets
+
+    parse = generic(user_dictionary("外国人参")).parse
+    os.remove("user.dic")
+    with pytest.raises(active.ShimsError, match=r"user\.dic is missing"):
+        datasets.Dataset.from_dict({"text": ["a", "b"]}).map(parse, input_columns="text", num_proc=2)

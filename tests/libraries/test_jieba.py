@@ -8,6 +8,7 @@ import pytest
 import shims
 from shims.testing import check
 
+from ..fingerprint.variants import assert_apart
 from ..support import needs
 
 pytestmark = needs("jieba")
@@ -188,3 +189,14 @@ def test_the_stock_tokenizer_pickles_small_and_keeps_its_fingerprint(here):
     before = shims.fingerprint(copy)
     copy.tmp_dir = os.getcwd()
     assert len(data) < 5000 and "中国科学院" in cut(copy) and shims.fingerprint(copy) == before
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "from jieba.posseg import cut\nf = lambda x: [pair.word for pair in cut('石墨烯电池板')]",
+        "def f(x):\n    import jieba\n    return jieba.lcut('石墨烯电池板')",
+    ],
+)
+def test_an_added_word_counts_however_the_global_tokenizer_is_reached(project, code):
+    assert_apart(project, f"import jieba\njieba.initialize()\n«|jieba.add_word('烯电池', 10**7)»\n{code}")

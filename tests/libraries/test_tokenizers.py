@@ -15,7 +15,7 @@ pytestmark = needs("tokenizers")
 def tokenizer(change=lambda tokenizer: None):
     from tokenizers import Tokenizer, models, pre_tokenizers
 
-    made = Tokenizer(models.WordLevel({word: index for index, word in enumerate("? < end > a b A xa".split())}, "?"))
+    made = Tokenizer(models.WordLevel({word: index for index, word in enumerate(["?", "<", "end", ">", "a", "b", "A", "xa"])}, "?"))
     made.pre_tokenizer = pre_tokenizers.Whitespace()
     made.add_special_tokens(["<end>"])
     made.add_tokens(["added"])
@@ -87,7 +87,11 @@ def custom(part, prefix=""):
 def test_python_steps_and_encode_special_tokens_count_and_travel():
     cases = [(part, prefix) for part in ("normalizer", "pre_tokenizer", "decoder") for prefix in ("", "x")]
     different = [lambda case=case: custom(*case) for case in cases]
-    check(tokenizer, use=use, different=[*different, lambda: tokenizer(lambda t: setattr(t, "encode_special_tokens", True))])
+    check(
+        tokenizer,
+        use=use,
+        different=[*different, lambda: tokenizer(lambda t: setattr(t, "encode_special_tokens", True))],
+    )
 
 
 @pytest.mark.usefixtures("_recent")

@@ -13,7 +13,10 @@ from shims.testing import check
 
 from ..support import needs
 
-pytestmark = [needs("torch"), pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning", "ignore::FutureWarning")]
+pytestmark = [
+    needs("torch"),
+    pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning", "ignore::FutureWarning"),
+]
 
 
 @pytest.fixture
@@ -50,7 +53,11 @@ def test_without_shims_equal_tensors_pickle_differently(torch):
 
 
 def test_every_dtype_counts_and_so_does_every_byte(torch, device):
-    dtypes = {dtype for dtype in vars(torch).values() if isinstance(dtype, torch.dtype) and "qint" not in str(dtype).replace("qu", "q")}
+    dtypes = {
+        dtype
+        for dtype in vars(torch).values()
+        if isinstance(dtype, torch.dtype) and "qint" not in str(dtype).replace("qu", "q")
+    }
     zeros, one = torch.zeros(64, dtype=torch.uint8, device=device), torch.zeros(64, dtype=torch.uint8, device=device)
     one[40] = 1
     assert len(dtypes) >= 13
@@ -64,10 +71,17 @@ def test_every_layout_is_read_by_its_values(torch, device):
         found = [dense, dense.to_sparse(), dense.to_sparse_csr(), imaginary, imaginary.conj(), imaginary.conj().imag]
         scales, zeros = torch.tensor([0.5, 0.25]), torch.tensor([0, 0])
         found += [torch.quantize_per_tensor(dense.cpu(), scale, 0, torch.qint8) for scale in (0.5, 0.25)]
-        found += [torch.quantize_per_channel(dense.cpu(), scales, zeros, 0, torch.qint8), dense[0, 1], dense.cpu().to_mkldnn()]
+        found += [
+            torch.quantize_per_channel(dense.cpu(), scales, zeros, 0, torch.qint8),
+            dense[0, 1],
+            dense.cpu().to_mkldnn(),
+        ]
         if hasattr(torch, "jagged"):
             found += [dense.to_sparse_csc(), dense.to_sparse_bsr((1, 1)), dense.to_sparse_bsc((1, 1))]
-            found += [torch.nested.nested_tensor([dense[0], dense[1, :1]], layout=kind) for kind in (torch.jagged, torch.strided)]
+            found += [
+                torch.nested.nested_tensor([dense[0], dense[1, :1]], layout=kind)
+                for kind in (torch.jagged, torch.strided)
+            ]
         return found
 
     assert list(map(fingerprint, layouts(2))) == list(map(fingerprint, layouts(2)))
@@ -88,7 +102,9 @@ def test_a_view_counts_by_what_it_shows_however_large(torch, device):
 
 
 def test_the_device_type_counts_and_its_index_does_not(torch, device):
-    assert fingerprint(torch.device("cuda:0")) == fingerprint(torch.device("cuda:1")) != fingerprint(torch.device("cpu"))
+    assert (
+        fingerprint(torch.device("cuda:0")) == fingerprint(torch.device("cuda:1")) != fingerprint(torch.device("cpu"))
+    )
     assert (fingerprint(torch.ones(1, device=device)) == fingerprint(torch.ones(1))) == (device == "cpu")
 
 
@@ -144,7 +160,11 @@ def test_the_order_of_layers_and_hooks_counts_and_hook_ids_do_not(torch):
         return layer
 
     layers = [("a", nn.ReLU()), ("b", nn.Tanh())]
-    containers = [kind(collections.OrderedDict(order)) for kind in (nn.Sequential, nn.ModuleDict) for order in (layers, layers[::-1])]
+    containers = [
+        kind(collections.OrderedDict(order))
+        for kind in (nn.Sequential, nn.ModuleDict)
+        for order in (layers, layers[::-1])
+    ]
     assert all_differ([*containers, hooked(), hooked(min), hooked(min, max), hooked(max, min)])
     assert fingerprint(hooked(min, max)) == fingerprint(hooked(min, max))
     if hasattr(nn.ReLU(), "_forward_hooks_with_kwargs"):
@@ -155,7 +175,11 @@ def test_use_does_not_move_modules_that_recompute_or_list_their_weights(torch, d
     from torch.nn.utils import prune
 
     nn = torch.nn
-    modules = [nn.LSTM(2, 2), nn.utils.weight_norm(nn.Linear(2, 2)), prune.l1_unstructured(nn.Linear(2, 2), "weight", 1)]
+    modules = [
+        nn.LSTM(2, 2),
+        nn.utils.weight_norm(nn.Linear(2, 2)),
+        prune.l1_unstructured(nn.Linear(2, 2), "weight", 1),
+    ]
     for module in modules:
         before = fingerprint(module.to(device))
         with torch.no_grad():
@@ -246,7 +270,9 @@ def test_with_shims_they_keep_their_behaviour():
 
 def test_torchscript_counts_by_its_program_and_constants_and_pickles(torch):
     def script(body):
-        return torch.jit.CompilationUnit(f"def g(x):\n    return {body}\ndef f(x, k: int = 2):\n    return g(x) * k\n").f
+        return torch.jit.CompilationUnit(
+            f"def g(x):\n    return {body}\ndef f(x, k: int = 2):\n    return g(x) * k\n"
+        ).f
 
     def traced(weights):
         return torch.jit.trace(lambda x: x * weights, torch.ones(2))

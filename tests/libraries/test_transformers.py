@@ -38,7 +38,9 @@ def slow_tokenizer(folder="slow"):
 def pipeline():
     import transformers
 
-    return transformers.pipeline("text-classification", tiny.bert(head="BertForSequenceClassification"), tokenizer=tiny.bert_tokenizer())
+    return transformers.pipeline(
+        "text-classification", tiny.bert(head="BertForSequenceClassification"), tokenizer=tiny.bert_tokenizer()
+    )
 
 
 def used_for_hidden_states():
@@ -48,7 +50,10 @@ def used_for_hidden_states():
 
 
 USES = {
-    "truncation and padding": (tiny.bert_tokenizer, lambda tok: tok("a b c", truncation=True, padding="max_length", max_length=4)),
+    "truncation and padding": (
+        tiny.bert_tokenizer,
+        lambda tok: tok("a b c", truncation=True, padding="max_length", max_length=4),
+    ),
     "a warning": (lambda: tiny.bert_tokenizer(model_max_length=2), lambda tok: tok("a b c")),
     "a tokenizer saved": (tiny.bert_tokenizer, lambda tok: tok.save_pretrained("saved")),
     "a slow tokenizer's cache": (slow_tokenizer, lambda tok: tok.decode(tok("ab one")["input_ids"])),
@@ -58,7 +63,10 @@ USES = {
     "backward": (tiny.bert, lambda model: model(ids())[0].sum().backward()),
     "a model saved": (tiny.bert, lambda model: model.save_pretrained("saved")),
     "a model pickled": (used_for_hidden_states, pickle.dumps),
-    "generate": (lambda: tiny.bert(head="BertLMHeadModel", is_decoder=True), lambda m: m.generate(ids(), max_new_tokens=2)),
+    "generate": (
+        lambda: tiny.bert(head="BertLMHeadModel", is_decoder=True),
+        lambda m: m.generate(ids(), max_new_tokens=2),
+    ),
 }
 
 
@@ -106,7 +114,10 @@ def test_the_folder_counts_only_for_code_that_reads_it():
     shutil.copytree("e5", "other")
 
     def keys(folder):
-        model, tokenizer = transformers.AutoModel.from_pretrained(folder), transformers.AutoTokenizer.from_pretrained(folder)
+        model, tokenizer = (
+            transformers.AutoModel.from_pretrained(folder),
+            transformers.AutoTokenizer.from_pretrained(folder),
+        )
 
         def prefix():
             return "query: " if "e5" in tokenizer.name_or_path else ""
@@ -215,7 +226,9 @@ def test_remote_code_counts_by_value_and_not_by_folder(project, monkeypatch):
 
     def key(folder, value):
         project.write(f"{folder}/config.json", '{"model_type": "mine", "auto_map": {"AutoConfig": "code.Config"}}')
-        source = f"import transformers\nclass Config(transformers.PretrainedConfig):\n    def size(self): return {value}"
+        source = (
+            f"import transformers\nclass Config(transformers.PretrainedConfig):\n    def size(self): return {value}"
+        )
         project.write(f"{folder}/code.py", source)
         return fingerprint(transformers.AutoConfig.from_pretrained(folder, trust_remote_code=True))
 

@@ -58,7 +58,10 @@ def make_picklable(module: Any) -> None:
         for key, hook in list(table.items()) if table else ():
             holder, place = (vars(hook), "hook") if type(hook).__name__ == "_WrappedHook" else (table, key)
             found = holder[place]
-            if _is_libraries_local(found) and _find(found.__globals__["__name__"], found.__qualname__) is found.__code__:
+            if (
+                _is_libraries_local(found)
+                and _find(found.__globals__["__name__"], found.__qualname__) is found.__code__
+            ):
                 holder[place] = LocalHook(found, key)
 
 
