@@ -35,12 +35,14 @@ LIBRARIES = {
 
 # As above, but these only teach the fingerprint to read plain data, which other caches key well by themselves.
 READERS = {
+    "attr": "attrs",
     "datasets": "datasets",
     "numpy": "numpy",
     "pandas": "pandas",
     "pyarrow": "pyarrow",
     "pydantic": "pydantic",
     "regex": "regex",
+    "sklearn": "scikit-learn",
     "tqdm": "tqdm",
 }
 
@@ -75,7 +77,10 @@ def rows() -> list[Row]:
             for kind, folder, table in tables
             for trigger, distribution in table.items()
         ]
-        _rows[:] = found + _plugins()
+        plugins = _plugins()
+        # A package's shim replaces ours for that library: two stand-ins for one type would hide each other.
+        taken = {row.trigger for row in plugins}
+        _rows[:] = [row for row in found if row.kind != "library" or row.trigger not in taken] + plugins
     return _rows
 
 

@@ -21,7 +21,7 @@ def fields(walk: Walk, summary: Summary, package: str | None) -> dict[str, Any]:
     if "import_module" in summary.attributes or {("__import__",), ("import_module",)} & summary.globals:
         spelled = (text for text in summary.strings if all(map(str.isidentifier, text.lstrip(".").split("."))))
         wanted.update((text.lstrip("."), len(text) - len(text.lstrip(".")), ()) for text in spelled)
-    found = {}
+    found: dict[str, Any] = {}
     for name, level, members in sorted(wanted):
         base = (package or "").rsplit(".", level - 1)[0] if level else ""
         parts = [part for part in f"{base}.{name}".split(".") if part]

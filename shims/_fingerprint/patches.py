@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from functools import lru_cache, partial, partialmethod
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from .walk import Walk
 
 _HEAP_TYPE = 1 << 9
+_TABLE = 5000  # entries; a larger table is the library's data, not a setting
+_FILLED_BY_USE = re.compile(r"(?i)cache|memo|regist|instance|seen|warn|count|pool|loaded")
 
 
 def is_plain(value: Any) -> bool:
@@ -45,7 +48,7 @@ def wraps_users_code(value: Any) -> bool:
             module = (value if issubclass(kind, type) else kind).__module__
             # Cython and pybind11 keep their types in modules that have no file.
             is_written = module in origins.MAIN or "__file__" in namespace_of(sys.modules.get(module))
-            if is_written and origins.of_module(module) is None:
+            if module == "unittest.mock" or (is_written and origins.of_module(module) is None):
                 return True
             value = namespace_of(value).get("__wrapped__")
     return False
@@ -65,6 +68,11 @@ def in_class(cls: type) -> dict[str, Any]:
         elif is_plain(value):
             if is_public and name not in _set_by_methods(cls):
                 found[name] = value
+        elif kind in (list, set, dict):
+            # As a set, since the library may have built it from one.
+            entries = tuple(value.items() if kind is dict else value) if is_public and len(value) <= _TABLE else None
+            if entries and is_plain(entries) and not _FILLED_BY_USE.search(name):
+                found[name] = frozenset(entries)
         elif kind not in (partial, partialmethod) and wraps_users_code(value):
             found[name] = value
     return dict(sorted(found.items()))

@@ -18,7 +18,7 @@ def _array(array: Any) -> dict[str, Any]:
     plain = np.ndarray.view(array, np.ndarray)
     return {
         **getattr(array, "__dict__", {}),
-        **({"_fill_value": _fill_value(array)} if hasattr(array, "_fill_value") else {}),
+        **(_mask(array) if hasattr(array, "_fill_value") else {}),
         "dtype": _dtype(plain.dtype),
         "shape": repr(plain.shape),
         "strides": repr(plain.strides),
@@ -44,8 +44,9 @@ def _dtype(dtype: Any) -> Any:
     return dtype.str if dtype.kind in "biufcmMSUO" and dtype.metadata is None else dtype
 
 
-def _fill_value(masked: Any) -> Any:
-    return masked.view().fill_value  # from a view, as reading it stores the default
+def _mask(masked: Any) -> dict[str, Any]:
+    """Both are only stored on demand. The fill value is read from a view, as reading it stores the default."""
+    return {"_mask": np.ma.getmaskarray(masked), "_fill_value": masked.view().fill_value}
 
 
 def _data(array: Any) -> Any:

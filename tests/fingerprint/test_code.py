@@ -129,6 +129,11 @@ EDITS = {
     "command line": "import sys\nsys.argv.append('«a|b»')\nf = lambda x: sys.argv[1]",
     "library constant": "import string\nstring.digits = '«a|b»'\nf = lambda x: string.digits",
     "library function replaced": "import html\n«|html.escape = lambda s: s»\nf = lambda x: html.escape('<')",
+    "library function mocked": """
+        import html, unittest.mock
+        html.escape = unittest.mock.Mock(return_value=«1|2»)
+        f = lambda x: html.escape('<')
+        """,
     "library function swapped": "import math\n«|math.floor = math.ceil»\nf = lambda x: math.floor(1.5)",
     "library method replaced": """
         import textwrap

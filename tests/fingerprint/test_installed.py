@@ -14,7 +14,7 @@ SCRIPT = """
     assert unloaded == shims.fingerprint(inside)
     print(json.dumps([shims.fingerprint(x) for x in (lib.f, lib.C(), lambda: lib.f())] + [unloaded]))
 """
-SOURCE = "import lib.ops as ops\nCALLS = []\ndef helper(): pass\ndef f(): CALLS.append(1)\nclass C:\n    k = 1\n    def m(self): pass"
+SOURCE = "import lib.ops as ops\nCALLS = []\ndef helper(): pass\ndef f(): CALLS.append(1)\nclass C:\n    k, words = 1, [1]\n    def m(self): pass"
 
 
 @pytest.fixture
@@ -68,7 +68,8 @@ def test_an_editable_install_of_a_shimmed_library_counts_by_its_files_and_not_it
 
 
 @pytest.mark.parametrize(
-    "patch", ["lib.C.k = 2", "lib.C.m = lambda self: 1", "lib.C.m = lib.f", "lib.helper = lambda: 1"]
+    "patch",
+    ["lib.C.k = 2", "lib.C.words.append(2)", "lib.C.m = lambda self: 1", "lib.C.m = lib.f", "lib.helper = lambda: 1"],
 )
 def test_a_patch_counts_for_the_class_in_hand(keys, patch):
     assert keys("a")[1] != keys("a", then=patch)[1]

@@ -3,8 +3,16 @@
 import torch
 import transformers
 
-TEXT = ["albert", "bert", "camembert", "convbert", "deberta-v2", "distilbert", "electra", "ernie", "longformer", "megatron-bert", "mobilebert", "modernbert", "mpnet", "roberta", "roformer", "xlm-roberta"]
-CAUSAL = ["bloom", "falcon", "gemma", "gemma2", "gpt2", "gpt_neox", "llama", "mamba", "mistral", "mixtral", "olmo", "opt", "phi", "qwen2", "qwen3", "stablelm"]
+# fmt: off
+TEXT = [
+    "albert", "bert", "camembert", "convbert", "deberta-v2", "distilbert", "electra", "ernie", "longformer",
+    "megatron-bert", "mobilebert", "modernbert", "mpnet", "roberta", "roformer", "xlm-roberta",
+]
+CAUSAL = [
+    "bloom", "falcon", "gemma", "gemma2", "gpt2", "gpt_neox", "llama", "mamba", "mistral", "mixtral", "olmo", "opt",
+    "phi", "qwen2", "qwen3", "stablelm",
+]
+# fmt: on
 SEQ2SEQ = ["bart", "marian", "mbart", "pegasus", "t5"]
 VISION = ["beit", "convnext", "deit", "dinov2", "resnet", "swin", "vit"]
 AUDIO = ["hubert", "wav2vec2", "wavlm", "whisper"]

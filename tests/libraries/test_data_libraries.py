@@ -1,4 +1,4 @@
-"""The libraries that hold plain data: numpy, pandas, Arrow, datasets, pydantic, regex and tqdm."""
+"""The libraries that hold plain data: numpy, pandas, Arrow, datasets, pydantic and their like."""
 
 import pickle
 
@@ -154,3 +154,19 @@ def test_a_regex_counts_by_its_pattern_and_lists(project):
 @pytest.mark.parametrize("bar", ["tqdm.tqdm(total=9)", "tqdm.auto.tqdm(range(9), disable=True)"])
 def test_a_progress_bar_is_inert(project, bar):
     assert_alike(project, f"import tqdm.auto\nBAR = {bar}\ndef f(x): BAR.update()")
+
+
+@needs("attr")
+def test_an_attrs_class_is_not_moved_by_its_salted_hash(project):
+    text = "import attrs\n@attrs.frozen\nclass C:\n    k: int = «1|1»\nf = lambda x: {C()}"
+    assert_alike(project, text)
+    assert_apart(project, text.replace("1|1", "1|2"))
+
+
+@needs("sklearn")
+def test_a_vectorizer_is_not_moved_by_the_address_of_its_stop_words():
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    a, b, other = (CountVectorizer(stop_words=[word]).fit(["aa bb"]) for word in ("aa", "aa", "bb"))
+    assert a._stop_words_id != b._stop_words_id
+    assert fingerprint(a) == fingerprint(b) != fingerprint(other)

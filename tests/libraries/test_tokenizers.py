@@ -15,7 +15,9 @@ pytestmark = needs("tokenizers")
 def tokenizer(change=lambda tokenizer: None):
     from tokenizers import Tokenizer, models, pre_tokenizers
 
-    made = Tokenizer(models.WordLevel({word: index for index, word in enumerate(["?", "<", "end", ">", "a", "b", "A", "xa"])}, "?"))
+    made = Tokenizer(
+        models.WordLevel({word: index for index, word in enumerate(["?", "<", "end", ">", "a", "b", "A", "xa"])}, "?")
+    )
     made.pre_tokenizer = pre_tokenizers.Whitespace()
     made.add_special_tokens(["<end>"])
     made.add_tokens(["added"])

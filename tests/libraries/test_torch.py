@@ -171,6 +171,15 @@ def test_the_order_of_layers_and_hooks_counts_and_hook_ids_do_not(torch):
         assert all_differ([hooked(min), hooked(min, with_kwargs=True)])
 
 
+def test_a_hook_on_all_modules_counts_and_a_used_autocast_does_not(torch):
+    layer, function = torch.nn.ReLU(), torch.autocast("cpu")(lambda: 1)
+    before = fingerprint(layer), fingerprint(function)
+    function()
+    with torch.nn.modules.module.register_module_forward_hook(double):
+        assert fingerprint(layer) != before[0]
+    assert (fingerprint(layer), fingerprint(function)) == before
+
+
 def test_use_does_not_move_modules_that_recompute_or_list_their_weights(torch, device):
     from torch.nn.utils import prune
 
@@ -268,6 +277,14 @@ def test_with_shims_they_keep_their_behaviour():
     check(awkward, use=run, different=lambda: awkward(1))
 
 
+def shifted(x):
+    return x + 1
+
+
+def scaled(x, k: int = 2):
+    return shifted(x) * k
+
+
 def test_torchscript_counts_by_its_program_and_constants_and_pickles(torch):
     def script(body):
         return torch.jit.CompilationUnit(
@@ -287,7 +304,7 @@ def test_torchscript_counts_by_its_program_and_constants_and_pickles(torch):
 
     assert list(map(fingerprint, make())) == list(map(fingerprint, make()))
     assert all_differ(make())
-    for scripted in make():
+    for scripted in [torch.jit.script(scaled), *make()[4:]]:
         assert torch.equal(pickle.loads(pickle.dumps(scripted))(torch.ones(2)), scripted(torch.ones(2)))
 
 

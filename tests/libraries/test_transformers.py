@@ -235,6 +235,12 @@ def test_remote_code_counts_by_value_and_not_by_folder(project, monkeypatch):
     assert key("first", 1) == key("second", 1) != key("third", 2)
 
 
+def test_the_order_of_a_pipelines_keyword_arguments_does_not_count():
+    a, b = pipeline(), pipeline()
+    a._forward_params, b._forward_params = {"x": 1, "y": 2}, {"y": 2, "x": 1}
+    assert fingerprint(a) == fingerprint(b) != fingerprint(pipeline())
+
+
 def test_a_real_model_and_tokenizer_from_the_hub():
     def load():
         import transformers

@@ -11,6 +11,7 @@ import shims
 
 from . import hooks
 
+_GLOBAL_HOOKS = nn.modules.module._global_forward_pre_hooks, nn.modules.module._global_forward_hooks
 _MEMBERS = ("_modules", "_parameters", "_buffers")
 
 
@@ -31,11 +32,14 @@ def fields(module: Any) -> dict[str, Any]:
         del state["_non_persistent_buffers_set"]
     if vars(module).get("_compiled_call_impl") is not None:
         state["_compiled_call_impl"] = module._compiled_call_impl
+    if _GLOBAL_HOOKS[0] or _GLOBAL_HOOKS[1]:
+        state["<global hooks>"] = [list(table.values()) for table in _GLOBAL_HOOKS]
     if _is_parametrized(module):
         state["__class__"] = type(module).__base__
     return state
 
 
+shims.noise("torch.amp.autocast_mode:autocast", "what to restore after the last call", "prev*", unless=())
 shims.noise(nn.RNNBase, "a second list of the parameters", "_flat_weights", "_flat_weight_refs", unless=())
 
 

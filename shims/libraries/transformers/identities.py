@@ -12,6 +12,8 @@ _MODEL = "transformers.modeling_utils:PreTrainedModel"
 _CONFIG = "transformers.configuration_utils:PretrainedConfig"
 _GENERATION = "transformers.generation.configuration_utils:GenerationConfig"
 
+_PIPELINE = "transformers.pipelines.base:Pipeline"
+
 _SOURCE = "where it was loaded from"
 _NAMES = ("name_or_path", "_name_or_path", "to_json_string", "to_diff_dict", "to_dict")
 
@@ -58,6 +60,7 @@ shims.noise(_MODEL, _SOURCE, "name_or_path")
 shims.noise(_MODEL, "set by the first call that needs hidden states", "_output_capturing_hooks_installed", unless=())
 shims.noise(_MODEL, "kept from the last generate()", "_previous_max_cache_length", "_compiled_call", unless=())
 shims.noise(_MODEL, "kept from the last generate()", "_last_compile_config", "_cache", "warnings_issued", unless=())
+shims.noise(_MODEL, "how the checkpoint spelled its keys; saving edits it", "_weight_conversions")
 shims.noise("torch.nn.modules.module:Module", "only read while loading", "_is_hf_initialized", unless=())
 shims.noise("torch:Tensor", "only read while loading", "_is_hf_initialized", unless=())
 
@@ -72,8 +75,21 @@ shims.noise(_CONFIG, _SOURCE, "_name_or_path", unless=_NAMES)
 shims.noise(_CONFIG, _SOURCE, "_commit_hash", "transformers_version")
 shims.noise(_CONFIG, "written by save_pretrained", "architectures")
 shims.noise(
-    _CONFIG, "written by save_pretrained", "dtype", "torch_dtype", unless=["dtype", "torch_dtype", "from_config"]
+    _CONFIG,
+    "written by save_pretrained",
+    "dtype",
+    "torch_dtype",
+    unless=["dtype", "torch_dtype", "from_config", "from_pretrained"],
 )
 shims.noise(_GENERATION, "a hash that is salted in each process", "_original_object_hash", unless=())
 shims.noise(_GENERATION, _SOURCE, "_commit_hash", "transformers_version")
-shims.noise("transformers.pipelines.base:Pipeline", "counts calls, to warn once", "call_count")
+
+
+@shims.identity(_PIPELINE)
+def _pipeline(pipeline: Any) -> dict[str, Any]:
+    """Its tables of keyword arguments are built from sets."""
+    tables = {k: v for k, v in vars(pipeline).items() if k.endswith(("_params", "_kwargs")) and type(v) is dict}
+    return {**vars(pipeline), **{name: dict(sorted(table.items())) for name, table in tables.items()}}
+
+
+shims.noise(_PIPELINE, "counts calls, to warn once", "call_count")

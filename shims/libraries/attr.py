@@ -1,0 +1,15 @@
+"""attrs: the `__hash__` that it writes for a class holds a constant that is salted in each process."""
+
+from __future__ import annotations
+
+from types import FunctionType
+from typing import Any
+
+import shims
+
+
+@shims.identity(FunctionType)
+def _generated_hash(function: FunctionType) -> Any:
+    code = function.__code__
+    is_generated = code.co_name == "__hash__" and code.co_filename.startswith("<attrs generated")
+    return {"fields": code.co_names} if is_generated else NotImplemented

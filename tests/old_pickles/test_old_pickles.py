@@ -1,0 +1,72 @@
+"""What any release stored still loads, and behaves as it did."""
+
+import pickle
+import re
+
+import pytest
+
+import shims
+from shims import _loader, _table
+
+from ..support import Project, needs
+from . import samples
+
+STORED = sorted(samples.FOLDER.glob("format_*/*.pickle"))
+NUMBER = re.compile(r"(-?\d+\.\d*(?:e[-+]?\d+)?)")
+LOAD = """
+    import json, pathlib, pickle, sys
+    from tests.old_pickles import samples
+
+    def behaviour(path):
+        try:
+            return samples.behaviour(path.stem, pickle.loads(path.read_bytes()))
+        except Exception as error:
+            return repr(error)
+
+    paths = [path for path in map(pathlib.Path, sys.argv[1:]) if samples.is_available(path.stem)]
+    print(json.dumps({str(path): behaviour(path) for path in paths}))
+"""
+
+
+@pytest.fixture(scope="module")
+def loaded(tmp_path_factory):
+    return Project(tmp_path_factory.mktemp("old")).run(
+        LOAD, *STORED, env={"PYTHONPATH": str(samples.FOLDER.parents[1])}
+    )
+
+
+def parsed(text):
+    """With numbers as numbers, whose last digits differ between processors."""
+    parts = NUMBER.split(text.strip())
+    return parts[::2], [float(number) for number in parts[1::2]]
+
+
+@pytest.mark.parametrize(
+    "path",
+    [pytest.param(p, marks=needs(*samples.libraries(p.stem)), id=f"{p.parent.name}/{p.stem}") for p in STORED],
+)
+def test_a_stored_pickle_loads_and_behaves_as_it_did(loaded, path):
+    words, numbers = parsed(path.with_suffix(".txt").read_text(encoding="utf-8"))
+    assert parsed(loaded[str(path)]) == (words, pytest.approx(numbers, abs=1e-3))
+
+
+def test_every_shim_with_a_recipe_has_a_stored_pickle():
+    libraries = samples.FOLDER.parents[1] / "shims" / "libraries"
+    sources = [path for path in libraries.rglob("*.py") if "shims.recipe(" in path.read_text(encoding="utf-8")]
+    with_recipes = {path.relative_to(libraries).parts[0].partition(".")[0] for path in sources}
+    assert with_recipes & set(map(str.lower, _table.LIBRARIES)) == {path.stem.partition("-")[0] for path in STORED}
+    assert set(samples.SAMPLES) == {path.stem for path in STORED}
+
+
+def test_a_pickle_from_a_newer_format_says_to_upgrade():
+    class FromTheFuture:
+        def __reduce__(self):
+            return _loader.load, (_loader.FORMAT + 1, "in", "any", "shape")
+
+    with pytest.raises(shims.ShimsError, match="Upgrade pickle-shims"):
+        pickle.loads(pickle.dumps(FromTheFuture()))
+
+
+def test_a_stored_explanation_loads_and_can_be_compared():
+    stored = shims.explain.load(samples.FOLDER / "format_1" / "explanation.json")
+    assert repr(shims.diff(stored, {"size": 2, "names": ["a"]})) == "dict['size']: value differs"

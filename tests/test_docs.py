@@ -1,0 +1,85 @@
+"""The manual is true: its examples run, and its tables match the code."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from shims import _table
+
+from .support import needs
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def text(name):
+    return (ROOT / name).read_text(encoding="utf-8")
+
+
+def blocks(name):
+    return re.findall(r"(?s)```python\n(.*?)```", text(name))
+
+
+def test_the_table_of_libraries_has_every_shim_at_a_version_that_a_lane_installs():
+    rows = re.findall(r"(?m)^\| `(\w+)` \| ([\w-]+) ([^|]+) \|", text("docs/libraries.md"))
+    assert {name: package for name, package, _ in rows} == {
+        trigger.lower(): package
+        for trigger, package in {**_table.LIBRARIES, **_table.READERS, **_table.HASHERS}.items()
+    }
+    pins = (
+        (text("tests/requirements/tested.txt") + text("tests/requirements/2022.txt")).replace("-prebuilt", "").split()
+    )
+    for _, package, versions in rows:
+        assert set(versions.split(", ")) == {pin.partition("==")[2] for pin in pins if pin.startswith(f"{package}==")}
+
+
+def test_every_row_of_the_code_has_its_shim_and_every_shim_its_row():
+    for folder in ("libraries", "hashers"):
+        files = {path.stem for path in (ROOT / "shims" / folder).iterdir() if path.name[0] != "_"} - {"datasets_why"}
+        assert files == {row.module.split(".")[2] for row in _table.rows() if row.module.startswith(f"shims.{folder}")}
+
+
+def test_every_switch_is_documented():
+    source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "shims").rglob("*.py"))
+    assert set(re.findall(r"SHIMS_[A-Z]+", source)) == set(re.findall(r"\| `(SHIMS_[A-Z]+)", text("docs/api.md")))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_ci_runs_the_readmes_test_command():
+    command = text(".ci/run").strip().splitlines()[-1]
+    assert command in text("README.md") and command in text(".github/workflows/ci.yml")
+
+
+@pytest.mark.parametrize("page", ["docs/api.md", "docs/fingerprints.md"])
+def test_the_examples_run_and_their_assertions_hold(project, page):
+    project.write("stopwords.txt", "a the")
+    examples = "\n".join(blocks(page))
+    assert "assert " in examples
+    project.run(examples)
+
+
+@needs("Stemmer", "pycrfsuite")
+def test_the_guides_three_shims_pass_its_test(project):
+    *shims, test = blocks("CONTRIBUTING.md")
+    for name, source in zip(("struct_shim", "stemmer_shim", "crfsuite_shim"), shims):
+        project.write(f"{name}.py", source)
+    rows = "[shims]\nstruct = struct_shim\nStemmer = stemmer_shim\npycrfsuite = crfsuite_shim"
+    project.write("guide-1.dist-info/entry_points.txt", rows)
+    more = """
+def test_the_other_two():
+    from tests.libraries import test_pycrfsuite as crf
+    check(lambda: __import__("struct").Struct("<i"), use=lambda s: s.pack(1), different=lambda: __import__("struct").Struct(">i"))
+    check(crf.tagger, use=lambda tagger: tagger.tag([["sun"]]), different=lambda: crf.tagger("hot"))
+
+def test_the_guides_shims_are_the_ones_in_use():
+    import shims.auto, Stemmer, pycrfsuite
+    assert (Stemmer.Stemmer.__module__, pycrfsuite.Tagger.__module__) == ("stemmer_shim", "crfsuite_shim")
+"""
+    project.write("test_guide.py", test.replace("..support", "tests.support") + more)
+    assert "3 passed" in project.python("-m", "pytest", "-q", env={"PYTHONPATH": str(ROOT)}).stdout
