@@ -3,6 +3,7 @@
 The parts are objects, scaling, files, map and imports. It needs the `current` lane's libraries and 10 GB of memory.
 """
 
+import compileall
 import importlib.util
 import io
 import os
@@ -175,7 +176,8 @@ def map_():
     with tempfile.TemporaryDirectory() as folder:
         setup = f"""
 import datasets, os, transformers
-model, tokenizer = transformers.AutoModel.from_pretrained({BERT!r}), transformers.AutoTokenizer.from_pretrained({BERT!r})
+model = transformers.AutoModel.from_pretrained({BERT!r})
+tokenizer = transformers.AutoTokenizer.from_pretrained({BERT!r})
 if not os.listdir({folder!r}): datasets.Dataset.from_dict({{"text": ["a", "b"]}}).save_to_disk({folder!r})
 data = datasets.load_from_disk({folder!r})
 def embed(row): return {{"vector": model(**tokenizer(row["text"], return_tensors="pt"))[1][0].tolist()}}
@@ -201,7 +203,8 @@ def imports():
         ),
         "sent2vec": (
             "20,000 embed_sentences",
-            "m = sent2vec.Sent2vecModel(); m.load_model(os.environ['SENT2VEC_MODEL'])\nfor _ in range(20_000): m.embed_sentences(['a b'])",
+            "m = sent2vec.Sent2vecModel(); m.load_model(os.environ['SENT2VEC_MODEL'])\n"
+            "for _ in range(20_000): m.embed_sentences(['a b'])",
         ),
         "torch": ("nothing more", ""),
     }
@@ -227,5 +230,6 @@ def tokenizer_file():
 if __name__ == "__main__":
     parts = {"objects": objects, "scaling": scaling, "files": files, "map": map_, "imports": imports}
     print(f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores")
+    compileall.compile_dir(os.path.dirname(shims.__file__), quiet=1)  # as pip does, but not for an editable install
     for part in sys.argv[1:] or parts:
         parts[part]()

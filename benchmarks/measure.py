@@ -1,5 +1,6 @@
 """Timing several ways to do one thing, interleaved, so that a busy machine slows all of them alike."""
 
+import ctypes
 import gc
 import os
 import pickle
@@ -23,11 +24,12 @@ def seconds(contenders, rounds):
 
 
 def extra_megabytes(work):
-    """How far the resident memory peaks above where it starts. In a fork, so that no one's garbage is reused. Linux only."""
+    """How far the resident memory peaks above where it starts. In a fork, on Linux."""
     reader, writer = os.pipe()
     if not os.fork():
         if "torch" in sys.modules:
             sys.modules["torch"].set_num_threads(1)  # its thread pool doesn't survive a fork, and a peer would hang
+        ctypes.CDLL(None).malloc_trim(0)  # or the work would hide in memory that was freed earlier
         with open("/proc/self/clear_refs", "w") as file:
             file.write("5")
         before, mapped = _status("VmRSS"), _status("RssFile")

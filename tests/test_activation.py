@@ -20,7 +20,12 @@ PLUGIN = """
     def _reduce(handle):
         return Handle, (handle._name,)
 """
-TOY = "import sqlite3\nclass Handle:\n    __slots__ = ('db',)\n    def __init__(self, name): self.db = sqlite3.connect(name)"
+TOY = """
+    import sqlite3
+    class Handle:
+        __slots__ = ("db",)
+        def __init__(self, name): self.db = sqlite3.connect(name)
+"""
 
 
 @pytest.fixture

@@ -119,7 +119,8 @@ def test_why_in_a_notebook_compares_with_the_cells_last_run(project):
     session = """
         from IPython.core.interactiveshell import InteractiveShell
         run = InteractiveShell.instance().run_cell
-        run("import datasets; datasets.Dataset.from_dict({'n': [1]}).save_to_disk('d'); data = datasets.load_from_disk('d')")
+        run("import datasets; datasets.Dataset.from_dict({'n': [1]}).save_to_disk('d')")
+        run("data = datasets.load_from_disk('d')")
         run("import shims.why")
         for limit in (1, 1, 2):
             run(f"LIMIT = {limit}")

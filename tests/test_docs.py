@@ -74,7 +74,8 @@ def test_the_guides_three_shims_pass_its_test(project):
     more = """
 def test_the_other_two():
     from tests.libraries import test_pycrfsuite as crf
-    check(lambda: __import__("struct").Struct("<i"), use=lambda s: s.pack(1), different=lambda: __import__("struct").Struct(">i"))
+    import struct
+    check(lambda: struct.Struct("<i"), use=lambda layout: layout.pack(1), different=lambda: struct.Struct(">i"))
     check(crf.tagger, use=lambda tagger: tagger.tag([["sun"]]), different=lambda: crf.tagger("hot"))
 
 def test_the_guides_shims_are_the_ones_in_use():

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import marshal
 import pickle
-from itertools import chain, repeat
-from typing import TYPE_CHECKING, Any, Collection, Iterator
+from itertools import chain, islice, repeat
+from operator import countOf
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, Collection, Iterator, Sequence
 
 from xxhash import xxh3_128, xxh3_128_digest
 
@@ -16,7 +18,8 @@ from .rules import RULES
 if TYPE_CHECKING:
     from .walk import Walk
 
-_CACHED = 1024  # a set's members are scattered over memory, and this many stay in the processor's cache
+_BATCH = 512  # this many entries stay in the processor's cache from the check of their types to their hash
+_DIGITS = 2**128 - 1  # the remainder by this adds up a number's 128-bit digits
 _MANY = 64  # from here on, scalars skip the walk; below it, `diff` can still point at the one that changed
 
 
@@ -36,7 +39,7 @@ class Stream(Reference):
 def _scalar(walk: Walk, value: Any) -> Parts:
     if type(value) is bytes:
         return Parts("bytes", BUFFER, memoryview(value), len(value))
-    return Parts("scalar", FLAT, _flat_digest(value), 1)
+    return Parts("scalar", FLAT, _of_flat([value]), 1)
 
 
 @RULES.exactly(bytearray)
@@ -53,18 +56,19 @@ def _memoryview(walk: Walk, view: memoryview) -> Parts:
 
 @RULES.exactly(list, tuple)
 def _sequence(walk: Walk, sequence: Any) -> Parts:
-    kind, items = type(sequence).__name__, sequence[:]  # a copy, as another thread may be writing
-    if len(items) > _MANY and _is_flat(items):
-        return Parts(kind, FLAT, _flat_digest(items), len(items))
-    return Parts(kind, ITEMS, items)
+    kind, size = type(sequence).__name__, len(sequence)
+    digest = _of_flat(sequence) if size > _MANY else None
+    # A copy, as another thread may be writing.
+    return Parts(kind, ITEMS, sequence[:]) if digest is None else Parts(kind, FLAT, digest, size)
 
 
 @RULES.exactly(dict)
 def _dict(walk: Walk, mapping: dict[Any, Any]) -> Parts:
     if len(mapping) > _MANY:
-        keys, values = list(mapping), list(mapping.values())
-        if _is_flat(values) and _is_flat(keys):
-            return Parts("dict", FLAT, _flat_digest((keys, values)), len(keys))
+        values = _of_flat(list(mapping.values()))
+        keys = values and _of_flat(list(mapping))
+        if keys:
+            return Parts("dict", FLAT, (keys, values), len(mapping))
     mapping = mapping.copy()
     if SCALARS.issuperset(map(type, mapping)):
         return Parts("dict", KEYS, mapping)
@@ -73,15 +77,32 @@ def _dict(walk: Walk, mapping: dict[Any, Any]) -> Parts:
 
 @RULES.exactly(set, frozenset)
 def _set(walk: Walk, members: Any) -> Parts:
-    kind, items = type(members).__name__, list(members)
-    total = 0  # a sum is blind to order, and several times faster than a sort
-    for start in range(0, len(items), _CACHED):
-        batch = items[start : start + _CACHED]
-        if not _is_flat(batch):
-            return Parts(kind, UNORDERED, items)
-        digests = b"".join(map(xxh3_128_digest, map(marshal.dumps, batch, repeat(2))))
-        total += int.from_bytes(digests, "little")
-    return Parts(kind, FLAT, (len(items), total % (2**128 - 1)), len(items))  # adds up the number's 128-bit digits
+    try:
+        sums = _sums(members)
+    except RuntimeError:  # another thread changed it
+        sums = _sums(members := list(members))
+    kind = "frozenset" if type(members) is frozenset else "set"
+    return Parts(kind, UNORDERED, list(members)) if sums is None else Parts(kind, FLAT, sums, len(members))
+
+
+def _sums(members: Collection[Any]) -> tuple[int, int, int] | None:
+    """The count, and sums of the digests of the strings and of the rest: blind to order, and faster than a sort."""
+
+    def add(encoded: Iterator[bytes]) -> int:
+        return int.from_bytes(b"".join(map(xxh3_128_digest, encoded)), "little")
+
+    strings, others, rest = 0, 0, iter(members)
+    while batch := list(islice(rest, _BATCH)):
+        if countOf(map(type, batch), str) < len(batch):
+            if not _is_flat(batch):
+                return None
+            others += add(map(marshal.dumps, [item for item in batch if type(item) is not str], repeat(2)))
+            batch = [item for item in batch if type(item) is str]
+        try:
+            strings += add(map(str.encode, batch))
+        except UnicodeEncodeError:
+            strings += add(text.encode(errors="surrogatepass") for text in batch)
+    return len(members), strings % _DIGITS, others % _DIGITS
 
 
 @RULES.subclasses_of(set, frozenset)
@@ -91,8 +112,10 @@ def _set_subclass(walk: Walk, members: Any) -> Parts:
     return Parts("set subclass", FIELDS, fields)
 
 
-def _is_flat(items: Collection[Any]) -> bool:
+def _is_flat(items: Sequence[Any]) -> bool:
     """Whether these are all scalars, or tuples of scalars such as a tokenizer's merges."""
+    if items and type(items[0]) in SCALARS and countOf(map(type, items), type(items[0])) == len(items):
+        return True  # the usual case, at half the cost of the set below
     types = set(map(type, items))
     if tuple not in types:
         return types <= SCALARS
@@ -100,15 +123,14 @@ def _is_flat(items: Collection[Any]) -> bool:
     return types - {tuple} <= SCALARS and SCALARS.issuperset(map(type, chain.from_iterable(tuples)))
 
 
-class _Sink:
-    def __init__(self) -> None:
-        self.hash = xxh3_128()
-        self.write = self.hash.update
-
-
-def _flat_digest(value: Any) -> bytes:
-    sink = _Sink()
-    pickler = pickle.Pickler(sink, protocol=4)
+def _of_flat(items: Sequence[Any]) -> bytes | None:
+    """The digest of a flat sequence, at the speed of the C pickler. None if it isn't flat."""
+    digest = xxh3_128()
+    pickler = pickle.Pickler(SimpleNamespace(write=digest.update), protocol=4)
     pickler.fast = True  # no memo, so it doesn't matter which equal strings are one object
-    pickler.dump(value)
-    return sink.hash.digest()
+    for start in range(0, len(items), _BATCH):
+        batch = items[start : start + _BATCH]
+        if not _is_flat(batch):
+            return None
+        pickler.dump(batch)
+    return digest.digest()

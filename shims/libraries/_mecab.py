@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import shlex
-import tempfile
 from typing import Iterator, NamedTuple, Sequence
 
 import shims
@@ -38,6 +37,8 @@ def record(arguments: str, dictionaries: Sequence[str]) -> Setup:
 @contextlib.contextmanager
 def arguments(setup: Setup) -> Iterator[str]:
     """The arguments that start the same tagger, whatever the folder and $MECABRC are now. Use them in the block."""
+    import tempfile  # takes as long as importing fugashi
+
     with tempfile.TemporaryDirectory(prefix="shims-mecab-") as scratch:
         rc = os.path.join(scratch, "mecabrc")
         with open(rc, "wb") as file:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import inspect
 import json
 import sys
+from types import FunctionType
 from typing import Any, Callable
 
 import tokenizers
@@ -44,7 +44,7 @@ def _reduce(tokenizer: Any) -> Any:
 
 def _is_theirs(value: Any) -> bool:
     """Whether it is a method that transformers put on its backend, as for CLIP. That shim puts it back on a copy."""
-    return inspect.isfunction(value) and value.__globals__["__name__"].startswith("transformers.")
+    return type(value) is FunctionType and str(value.__globals__.get("__name__")).startswith("transformers.")
 
 
 def _tokenizer(saved: bytes, settings: dict[str, Any]) -> Any:
@@ -113,6 +113,8 @@ def _custom(cls: Any, obj: Any) -> Any:
 
 def _python_object(part: Any) -> Any:
     """Rust gives no way to get at the object, so start a call to it, and stop that before its first line runs."""
+    import inspect  # takes longer than importing tokenizers
+
     found: list[Any] = []
 
     def stop(frame: Any, event: str, arg: Any) -> Any:

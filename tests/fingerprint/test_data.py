@@ -147,6 +147,17 @@ def test_look_alikes_of_other_shapes_and_types_all_differ():
     assert len(set(map(fingerprint, values))) == len(values)
 
 
+@pytest.mark.parametrize("kind", [list, tuple, set, dict.fromkeys])
+def test_every_entry_of_a_big_container_counts_with_its_type(kind):
+    class Word(str):
+        pass
+
+    words = [str(index) for index in range(3000)]
+    odd_ones = ["a", b"a", Word("a"), "\ud800", "\ud801", 1, 1.0, ("a",), (("a",),), frozenset("a")]
+    assert len({fingerprint(kind([*words[:2500], odd, *words[2500:]])) for odd in odd_ones}) == len(odd_ones)
+    assert fingerprint({*words, 1, "\ud800"}) == fingerprint({"\ud800", 1, *reversed(words), *map(str, range(9))})
+
+
 def test_equal_immutable_values_may_or_may_not_be_one_object():
     for make in (
         lambda: "".join(["a"] * 9),

@@ -14,7 +14,8 @@ SCRIPT = """
     assert unloaded == shims.fingerprint(inside)
     print(json.dumps([shims.fingerprint(x) for x in (lib.f, lib.C(), lambda: lib.f())] + [unloaded]))
 """
-SOURCE = "import lib.ops as ops\nCALLS = []\ndef helper(): pass\ndef f(): CALLS.append(1)\nclass C:\n    k, words = 1, [1]\n    def m(self): pass"
+SOURCE = "import lib.ops as ops\nCALLS = []\ndef helper(): pass\ndef f(): CALLS.append(1)\n"
+SOURCE += "class C:\n    k, words = 1, [1]\n    def m(self): pass"
 
 
 @pytest.fixture

@@ -16,15 +16,19 @@ def cycle():
 
 
 DATA = {
-    "scalars": ([None, True, 1, 2**70, 0.5, 1j, "é", b"b"], "@scalars"),
-    "containers": ({"a": (1,), (2,): [{3}, frozenset("xy")]}, "@containers"),
-    "flat": ({str(index): index for index in range(5000)}, "@flat"),
-    "long text": ("ab" * 99_999, "@long text"),
-    "blocks": (bytes(range(256)) * 40_000, "@blocks"),
-    "cycle": (cycle(), "@cycle"),
+    "scalars": ([None, True, 1, 2**70, 0.5, 1j, "é", b"b"], "8579bc23d19aeb57a05002a71dc78d7d"),
+    "containers": ({"a": (1,), (2,): [{3}, frozenset("xy")]}, "58fe2a57fb8db09d93182e9cc9847709"),
+    "flat": ({str(index): index for index in range(5000)}, "08b40be6df599e19a98860d61438d395"),
+    "long text": ("ab" * 99_999, "efca7765f0c0830b3d4ba1d65b9a0062"),
+    "blocks": (bytes(range(256)) * 40_000, "1a034f96025128bab7893f4902273b2c"),
+    "cycle": (cycle(), "dd1a34cfe766125d618faae75fadc1ae"),
 }
 # Bytecode differs between minor versions.
-CODE = {(3, 8): "@38", (3, 11): "@311", (3, 13): "@313"}
+CODE = {
+    (3, 8): "df94ddc58ed6069a08e780b98b9536d4",
+    (3, 11): "d74da59f438dde2a12baf35e4342ea63",
+    (3, 13): "9d8542f9432f98abe930c124d49c2898",
+}
 
 
 @pytest.mark.parametrize("name", DATA)
@@ -35,7 +39,7 @@ def test_plain_data_has_one_digest_on_every_python(name):
 
 def test_a_file(tmp_path):
     (tmp_path / "a").write_bytes(b"content")
-    assert fingerprint(File(tmp_path / "a")) == "@file"
+    assert fingerprint(File(tmp_path / "a")) == "56e45edbf318abc7ec4dd17cc8d96c01"
 
 
 @pytest.mark.skipif(sys.version_info[:2] not in CODE, reason="no lane has this Python")
@@ -51,6 +55,6 @@ def test_a_tensor(monkeypatch):
 
     monkeypatch.setenv("SHIMS_VERSIONS", "0")
     if torch.__version__.startswith("2.13."):  # its class's bases and attributes count, and differ between versions
-        assert fingerprint(torch.arange(4)) == "@tensor"
+        assert fingerprint(torch.arange(4)) == "635d7faff34ec1234418bb7d66c6e49c"
     else:
         pytest.skip("pinned for the current lane's torch")

@@ -100,7 +100,11 @@ def test_a_subclass_keeps_its_type_and_attributes(project):
         open("p", "wb").write(pickle.dumps(mine.Counting(2)))
     """
     project.run(dump)
-    load = "import json, pickle; t = pickle.load(open('p', 'rb')); print(json.dumps([type(t).__name__, t.words('日本の菓子')]))"
+    load = """
+        import json, pickle
+        tagger = pickle.load(open("p", "rb"))
+        print(json.dumps([type(tagger).__name__, tagger.words("日本の菓子")]))
+    """
     assert project.run(load) == ["Counting", ["日本", "の"]]
 
 
@@ -109,7 +113,8 @@ def test_names_imported_before_activation_are_rebound_and_the_hierarchy_holds(pr
         from fugashi import GenericTagger, Tagger as Renamed
         import copy, fugashi, shims.auto
         tagger = copy.deepcopy(Renamed())
-        print(isinstance(tagger, GenericTagger), isinstance(tagger, fugashi.fugashi.GenericTagger), Renamed is fugashi.Tagger)
+        bases = GenericTagger, fugashi.fugashi.GenericTagger
+        print(*(isinstance(tagger, base) for base in bases), Renamed is fugashi.Tagger)
     """
     assert project.run(script) == "True True True"
 

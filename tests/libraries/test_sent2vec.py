@@ -83,7 +83,8 @@ def test_equal_files_share_one_segment_which_goes_with_its_last_user(files):
 
 @real
 def test_what_a_killed_process_left_is_swept_up_and_does_not_block_a_load(files):
-    code = f"import os, shims.auto, sent2vec; m = sent2vec.Sent2vecModel(); m.load_model({str(files[1])!r}, True); os.kill(os.getpid(), 9)"
+    code = f"import os, shims.auto, sent2vec; m = sent2vec.Sent2vecModel(); m.load_model({str(files[1])!r}, True)"
+    code += "; os.kill(os.getpid(), 9)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == -signal.SIGKILL
     os.unlink(next(path for path in segments(files[1]) if path.endswith("_matrix")))  # as if it died while filling it
     assert embed(load(files[1], inference_mode=True)) == embed(load(files[1]))
