@@ -185,7 +185,8 @@ def embed(row): return {{"vector": model(**tokenizer(row["text"], return_tensors
         rows = []
         for name, before in (("first in a process", ""), ("later ones", "data.map(embed)")):
             scripts = {on: timed("import shims.auto" * on + setup + before, "data.map(embed)") for on in (0, 1)}
-            in_processes(scripts, 0 if before else 1)  # fills the cache
+            if not before:
+                in_processes(scripts, 1)  # fills the cache
             times = in_processes(scripts, 3)
             rows.append((name, ms(times[1]), ms(times[0]), f"{times[0] / times[1]:.1f}"))
     table(["A map cache hit with BERT-base and its tokenizer", "shims", "Without", "Without / shims"], rows)

@@ -22,7 +22,7 @@ def blocks(name):
 
 
 def test_the_table_of_libraries_has_every_shim_at_a_version_that_a_lane_installs():
-    rows = re.findall(r"(?m)^\| `(\w+)` \| ([\w-]+) ([^|]+) \|", text("docs/libraries.md"))
+    rows = re.findall(r"(?m)^\| `(\w+)` \| ([\w-]+) (\d[^|]+) \|", text("docs/libraries.md"))
     assert {name: package for name, package, _ in rows} == {
         trigger.lower(): package
         for trigger, package in {**_table.LIBRARIES, **_table.READERS, **_table.HASHERS}.items()

@@ -20,13 +20,21 @@ _FIX = "Create it inside the function that uses it, or give its type a shims.rec
 def failures(walk: Walk) -> Iterator[tuple[str, str, Any, str]]:
     """(pickler, path, object, advice) for each."""
     nodes = {id(node.obj): node for node in walk.nodes}
-    for name, base, options in (("dill", dill.Pickler, {"recurse": True}), ("pickle", pickle._Pickler, {})):
+    for name, base, options in (("dill", dill.Pickler, {"recurse": True}), ("pickle", _PlainPickler, {})):
         found = {}
         for trail, error in _dry_run(walk.obj, nodes, base, options):
             too_deep = isinstance(error, RecursionError)
             culprit = trail[0] if too_deep else trail[-1]
             found[_path(trail[:1] if too_deep else trail, nodes)] = culprit, _advice(culprit, error)
         yield from ((name, path, *rest) for path, rest in found.items())
+
+
+class _PlainPickler(pickle._Pickler):
+    """Importing dill adds its own rules to the table of pickle's Python pickler, and replaces three."""
+
+    stock: Any = pickle._Pickler
+    dispatch = {kind: save for kind, save in stock.dispatch.items() if save.__module__ == "pickle"}
+    dispatch.update({dict: stock.save_dict, FunctionType: stock.save_global, type: stock.save_type})
 
 
 class _Nowhere:

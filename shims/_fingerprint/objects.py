@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import copyreg
+import struct
+from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from . import origins
@@ -17,7 +19,7 @@ _NEW = copyreg.__newobj__  # type: ignore[attr-defined]
 def by_protocol(walk: Walk, obj: Any) -> Parts:
     cls: Any = type(obj)
     reducer = copyreg.dispatch_table.get(cls)
-    reduced: Any = reducer(obj) if reducer else cls.__reduce_ex__(obj, 4)
+    reduced: Any = reducer(obj) if reducer else _reduce(cls, obj)
     if isinstance(reduced, str):
         return _by_name(obj, reduced)
     padded: Any = (*reduced, None, None, None)
@@ -45,6 +47,18 @@ def by_protocol(walk: Walk, obj: Any) -> Parts:
     if len(reduced) < 3 and walk.plan(cls).is_users and issubclass(cls, dict):
         fields.update(origins.namespace_of(obj))  # Counter and defaultdict forget a subclass's attributes
     return Parts("object", FIELDS, fields)
+
+
+def _reduce(cls: Any, obj: Any) -> Any:
+    """Before Python 3.11, pickle asks `__getattr__` for a state: a proxy gives another object's, a mock a new mock."""
+    is_default = cls.__reduce__ is object.__reduce__ and cls.__reduce_ex__ is object.__reduce_ex__
+    if hasattr(cls, "__getstate__") or not is_default or type(getattr(cls, "__getattr__", None)) is not FunctionType:
+        return cls.__reduce_ex__(obj, 4)
+    base = next((base for base in (tuple, list, dict) if issubclass(cls, base)), object)
+    extras = struct.calcsize("P") * 2  # room for __dict__ and __weakref__; any more is slots or native state
+    if cls.__basicsize__ > base.__basicsize__ + extras or copyreg._slotnames(cls):  # type: ignore[attr-defined]
+        return cls.__reduce_ex__(obj, 4)
+    return cls, () if base is object else (base(obj),), dict(origins.namespace_of(obj))
 
 
 def _by_name(obj: Any, name: str) -> Parts:

@@ -19,7 +19,8 @@ T = TypeVar("T")
 _TEXT = frozenset({str, bytes})
 _ATOMS = SCALARS - _TEXT
 _INLINE = 1024  # longer text gets a node, so that it is hashed once however often it is used
-_MAX_DEPTH = 500_000  # only a reducer that invents objects for ever gets here
+# Only reducers that invent objects for ever get this far. Scalars in flat containers are not nodes.
+_MAX_DEPTH, _MAX_NODES = 500_000, 10_000_000
 
 
 def is_inline(value: Any) -> bool:
@@ -121,8 +122,8 @@ class Walk:
     def _describe(self, node: Node) -> Parts:
         plan = self.plan(type(node.obj))
         try:
-            if node.depth > _MAX_DEPTH:
-                raise ShimsError("its pickle state never ends. Fix its __reduce__, or give it a shims.identity.")
+            if node.depth > _MAX_DEPTH or len(self.nodes) > _MAX_NODES:
+                raise ShimsError("its state seems to have no end. Give its type a shims.identity.")
             return plan.describe(self, node.obj)
         except Exception as error:
             # A shim's refusal or failure is never taken for working state: the object is known to matter.

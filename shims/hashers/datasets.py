@@ -66,6 +66,8 @@ def _call(arguments: dict[str, Any], name: str) -> Any:
     from .._ignore import without_ignored
 
     function = arguments[name]
+    if getattr(function, "__globals__", {}).get("__name__") == "datasets.arrow_dataset":
+        function = getattr(function, "__wrapped__", function)  # datasets 2 wraps it, closing over the whole dataset
     keywords = without_ignored(function, arguments.get("fn_kwargs") or {})
     fields = {"": function, **{f"<fn_kwargs>.{key}": value for key, value in keywords.items()}}
     fields.update({f"<options>.{key}": arguments[key] for key in sorted(arguments) if key not in (name, "fn_kwargs")})

@@ -41,7 +41,7 @@ shims.noise("numpy.ma:MaskedArray", "set when it is sliced", "_sharedmask", unle
 
 
 def _dtype(dtype: Any) -> Any:
-    return dtype.str if dtype.kind in "biufcmMSUO" and dtype.metadata is None else dtype
+    return dtype.str if dtype.kind in "biufcmMSUO" and not dtype.metadata else dtype
 
 
 def _mask(masked: Any) -> dict[str, Any]:

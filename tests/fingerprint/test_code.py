@@ -38,6 +38,14 @@ EDITS = {
     "property": "class C:\n    @property\n    def p(self): return «1|2»\nc = C()\nf = lambda x: c.p",
     "static method": "class C:\n    @staticmethod\n    def m(x): return «1|2»\nf = lambda x: C.m(x)",
     "metaclass": "class M(type):\n    def m(cls): return «1|2»\nclass C(metaclass=M): pass\nf = lambda x: C.m()",
+    "field of a proxy": """
+        class Inner:
+            def __getstate__(self): return {}
+        class Proxy:
+            def __getattr__(self, name): return getattr(self.inner, name)
+        p = Proxy(); p.inner, p.k = Inner(), «1|2»
+        f = lambda x: p.k
+        """,
     "slot": "class C: __slots__ = ('k',)\nc = C(); c.k = «1|2»\nf = lambda x: c.k",
     "dataclass default factory": """
         import dataclasses
@@ -145,7 +153,7 @@ EDITS = {
 }
 
 NON_EDITS = {
-    "comments and blank lines": "«|# a\n\n»def f(x):«|  # b\n»\n    return [y«|  # c\n» for y in range(x)]",
+    "comments and blank lines": "«|# a\n\n»def f(x):«|  # b\n»\n    return [y«|  # c\n»\n for y in range(x)]",
     "a class moved down the file": "«|\n\n\n»def f(x):\n    class C: k = 3\n    return C.k",
     "order of methods": "class C:\n    «def a(s): pass\n    def b(s): pass|def b(s): pass\n    def a(s): pass»\nf = lambda x: C().a()",
     "name of the imported file": "from «h|g» import f\n--- «h|g».py\nclass C: k = 1\ndef f(x): return C.k",

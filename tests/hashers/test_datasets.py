@@ -198,7 +198,7 @@ def test_every_code_case_gives_the_same_verdict_through_a_real_map(project, data
     runner = """
         import json, os, sys, shims.auto, datasets
         datasets.disable_progress_bar()
-        data, keys, scripts = datasets.load_from_disk("data").select([0]), [], sys.argv[1:]
+        data, keys, scripts = datasets.load_from_disk(os.path.abspath("data")).select([0]), [], sys.argv[1:]
         del sys.argv[1:]
         for script in scripts:
             if not os.fork():

@@ -153,7 +153,7 @@ def test_a_regex_counts_by_its_pattern_and_lists(project):
 
 @pytest.mark.parametrize("bar", ["tqdm.tqdm(total=9)", "tqdm.auto.tqdm(range(9), disable=True)"])
 def test_a_progress_bar_is_inert(project, bar):
-    assert_alike(project, f"import tqdm.auto\nBAR = {bar}\ndef f(x): BAR.update()")
+    assert_alike(project, f"import atexit, tqdm.auto\nBAR = {bar}\natexit.register(BAR.close)\ndef f(x): BAR.update()")
 
 
 @needs("attr")

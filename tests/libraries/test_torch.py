@@ -304,8 +304,9 @@ def test_torchscript_counts_by_its_program_and_constants_and_pickles(torch):
 
     assert list(map(fingerprint, make())) == list(map(fingerprint, make()))
     assert all_differ(make())
-    for scripted in [torch.jit.script(scaled), *make()[4:]]:
-        assert torch.equal(pickle.loads(pickle.dumps(scripted))(torch.ones(2)), scripted(torch.ones(2)))
+    for scripted, more in [(torch.jit.script(scaled), {"k": 3}), *((each, {}) for each in make()[4:])]:
+        loaded = pickle.loads(pickle.dumps(scripted))
+        assert torch.equal(loaded(torch.ones(2), **more), scripted(torch.ones(2), **more))
 
 
 def test_ordinary_pickles_and_saved_state_dicts_do_not_name_shims(torch):

@@ -224,6 +224,9 @@ def test_a_japanese_tokenizer_made_before_activation_still_pickles(project):
 def test_remote_code_counts_by_value_and_not_by_folder(project, monkeypatch):
     import transformers
 
+    if transformers.__version__.startswith("4.25."):
+        pytest.skip("this transformers loads all local folders' code as one module")
+
     def key(folder, value):
         project.write(f"{folder}/config.json", '{"model_type": "mine", "auto_map": {"AutoConfig": "code.Config"}}')
         source = (
