@@ -159,13 +159,13 @@ def files():
 
 
 def in_processes(scripts, rounds):
-    """The median of the time that each script prints."""
+    """The least time that each script prints: between processes, noise is larger than the 3% that is looked for."""
     times = {name: [] for name in scripts}
     for _ in range(rounds):
         for name, script in scripts.items():
             done = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
             times[name].append(float(done.stdout.split()[-1]))
-    return {name: sorted(found)[len(found) // 2] for name, found in times.items()}
+    return {name: min(found) for name, found in times.items()}
 
 
 def timed(setup, work):

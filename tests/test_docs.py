@@ -56,7 +56,7 @@ def test_ci_runs_the_readmes_test_command():
     assert command in text("README.md") and command in text(".github/workflows/ci.yml")
 
 
-@pytest.mark.parametrize("page", ["docs/api.md", "docs/fingerprints.md"])
+@pytest.mark.parametrize("page", ["docs/api.md", "docs/debugging.md", "docs/fingerprints.md"])
 def test_the_examples_run_and_their_assertions_hold(project, page):
     project.write("stopwords.txt", "a the")
     examples = "\n".join(blocks(page))

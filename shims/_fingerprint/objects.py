@@ -54,7 +54,7 @@ def _reduce(cls: Any, obj: Any) -> Any:
     is_default = cls.__reduce__ is object.__reduce__ and cls.__reduce_ex__ is object.__reduce_ex__
     if hasattr(cls, "__getstate__") or not is_default or type(getattr(cls, "__getattr__", None)) is not FunctionType:
         return cls.__reduce_ex__(obj, 4)
-    base = next((base for base in (tuple, list, dict) if issubclass(cls, base)), object)
+    base: Any = next((base for base in (tuple, list, dict) if issubclass(cls, base)), object)
     extras = struct.calcsize("P") * 2  # room for __dict__ and __weakref__; any more is slots or native state
     if cls.__basicsize__ > base.__basicsize__ + extras or copyreg._slotnames(cls):  # type: ignore[attr-defined]
         return cls.__reduce_ex__(obj, 4)

@@ -124,16 +124,7 @@ def of_path(path: str) -> Origin | None:
     sites = [index for index, part in enumerate(parts) if part in ("site-packages", "dist-packages")]
     if not sites and path.startswith(_STDLIB):
         return PYTHON
-    if sites:
-        root = os.sep.join(parts[: sites[-1] + 1])
-    else:
-        root = os.path.dirname(path)
-        while os.path.exists(os.path.join(root, "__init__.py")) and root != os.path.dirname(root):
-            root = os.path.dirname(root)
-        above = [
-            entry for entry in map(os.path.abspath, map(str, sys.path)) if f"{root}{os.sep}".startswith(entry + os.sep)
-        ]
-        root = max(above, key=len, default=root)
+    root = os.sep.join(parts[: sites[-1] + 1]) if sites else _import_root(path)
     relative = os.path.relpath(path, root).split(os.sep)
     top = relative[0].partition(".")[0]
     # One look-up serves a whole package. Only a namespace package is shared between distributions.
@@ -142,9 +133,25 @@ def of_path(path: str) -> Origin | None:
     if found is not None:
         return found
     # The libraries that we shim are too big, and their globals too lively, to be taken by value.
-    if sites or (len(relative) > 1 and any(row.trigger == top and row.kind != "plugin" for row in rows())):
+    if sites or (len(relative) > 1 and _is_shimmed(top)):
         return _by_files(os.path.join(root, relative[0]), top)
     return _by_files(path, top) if path.endswith(_NATIVE) else None
+
+
+def _is_shimmed(package: str) -> bool:
+    return any(row.trigger == package and row.kind != "plugin" for row in rows())
+
+
+def _import_root(path: str) -> str:
+    """The folder that holds a file's top-level package."""
+    root, package = os.path.dirname(path), ""
+    while os.path.exists(os.path.join(root, "__init__.py")) and root != os.path.dirname(root):
+        root, package = os.path.split(root)
+    if _is_shimmed(package):  # an editable install needn't be on sys.path
+        return root
+    # Namespace packages may lie between that and the path's entry.
+    entries = map(os.path.abspath, map(str, sys.path))
+    return max((entry for entry in entries if f"{root}{os.sep}".startswith(entry + os.sep)), key=len, default=root)
 
 
 @lru_cache(maxsize=None)

@@ -155,6 +155,20 @@ def _is_resource(walk: Walk, value: Any) -> bool:
     return any(name in vars(base) for base in type(value).__mro__ for name in _RESOURCES)
 
 
+def _volatile_fields(value: Any, fields: set[Any]) -> list[Any]:
+    """Those that hold the standard library's kind of data. A model counts, though a rank or a seed went into it."""
+    held = value if isinstance(value, dict) else vars(value) if isinstance(value, type) else namespace_of(value)
+    return [field for field in fields if _is_standard(value if field is ANY else held.get(field))]
+
+
+def _is_standard(value: Any, depth: int = 3) -> bool:
+    if origins.of_module(type(value).__module__) is not origins.PYTHON or callable(value) or not depth:
+        return False
+    if isinstance(value, (dict, list, tuple, set)):
+        return all(_is_standard(item, depth - 1) for item in list(value.values() if isinstance(value, dict) else value))
+    return True
+
+
 def _written_by_methods(walk: Walk, obj: Any, cls: type) -> Iterator[Any]:
     """The fields of an instance, or of the class itself, that reached methods write or that a clock sets."""
     for base in cls.__mro__:
@@ -180,8 +194,7 @@ def _mask_of_global(walk: Walk, namespace: dict[str, Any], name: str, text: sour
         return mask
     plan = walk.plan(type(value))
     mask.update(facts.writes.get(id(value), ()))
-    if not plan.views:  # random weights are not noise, however they were made
-        mask.update(text.volatile.get(name, ()))
+    mask.update(_volatile_fields(value, text.volatile.get(name, set())))
     if _is_resource(walk, value):
         mask.add(ANY)
     if plan.is_users:
@@ -220,7 +233,8 @@ def mask_definition(walk: Walk, definition: Any, parts: Parts) -> None:
     def ask() -> set[Any]:
         mask = {*walk.facts.writes.get(id(definition), ()), *walk.facts.unreadable.get(id(definition), ())}
         if isinstance(definition, type):
-            mask.update(_written_by_methods(walk, definition, definition), text.volatile.get(name, ()))
+            mask.update(_written_by_methods(walk, definition, definition))
+            mask.update(_volatile_fields(definition, text.volatile.get(name, set())))
             mask.update(field for field, held in list(vars(definition).items()) if _is_resource(walk, held))
         # A default that isn't there is an ordinary argument.
         return {label for label in mask if label in labels or not str(label).startswith("<defaults>")}
@@ -269,7 +283,9 @@ class _Masked(Reference):
         if isinstance(self.value, dict):
             kept = {key: value for key, value in list(self.value.items()) if key not in self.mask}
             if type(self.value) is not dict:
-                return Parts("object", FIELDS, {"__class__": type(self.value), "<entries>": _Masked(kept, self.mask)})
+                fields = {"__class__": type(self.value), "<entries>": _Masked(kept, self.mask)}
+                added = {name: held for name, held in namespace_of(self.value).items() if name not in self.mask}
+                return Parts("object", FIELDS, {**added, **fields})
             parts = walk.plan(dict).describe(walk, kept)
         else:
             parts = walk.plan(type(self.value)).describe(walk, self.value)

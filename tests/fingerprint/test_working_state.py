@@ -160,6 +160,17 @@ SETTINGS = {
     ),
     "a generator's seed": module("import random\nS = «1|2»\nRNG = random.Random(S)\nf = lambda x: RNG.random()"),
     "a draw after a seed": module("import random\nrandom.seed(«1|2»)\nK = random.random()\nf = lambda x: K"),
+    "a model that was put on the rank's device": "open('d', 'w').write('«a|b»')\n"
+    + module(
+        """
+        import os
+        class Model:
+            def __init__(self, device): self.weights = open("d").read()
+        DEVICE = os.environ.get("LOCAL_RANK")
+        MODEL = Model(DEVICE)
+        f = lambda x: MODEL.weights
+        """
+    ),
     "a counter in the main script": "N = 0\ndef f(x):\n    global N\n    N += 1\n    return N\n«|f(0)»",
     "a counter in a closure that is passed in": """
         import h
