@@ -14,7 +14,6 @@ from .rules import RULES
 if TYPE_CHECKING:
     from .walk import Walk
 
-_HEAP_TYPE = 1 << 9
 # Where the class was written, and what Python caches on it when it is used or pickled.
 _NOISE = frozenset(
     {"__module__", "__firstlineno__", "__dict__", "__weakref__", "__slotnames__", "__annotations_cache__", MARK}
@@ -27,12 +26,12 @@ _ROUTINES = (FunctionType, staticmethod, classmethod, property)
 def _class(walk: Walk, cls: type) -> Parts:
     origin = origins.of_module(cls.__module__)
     fields: dict[str, Any] = {f"<base {index}>": base for index, base in enumerate(cls.__bases__) if base is not object}
-    is_native = not cls.__flags__ & _HEAP_TYPE or _has_native_constructor(cls)
+    is_native = not cls.__flags__ & origins.HEAP_TYPE or _has_native_constructor(cls)
     if is_native or (origin is not None and (working.look_up(cls) is cls or cls in _stand_in.replaced)):
         fields["<name>"] = f"{cls.__module__}.{cls.__qualname__}"
         # Built-in types have no version, so that keys for plain data outlast an upgrade of Python.
         fields["<package>"] = origins.loaded(origin) if origin and cls.__module__ != "builtins" else None
-        if origin is not None and cls.__flags__ & _HEAP_TYPE:
+        if origin is not None and cls.__flags__ & origins.HEAP_TYPE:
             patches.learn_names(walk, origin, vars(cls).values())
             fields.update({**patches.in_class(cls), **patches.in_module(walk, cls.__module__)})
         return Parts("installed class", FIELDS, fields)

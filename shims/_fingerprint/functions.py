@@ -85,6 +85,7 @@ def _cells(function: FunctionType) -> dict[str, Any]:
             cells[name] = cell.cell_contents
         except ValueError:  # not assigned yet
             continue
+    cells.pop("__classdict__", None)  # for a class's lazy annotations: its raw dict, and the class counts anyway
     return cells
 
 

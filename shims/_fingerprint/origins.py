@@ -17,6 +17,7 @@ from .graph import FIELDS, Parts, Reference
 if TYPE_CHECKING:
     from .walk import Walk
 
+HEAP_TYPE = 1 << 9  # the flag of a class that is made at run time, and so can be patched
 MAIN = ("__main__", "__mp_main__")
 _STDLIB = (os.path.dirname(os.__file__) + os.sep, os.path.join(sys.base_prefix, "DLLs") + os.sep)
 _OURS = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep

@@ -18,7 +18,6 @@ from .working import functions_in
 if TYPE_CHECKING:
     from .walk import Walk
 
-_HEAP_TYPE = 1 << 9
 _TABLE = 5000  # entries; a larger table is the library's data, not a setting
 _FILLED_BY_USE = re.compile(r"(?i)cache|memo|regist|instance|seen|warn|count|pool|loaded")
 
@@ -127,7 +126,7 @@ def counts_by_value(walk: Walk, module: ModuleType, name: str, value: Any) -> bo
     if is_plain(value) or value is sys.argv or wraps_users_code(value):
         return True
     if issubclass(type(value), type):
-        mro = [base for base in value.__mro__ if base.__flags__ & _HEAP_TYPE]
+        mro = [base for base in value.__mro__ if base.__flags__ & origins.HEAP_TYPE]
         # A lazy module holds its classes only after their first use, so there an unpatched one must add nothing.
         if type(module) is not ModuleType:
             return any(map(wraps_users_code, (member for base in mro for member in in_class(base).values())))

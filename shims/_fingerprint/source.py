@@ -20,7 +20,8 @@ from .syntax import Writer
 class Source:
     def __init__(self, text: bytes, stale: str | None = None) -> None:
         self.stale = stale  # set if the file was edited after the module was imported
-        self._body = [statement for statement in ast.parse(text).body if not syntax.is_main_guard(statement)]
+        self._tree = ast.parse(text)
+        self._body = [statement for statement in self._tree.body if not syntax.is_main_guard(statement)]
         self._first_set: dict[str, Summary] = {}
 
     @cached_property
@@ -35,6 +36,17 @@ class Source:
             wanted = calls.union(map(id, self._statements.get(name, ())))
             self._first_set[name] = _summarize([statement for statement in self._body if id(statement) in wanted])
         return self._first_set[name]
+
+    def defines(self, code: CodeType) -> bool:
+        """Whether this source compiles to that code, among others."""
+        return summarize(code).digest in self._digests
+
+    @cached_property
+    def _digests(self) -> set[str]:
+        codes = [compile(self._tree, "<source>", "exec", dont_inherit=True)]
+        for code in codes:
+            codes.extend(constant for constant in code.co_consts if isinstance(constant, CodeType))
+        return {summarize(code).digest for code in codes}
 
     def writer(self, code: CodeType) -> Writer | None:
         """What the function with this code writes."""

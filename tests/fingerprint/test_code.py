@@ -111,6 +111,16 @@ EDITS = {
         """,
     "import inside, from a namespace package": "def f(x):\n    import n.m.h\n    return n.m.h.K\n--- n/m/h.py\nK = «1|2»",
     "import inside, set from outside": "import h\nh.K = «1|2»\ndef f(x):\n    import h\n    return h.K\n--- h.py\nK = 0",
+    "import inside, edited after it was loaded": """
+        «import h|»
+        open('h.py', 'w').write('class C:\\n    def m(self): return 2')
+        def f(x):
+            from h import C
+            return C().m()
+        --- h.py
+        class C:
+            def m(self): return 1
+        """,
     "import_module": "import importlib\nf = lambda x: importlib.import_module('h').K\n--- h.py\nK = «1|2»",
     "getenv": "import os\nos.environ['MODE'] = '«a|b»'\nf = lambda x: os.getenv('MODE')",
     "getenv under another name": "import os\nfrom os import getenv as g\nos.environ['M'] = '«a|b»'\nf = lambda x: g('M')",
@@ -206,6 +216,23 @@ NON_EDITS = {
     "a variable that isn't named": "import os\nos.environ['OTHER'] = '«0|1»'\nf = lambda x: os.getenv('MODE', '_')",
     "a variable that it sets": "import os\ndef f(x): os.environ['QUIET'] = '1'",
     "import inside, loaded or not": "«|import h, colorsys»\ndef f(x):\n    import h, colorsys\n    return h.K\n--- h.py\n«|# a\n»K = [1]",
+    "import inside, of functions and classes": """
+        def f(x):
+            import h
+            return h.g(h.C())
+        --- h.py
+        import dataclasses, functools
+        @dataclasses.dataclass
+        class C:
+            k: int = 1
+            @property
+            def p(self): return [y for y in range(self.k)]
+        @functools.lru_cache(None)
+        def cached(): pass
+        def g(c): return c.p
+        if __name__ == "__main__":
+            import c
+        """,
     "an import that fails": "def f(x):\n    try:\n        import not_installed_anywhere\n    except ImportError:\n        return 1",
 }
 

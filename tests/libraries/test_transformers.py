@@ -150,6 +150,20 @@ def test_backend_settings_count_for_code_that_calls_the_backend():
     assert fingerprint(raw) != before[1]
 
 
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_a_model_on_a_device_keeps_its_key_with_use_and_in_a_copy_and_not_with_a_new_weight(device):
+    import torch
+
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    model = tiny.bert().to(device)
+    before = fingerprint(model)
+    model(ids().to(device), output_hidden_states=True)[0].sum().backward()
+    assert fingerprint(model) == fingerprint(pickle.loads(pickle.dumps(model))) == before
+    model.pooler.dense.bias.data[3] += 1
+    assert fingerprint(model) != before
+
+
 def test_a_function_patched_into_a_models_module_counts(monkeypatch):
     import torch
 
