@@ -11,8 +11,6 @@ import tempfile
 from dataclasses import dataclass
 from typing import Any, Callable, Iterable, TypeVar
 
-import dill
-
 from ._errors import ShimsError, cause_of
 from ._explain.diff import diff
 from ._explain.explanation import Explanation, of_object
@@ -52,7 +50,8 @@ def check(
             raise ShimsError(f"check() needs {name}. Install it, or pickle-shims[testing].") from None
     with tempfile.TemporaryDirectory(prefix="shims-check-") as scratch:
         with open(os.path.join(scratch, "job"), "wb") as file:
-            dill.dump((makers, use), file, recurse=True)
+            # Not dill, which would copy each module of the user's that these functions name.
+            importlib.import_module("cloudpickle").dump((makers, use), file)
         for seed, step in enumerate(("_first", "_second"), 1):
             code = _CHILD.format(path=[os.path.abspath(entry) for entry in sys.path], step=step, scratch=scratch)
             environment = {**os.environ, "PYTHONHASHSEED": str(seed), "SHIMS_AUTO": "0"}
@@ -80,7 +79,7 @@ class _Checker:
         importlib.import_module("shims.auto")
         self.scratch = scratch
         self.faults = faults
-        self.makers, self.use = _read(scratch, "job", dill)
+        self.makers, self.use = _read(scratch, "job")
 
     def make(self, index: int) -> Any:
         os.chdir(tempfile.mkdtemp(dir=self.scratch))
@@ -158,6 +157,6 @@ def _write(scratch: str, name: str, value: Any) -> None:
         pickle.dump(value, file)
 
 
-def _read(scratch: str, name: str, pickler: Any = pickle) -> Any:
+def _read(scratch: str, name: str) -> Any:
     with open(os.path.join(scratch, name), "rb") as file:
-        return pickler.load(file)
+        return pickle.load(file)

@@ -57,6 +57,19 @@ def checksums(files: Iterable[shims.File | None]) -> list[str | None]:
     return [None if file is None else file.checksum for file in files]
 
 
+def gather(files: dict[str, shims.File], owner: object) -> str:
+    """A temporary folder with a copy of each file under its name, which lasts as long as ``owner`` does."""
+    import shutil
+    import tempfile
+
+    folder, process = tempfile.mkdtemp(prefix="shims-files-"), os.getpid()
+    weakref.finalize(owner, lambda: shutil.rmtree(folder, ignore_errors=True) if os.getpid() == process else None)
+    for name, file in files.items():
+        os.makedirs(os.path.dirname(os.path.join(folder, name)), exist_ok=True)
+        shutil.copyfile(file, os.path.join(folder, name))
+    return folder
+
+
 def attributes(obj: object, internal: Container[str] = ()) -> dict[str, Any]:
     """The attributes of ``obj``, but for those that rebuilding it sets."""
     return {name: value for name, value in getattr(obj, "__dict__", {}).items() if name not in internal}

@@ -112,13 +112,17 @@ def _session(
     disabled_optimizers: list[str],
     read_config_from_model: bool,
 ) -> Any:
-    found = _weights(model, calls)
+    found, source = _weights(model, calls), model
     if list(found) != list(weights) or _handles.checksums(found.values()) != _handles.checksums(weights.values()):
-        raise shims.ShimsError(f"its model finds other weights here, or none. Put {', '.join(weights)} beside it.")
+        if isinstance(model, bytes) or any(os.path.isabs(name) or ".." in name for name in weights):
+            raise shims.ShimsError(f"its model finds other weights here, or none. Put {', '.join(weights)} beside it.")
+        # They were found apart, as embedded files are. Copies, since onnxruntime refuses links that leave the folder.
+        name = os.path.basename(model.path)
+        source = shims.File(os.path.join(_handles.gather({name: model, **weights}, owner=model), name))
     session = _handles.construct(
         cls,
         _Session,
-        model if isinstance(model, bytes) else os.fspath(model),
+        source if isinstance(source, bytes) else os.fspath(source),
         # The original wrote the optimized model already, and copies would race to write it again.
         _options(_Options, {**settings, "optimized_model_filepath": ""}, calls),
         list(providers.items()),
@@ -127,6 +131,8 @@ def _session(
     )
     if (used := _Session.get_providers(session)) != list(providers):
         raise shims.ShimsError(f"it ran on {list(providers)}, but here gets {used}. Call set_providers() first.")
+    if source is not model:  # a copy of this copy must not name that folder
+        _records.set(session._sess, _record(session)._replace(model=model, weights=weights))
     return session
 
 
