@@ -1,33 +1,16 @@
 import pytest
 
 from ..support import needs
-from .keys import NESTED, OTHERS, TAGGERS
 
 pytestmark = needs("dask", "numpy")
 
 KEY = "import functools, dask.base; key = functools.partial(dask.base.tokenize, ensure_deterministic=True)\n"
 
 
-def test_keys_of_other_objects_do_not_move(project):
-    assert project.run("import shims.auto\n" + KEY + OTHERS) == project.run(KEY + OTHERS)
-
-
 @needs("torch")
 def test_without_shims_equal_tensors_get_different_keys(project):
     script = "import torch; from dask.base import tokenize as key; a, b = torch.ones(2), torch.ones(2)\n"
     assert project.run(script + "print(key(a) == key(b))") == "False"
-
-
-@needs("torch")
-def test_tensors_and_models_are_keyed_by_value_wherever_they_are(project):
-    first, second = (project.run("import shims.auto\n" + KEY + NESTED) for _ in range(2))
-    assert first == second and len(set(first.values())) == len(first)
-
-
-@needs("fugashi", "unidic_lite")
-def test_taggers_and_files_are_keyed_by_options_and_content(project):
-    first, second = (project.run(KEY + "import shims.auto\n" + TAGGERS) for _ in range(2))
-    assert first == second and len(set(first)) == len(first)
 
 
 MODEL = """

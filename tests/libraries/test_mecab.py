@@ -1,12 +1,12 @@
 import os
 import pickle
-from pathlib import Path
 
 import pytest
 
 from shims.testing import check
 
 from ..support import needs
+from ..tiny import user_dictionary
 
 pytestmark = needs("MeCab", "unidic_lite", "ipadic")
 
@@ -26,15 +26,6 @@ def with_ipadic(options=""):
     import ipadic
 
     return tagger(f"{ipadic.MECAB_ARGS} {options}")
-
-
-def user_dictionary(word, path="user.dic"):
-    import fugashi  # mecab-python3 ships no dictionary compiler
-    import ipadic
-
-    Path("user.csv").write_text(f"{word},1288,1288,-9000,名詞,固有名詞,一般,*,*,*,{word},ア,ア\n", encoding="utf-8")
-    fugashi.build_dictionary(f'index -d "{ipadic.DICDIR}" -u "{path}" -f utf8 -t utf8 user.csv')
-    return f'-u "{path}"'
 
 
 def model(options=""):
