@@ -10,6 +10,16 @@ class ShimsError(Exception):
     __module__ = "shims"
 
 
+class Unrecorded(ShimsError):
+    """An object that can't tell how it was made is older than its shim. Takes what to call it, if not "it"."""
+
+    def __str__(self) -> str:
+        return (
+            f"{self.args[0] if self.args else 'it'} was created before shims was active, so how it was made is "
+            "unknown.\nMove `import shims.auto` above the line that creates it, and above any subclass of it."
+        )
+
+
 class ShimsWarning(UserWarning):
     """shims stepped aside, or saw something that may give a stale result."""
 

@@ -7,11 +7,11 @@ import sys
 from types import FunctionType, MethodType
 
 from . import _activation, _imports
-from ._errors import ShimsError, type_name
+from ._errors import ShimsError, Unrecorded, type_name
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, NoReturn, TypeVar
+    from typing import Any, TypeVar
 
     T = TypeVar("T", bound=type)
 
@@ -39,13 +39,6 @@ def stand_in(cls: T) -> T:
 
 def is_stand_in(cls: type) -> bool:
     return "__shims_original__" in vars(cls)
-
-
-def refuse_unrecorded() -> NoReturn:
-    raise ShimsError(
-        "it was created before shims was active, so how it was made is unknown.\n"
-        "Move `import shims.auto` above the line that creates it, and above any subclass of it."
-    )
 
 
 def subclass_of(obj: object) -> type | None:
@@ -86,10 +79,7 @@ def _take_over(original: type, cls: type) -> None:
             rebuild = None
         if rebuild is original:  # the library's own pickle works, but its name now leads to the stand-in
             return (cls, *rest)
-        try:
-            refuse_unrecorded()
-        except ShimsError as error:
-            raise ShimsError(f"cannot pickle {type_name(original)}: {error}") from None
+        raise ShimsError(f"cannot pickle {type_name(original)}: {Unrecorded()}")
 
     if original not in copyreg.dispatch_table:
         copyreg.pickle(original, reduce_unrecorded)

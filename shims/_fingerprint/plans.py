@@ -9,6 +9,7 @@ from types import FunctionType, GeneratorType
 from typing import TYPE_CHECKING, Any, Callable
 
 from .. import _registry, _stand_in
+from .._errors import Unrecorded
 from .._ignore import ignored_fields
 from .._table import row_of
 from . import classes, containers, functions, modules, objects, origins, stdlib  # noqa: F401  # these fill RULES
@@ -95,7 +96,7 @@ class Plan:
 
 
 def _unrecorded(obj: Any) -> None:
-    _stand_in.refuse_unrecorded()
+    raise Unrecorded
 
 
 def _of_recipe(reduced: tuple[Any, ...]) -> dict[str, Any]:

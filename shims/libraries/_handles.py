@@ -1,4 +1,7 @@
-"""What the shims of loaded models and open stores share: their records, and the user's part of an object."""
+"""What the shims of loaded models and open stores share: their records, and the user's part of an object.
+
+Pickles name `blank` and `with_attributes`, so those are part of the stored format.
+"""
 
 from __future__ import annotations
 
@@ -10,12 +13,9 @@ from typing import Any, Container, Generic, Iterable, TypeVar
 
 import shims
 
-T = TypeVar("T")
+from .._errors import Unrecorded as Unrecorded
 
-UNRECORDED = (
-    "it was created before shims was active, so how it was made is unknown.\n"
-    "Move `import shims.auto` above the line that creates it."
-)
+T = TypeVar("T")
 
 
 class Records(Generic[T]):
@@ -47,9 +47,21 @@ def remember(path: Any, *, live: bool = False, folder: bool = False) -> shims.Fi
 
 def require(record: T | shims.ShimsError | None) -> T:
     """A record, unless a refusal was kept in its place: an object that can't be pickled must still load and work."""
-    if record is None or isinstance(record, shims.ShimsError):
-        raise shims.ShimsError(str(record or UNRECORDED))
+    if record is None:
+        raise Unrecorded
+    if isinstance(record, shims.ShimsError):
+        raise type(record)(*record.args)  # a new one, as the record must not come to hold a traceback
     return record
+
+
+def fingerprint_if_recorded(obj: object) -> str | None:
+    """None if it is from before activation, or its shim is off. What holds it then pickles as it does without shims."""
+    try:
+        return shims.fingerprint(obj)
+    except shims.ShimsError as error:
+        if type(error.__cause__) is shims.ShimsError:  # a shim knows it, and refuses it
+            raise
+        return None
 
 
 def checksums(files: Iterable[shims.File | None]) -> list[str | None]:
@@ -98,6 +110,22 @@ def construct(cls: Any, base: Any, /, *args: Any, **kwargs: Any) -> Any:
     """An instance of ``cls`` made by the library's own constructor, as a subclass's may take other arguments."""
     obj = base.__new__(cls)
     base.__init__(obj, *args, **kwargs)
+    return obj
+
+
+def blank(cls: Any, attributes: dict[str, Any] | None = None) -> Any:
+    """An instance that no constructor or ``__setstate__`` has seen."""
+    obj = cls.__new__(cls)
+    if attributes:
+        vars(obj).update(attributes)
+    return obj
+
+
+def with_attributes(rebuild: Any, args: Any, attributes: dict[str, Any]) -> Any:
+    """What the library's own reducer builds, with the attributes that it forgets."""
+    obj = rebuild(*args)
+    for name, value in attributes.items():
+        setattr(obj, name, value)
     return obj
 
 

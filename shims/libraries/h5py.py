@@ -40,7 +40,7 @@ def _path(file: Any) -> str:
     elif file.driver not in ("core", "stdio", "windows"):
         raise shims.ShimsError(f"its {file.driver} driver reads from no one file. Open a local file by its path.")
     elif number != file.id.fileno:
-        raise shims.ShimsError(_handles.UNRECORDED)
+        raise _handles.Unrecorded
     else:
         paths = [path]
     for each in paths:

@@ -13,15 +13,14 @@ import kiwipiepy_model
 
 import shims
 
+from . import _handles
+
 kiwipiepy.Kiwi._mark_dict_modified  # noqa: B018  # a Kiwi without it can't tell if it was changed, so step aside
 
 _OPTIONS = ("load_default_dict", "load_typo_dict", "load_multi_dict", "enabled_dialects")
 _CHANGES = ("add_user_word", "add_pre_analyzed_word", "add_rule", "load_user_dictionary", "extract_add_words")
 _RECORD = ("_shims_model", "_shims_changes", "_model_path")
-_UNKNOWN = (
-    "it was created before shims was active, so its model or its added words are unknown.\n"
-    "Move `import shims.auto` above the line that creates it."
-)
+_UNKNOWN = str(_handles.Unrecorded())
 
 
 def _attributes(kiwi: Any) -> Any:

@@ -13,6 +13,8 @@ import sudachipy.tokenizer  # Tokenizer counts by its name only while the module
 
 import shims
 
+from . import _handles
+
 _BUNDLED = "com.worksap.nlp.sudachi."
 _PLUGIN_FILES = {
     "DefaultInputTextPlugin": {"rewriteDef": "rewrite.def"},
@@ -36,11 +38,7 @@ def _remember(obj: Any, record: Any) -> None:
 
 def _record(obj: Any) -> Any:
     """The reduced form of ``obj``, or the reason why it has none."""
-    unknown = (
-        "it, or its Dictionary, was created before shims was active, so how it was made is unknown.\n"
-        "Move `import shims.auto` above the line that creates the Dictionary."
-    )
-    return _records.get(id(obj), (obj, unknown))[1]
+    return _records.get(id(obj), (obj, _handles.Unrecorded("it, or its Dictionary,")))[1]
 
 
 def _configuration(
@@ -84,10 +82,7 @@ def _read(path: str) -> str:
 @shims.recipe(sudachipy.Dictionary)
 @shims.recipe(sudachipy.Tokenizer)
 def _reduce(obj: Any) -> Any:
-    record = _record(obj)
-    if isinstance(record, str):
-        raise shims.ShimsError(record)
-    return record
+    return _handles.require(_record(obj))
 
 
 def _dictionary(settings: dict[str, Any]) -> Any:
@@ -117,7 +112,7 @@ def _made_dictionary(dictionary: Any, *args: Any, **kwargs: Any) -> None:
     try:
         _remember(dictionary, (_dictionary, (_configuration(dictionary, *args, **kwargs),)))
     except (shims.ShimsError, OSError, ValueError) as error:  # it works; it just can't be pickled
-        _remember(dictionary, str(error))
+        _remember(dictionary, shims.ShimsError(str(error)))
 
 
 def _made_tokenizer(
@@ -125,11 +120,11 @@ def _made_tokenizer(
 ) -> None:
     record = _record(dictionary)
     options = _letter(tokenizer.mode), None if fields is None else sorted(map(str, fields)), projection
-    _remember(tokenizer, record if isinstance(record, str) else (_tokenizer, (*record[1], *options)))
+    _remember(tokenizer, record if isinstance(record, shims.ShimsError) else (_tokenizer, (*record[1], *options)))
 
 
 def _closed(_: None, dictionary: Any) -> None:
-    _remember(dictionary, "it is closed. Open a new Dictionary.")
+    _remember(dictionary, shims.ShimsError("it is closed. Open a new Dictionary."))
 
 
 def _followed_by(method: Any, after: Callable[..., None]) -> Any:

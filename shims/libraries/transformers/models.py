@@ -9,6 +9,7 @@ from typing import Any
 import shims
 
 from ..._imports import when_imported
+from .. import _handles
 
 _HOME = "transformers.modeling_utils"
 
@@ -39,8 +40,4 @@ def _reduce(model: Any) -> Any:
     from ..torch.hooks import make_picklable
 
     make_picklable(model)
-    return _blank, (type(model),), model.__getstate__()
-
-
-def _blank(cls: Any) -> Any:
-    return cls.__new__(cls)
+    return _handles.blank, (type(model),), model.__getstate__()

@@ -7,6 +7,8 @@ from typing import Any
 
 import shims
 
+from .. import _handles
+
 _JAPANESE = "transformers.models.bert_japanese.tokenization_bert_japanese:BertJapaneseTokenizer"
 _JIEBA = "transformers.models.roformer.tokenization_utils:JiebaPreTokenizer"
 _TOKENIZER = "transformers.tokenization_utils_base:PreTrainedTokenizerBase"
@@ -22,32 +24,23 @@ def _reduce_japanese(tokenizer: Any) -> Any:
     if tokenizer.word_tokenizer_type not in ("mecab", "sudachi"):
         return NotImplemented
     if words is not None:
-        try:
-            current = shims.fingerprint(words)
-        except shims.ShimsError as error:
-            if "before shims was active" in str(error):  # it pickled without shims, so it still must
-                return NotImplemented
-            raise
+        current = _handles.fingerprint_if_recorded(words)
+        if current is None:
+            return NotImplemented
         options = {**(tokenizer.mecab_kwargs or {}), **(getattr(tokenizer, "sudachi_kwargs", None) or {})}
         if not any(map(options.get, _NAMES_FILES)) and options.get("mecab_dic", "") is not None:
-            twin = _with_state(type(tokenizer), {})
+            twin = _handles.blank(type(tokenizer))
             twin.__setstate__(tokenizer.__getstate__())
             if shims.fingerprint(twin.word_tokenizer) == current:
                 return NotImplemented
-    return _with_state, (type(tokenizer), dict(vars(tokenizer)))
+    return _handles.blank, (type(tokenizer), dict(vars(tokenizer)))
 
 
 @shims.recipe("transformers.models.roformer.tokenization_roformer:RoFormerTokenizer")
 def _reduce_roformer(tokenizer: Any) -> Any:
     """Its own pickle trips over its Python pre-tokenizer, which the tokenizers shim can carry."""
     state = dict(vars(tokenizer))
-    return (_with_state, (type(tokenizer), state)) if "_tokenizer" in state else NotImplemented
-
-
-def _with_state(cls: Any, state: dict[str, Any]) -> Any:
-    obj = cls.__new__(cls)
-    vars(obj).update(state)
-    return obj
+    return (_handles.blank, (type(tokenizer), state)) if "_tokenizer" in state else NotImplemented
 
 
 @shims.recipe(_JIEBA)

@@ -1,4 +1,4 @@
-"""onnxruntime: a session can't be pickled, and its options can't all be read back. Weights may be in other files."""
+"""A session can't be pickled, and its weights may be in other files."""
 
 from __future__ import annotations
 
@@ -13,13 +13,11 @@ import onnxruntime
 
 import shims
 
-from . import _handles
+from .. import _handles
+from .options import Options, copy_record, rebuild_options, snapshot, unrepeatable
 
 _Session: Any = onnxruntime.InferenceSession
-_Options: Any = onnxruntime.SessionOptions
 
-_SETTINGS = [name for name, member in vars(_Options).items() if isinstance(member, property) and member.fset]
-_REPEATABLE = ("add_session_config_entry", "add_free_dimension_override_by_", "register_custom_ops_library")
 _WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
 # The protobuf entry by which a tensor names its file, up to the end of the name's length.
 _LOCATION = re.compile(rb"\x0a\x08location\x12([\x80-\xff]?[\x00-\x7f])")
@@ -41,33 +39,7 @@ class _Record(NamedTuple):
     read_config_from_model: bool
 
 
-_calls: _handles.Records[tuple[Any, ...]] = _handles.Records()  # by SessionOptions: (method, arguments) or a refusal
 _records: _handles.Records[_Record | shims.ShimsError] = _handles.Records()  # by native session
-
-
-def _snapshot(options: Any) -> tuple[dict[str, Any], tuple[Any, ...]]:
-    calls = _calls.get(options)
-    if calls is None:
-        raise shims.ShimsError(_handles.UNRECORDED.replace("it was", "its SessionOptions was", 1))
-    values = {name: getattr(options, name) for name in _SETTINGS}
-    return {name: getattr(value, "name", value) for name, value in values.items()}, tuple(map(_handles.require, calls))
-
-
-@shims.recipe(_Options)
-def _reduce_options(options: Any) -> Any:
-    if _handles.pickles_itself(options, "onnxruntime"):
-        return NotImplemented
-    return _options, (type(options), *_snapshot(options)), _handles.state(options)
-
-
-def _options(cls: type, settings: dict[str, Any], calls: tuple[Any, ...]) -> Any:
-    options = _handles.construct(cls, _Options)
-    for name, value in settings.items():
-        default = getattr(options, name)
-        setattr(options, name, getattr(type(default), value) if hasattr(default, "name") else value)
-    for method, arguments in calls:
-        getattr(_Options, method)(options, *(os.fspath(a) if isinstance(a, shims.File) else a for a in arguments))
-    return options
 
 
 def _weights(model: shims.File | bytes, calls: tuple[Any, ...]) -> dict[str, shims.File]:
@@ -124,7 +96,7 @@ def _session(
         _Session,
         source if isinstance(source, bytes) else os.fspath(source),
         # The original wrote the optimized model already, and copies would race to write it again.
-        _options(_Options, {**settings, "optimized_model_filepath": ""}, calls),
+        rebuild_options(Options, {**settings, "optimized_model_filepath": ""}, calls),
         list(providers.items()),
         disabled_optimizers=disabled_optimizers,
         read_config_from_model=read_config_from_model,
@@ -155,16 +127,7 @@ shims.noise(
 )
 
 
-def sample() -> Any:
-    from onnxruntime.datasets import get_example
-
-    return onnxruntime.InferenceSession(get_example("sigmoid.onnx"), providers=["CPUExecutionProvider"])
-
-
 def install() -> None:
-    for name, member in list(vars(_Options).items()):
-        if name == "__init__" or (callable(member) and not name.startswith(("_", "get_", "has_"))):
-            _record_calls(name)
     for name in ("set_ep_dynamic_options", "set_tuning_results"):
         if hasattr(_Session, name):
             _refuse_after(name)
@@ -181,35 +144,12 @@ def _share(session: Any) -> Any:
     return copy
 
 
-def _unrepeatable(name: str) -> shims.ShimsError:
-    return shims.ShimsError(f"what {name}() did can't be read or repeated. Create the session where it is used.")
-
-
-def _record_calls(name: str) -> None:
-    original = getattr(_Options, name)
-
-    @functools.wraps(original)
-    def method(options: Any, *args: Any, **kwargs: Any) -> Any:
-        result = original(options, *args, **kwargs)
-        call: Any = (name, args) if name.startswith(_REPEATABLE) and not kwargs else _unrepeatable(name)
-        if name == "register_custom_ops_library" and args:
-            library = _handles.remember(args[0], live=True)
-            call = (name, (library,)) if isinstance(library, shims.File) else library
-        if name == "__init__":
-            _calls.set(options, ())
-        elif (calls := _calls.get(options)) is not None:
-            _calls.set(options, (*calls, call))
-        return result
-
-    setattr(_Options, name, method)
-
-
 def _refuse_after(name: str) -> None:
     original = getattr(_Session, name)
 
     @functools.wraps(original)
     def method(session: Any, *args: Any, **kwargs: Any) -> Any:
-        _records.set(session._sess, _unrepeatable(name))
+        _records.set(session._sess, unrepeatable(name))
         return original(session, *args, **kwargs)
 
     setattr(_Session, name, method)
@@ -221,20 +161,19 @@ def _record_creation() -> None:
 
     @functools.wraps(original)
     def create(session: Any, providers: Any, provider_options: Any, disabled_optimizers: Any = None) -> None:
-        options = _Options() if session._sess_options is None else session._sess_options
+        options = Options() if session._sess_options is None else session._sess_options
         disabled = None if disabled_optimizers is None else set(disabled_optimizers)
         refusal = None
         try:
             model = _handles.require(
                 _handles.remember(session._model_path) if session._model_path else session._model_bytes
             )
-            settings, calls = _snapshot(options)
+            settings, calls = snapshot(options)
             weights = _weights(model, calls)
         except (shims.ShimsError, OSError, ValueError) as error:  # a bad model is the library's to report
             refusal = shims.ShimsError(str(error))
         original(session, providers, provider_options, disabled)
-        if (known := _calls.get(options)) is not None:
-            _calls.set(session._sess_options, known)  # get_session_options() gives this one, to make more sessions
+        copy_record(options, session._sess_options)  # get_session_options() gives this one, to make more sessions
         asked: dict[str, dict[str, str]] = {}
         for each in zip(providers, provider_options) if providers and provider_options else providers or ():
             name, values = (each, {}) if isinstance(each, str) else each
