@@ -41,11 +41,9 @@ class Stamp(NamedTuple):
 
 
 def cache_folder(name: str) -> str:
-    root = os.environ.get("SHIMS_CACHE")
-    if not root:
-        import platformdirs
-
-        root = platformdirs.user_cache_dir("pickle-shims", appauthor=False)
+    # Beside Hugging Face's and torch's, on every system. platformdirs takes longer to import than a shim does.
+    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser(os.path.join("~", ".cache"))
+    root = os.environ.get("SHIMS_CACHE") or os.path.join(caches, "pickle-shims")
     return os.path.abspath(os.path.join(root, name))
 
 

@@ -221,6 +221,14 @@ def test_without_a_usable_store_each_process_reads_once(project):
     assert project.run(READ, env={"SHIMS_CACHE": write("a file")}) == [File("model").checksum, True, False]
 
 
+@linux
+@pytest.mark.parametrize(("variable", "below"), [("HOME", ".cache"), ("XDG_CACHE_HOME", "")])
+def test_the_store_is_in_the_users_cache_folder(project, variable, below):
+    model(4 << 20)
+    project.run(READ, env={"SHIMS_CACHE": "", "XDG_CACHE_HOME": "", variable: str(project.root / "mine")})
+    assert os.listdir(project.root / "mine" / below / "pickle-shims" / "checksums")
+
+
 def test_the_number_of_threads_does_not_change_the_checksum(project):
     model(34 << 20)
     script = """
