@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 class Noise:
     def __init__(self, why: str, fields: tuple[str, ...], unless: tuple[str, ...] | None, module: str) -> None:
+        self.inside: list[type] | None = None  # empty until the class is imported
         self.why = why
         self.fields = fields
         self.unless = unless
@@ -43,15 +44,21 @@ def identity(cls: type | str) -> Callable[[F], F]:
     return register
 
 
-def noise(cls: type | str, why: str, *fields: str, unless: Iterable[str] | None = None) -> None:
+def noise(
+    cls: type | str, why: str, *fields: str, unless: Iterable[str] | None = None, inside: type | str | None = None
+) -> None:
     """Leave ``fields`` (names or ``*`` patterns) of ``cls`` and its subclasses out of fingerprints, because ``why``.
 
     A field counts again when the user's code names it or, if ``unless`` is given, one of those names instead.
+    With ``inside``, they are only left out of an object that is reached through an instance of that class.
     """
     if not fields:
         raise ShimsError(f"shims.noise({cls!r}, {why!r}) names no field. Give the reason first, then the fields.")
     names = (unless,) if isinstance(unless, str) else None if unless is None else tuple(unless)
     rule = Noise(why, fields, names, sys._getframe(1).f_globals.get("__name__", ""))
+    if inside is not None:
+        rule.inside = []
+        with_class(inside, rule.module, rule.inside.append)
     with_class(cls, rule.module, lambda found: noises.setdefault(found, []).append(rule))
 
 

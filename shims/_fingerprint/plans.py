@@ -85,7 +85,7 @@ class Plan:
                 matches = (noise for noise in self.noises if any(fnmatchcase(field, name) for name in noise.fields))
                 known[field] = next(matches, None)
             noise = known[field]
-            if noise is not None:
+            if noise is not None and (noise.inside is None or walk.is_inside(noise.inside)):
                 names = (field.rpartition(".")[2],) if noise.unless is None else noise.unless
                 if not (names and self._is_named(walk, names)):
                     parts.leave_out(field, noise.why)

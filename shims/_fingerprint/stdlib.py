@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import enum
 import functools
@@ -167,10 +168,12 @@ def _weak_container(walk: Walk, container: Any) -> Parts:
 
 @RULES.exactly(contextvars.ContextVar)
 def _context_variable(walk: Walk, variable: contextvars.ContextVar[Any]) -> Parts:
-    try:
-        return _fields("context variable", variable, "name", value=variable.get())
-    except LookupError:
-        return _fields("context variable", variable, "name")
+    parts = _fields("context variable", variable, "name")
+    if not walk.decide(lambda: walk.facts.names("name", own=False)):
+        parts.leave_out("name", "only for debugging, and may hold an address")
+    with contextlib.suppress(LookupError):
+        parts.content["value"] = variable.get()
+    return parts
 
 
 @RULES.exactly(struct.Struct)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import marshal
 from collections import deque
-from typing import Any, Callable, Hashable, TypeVar
+from typing import Any, Callable, Hashable, Iterable, TypeVar
 
 from .. import _activation
 from .._errors import ShimsError, cause_of, type_name
@@ -83,6 +83,13 @@ class Walk:
             plan = self._plans[key] = Plan(cls)
         return plan
 
+    def is_inside(self, classes: Iterable[type]) -> bool:
+        """Whether the object that is being described was reached through an instance of one of these."""
+        node = self._current.parent
+        while node is not None and not issubclass(type(node.obj), tuple(classes)):
+            node = node.parent
+        return node is not None
+
     def _run(self) -> None:
         root = Node(self.obj, None, 0)
         self.__exit__()
@@ -120,7 +127,7 @@ class Walk:
             node.head = marshal.dumps((parts.kind, list(content) if labelled else None, values), 2)
 
     def _describe(self, node: Node) -> Parts:
-        plan = self.plan(type(node.obj))
+        plan, self._current = self.plan(type(node.obj)), node
         try:
             if node.depth > _MAX_DEPTH or len(self.nodes) > _MAX_NODES:
                 raise ShimsError("its state seems to have no end. Give its type a shims.identity.")

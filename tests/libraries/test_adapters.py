@@ -2,6 +2,7 @@
 
 import os
 
+import shims
 from shims.testing import check
 
 from .. import tiny
@@ -41,6 +42,16 @@ def use_lora(model):
 def test_a_peft_model_counts_by_its_adapters_and_not_its_folder():
     changes = [lambda m: m.set_adapter("other"), lambda m: m.disable_adapter_layers(), lambda m: m.merge_adapter()]
     check(lora, use=use_lora, different=[lambda change=change: lora(change) for change in changes])
+
+
+@needs("peft")
+def test_switching_adapters_and_back_leaves_the_key(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = lora()
+    before = shims.explain(model)
+    model.set_adapter("other")
+    model.set_adapter("default")
+    assert not shims.diff(before, model)
 
 
 def encoder(**settings):

@@ -318,3 +318,35 @@ def test_ordinary_pickles_and_saved_state_dicts_do_not_name_shims(torch):
     file.seek(0)
     loaded = torch.load(file, **({"weights_only": True} if hasattr(torch, "compile") else {}))
     assert fingerprint(loaded) == fingerprint(state)
+
+
+def test_the_default_dtype_and_autocast_count(torch):
+    layer, row = torch.nn.Linear(2, 2), torch.ones(1, 2)
+
+    def ones():
+        return torch.ones(1, 2) @ torch.ones(2, 1)
+
+    def inner():
+        import torch
+
+        return torch.ones(1)
+
+    before = [fingerprint(each) for each in (layer, ones, inner, row)]
+    with torch.autocast("cpu"):
+        assert layer(row).dtype == ones().dtype == torch.bfloat16
+        assert fingerprint(layer) != before[0] and fingerprint(ones) != before[1]
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert inner().dtype == torch.float64
+        assert fingerprint(inner) != before[2] and fingerprint(row) == before[3]
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert [fingerprint(each) for each in (layer, ones, inner, row)] == before
+
+
+def test_two_exports_of_a_module_have_one_key(torch):
+    if not hasattr(torch, "export"):
+        pytest.skip("this torch has no export")
+    layers = torch.nn.Linear(2, 2), torch.nn.Linear(2, 2)
+    a, b, c = (torch.export.export(layers[i], (torch.ones(1, 2),)).module() for i in (0, 0, 1))
+    assert fingerprint(a) == fingerprint(b) != fingerprint(c)

@@ -131,6 +131,43 @@ def test_the_folder_counts_only_for_code_that_reads_it():
     assert all(a != b for a, b in zip(readers, other_readers))
 
 
+def test_a_saved_copy_of_a_hub_model_has_the_key_of_the_original():
+    import transformers
+
+    if transformers.__version__.startswith("4."):
+        pytest.skip("this transformers saves other settings than it loaded")
+    for auto in (transformers.AutoTokenizer, transformers.AutoModel):
+        original = auto.from_pretrained("sentence-transformers/all-MiniLM-L6-v2")
+        before = shims.explain(original)
+        original.save_pretrained("copy")
+        assert not shims.diff(before, auto.from_pretrained("copy"))
+
+
+def test_a_special_tokens_flags_count():
+    from tokenizers import AddedToken
+
+    def tokenizer(**flags):
+        made = tiny.bert_tokenizer()
+        made.add_special_tokens({"mask_token": AddedToken("<m>", **flags)})
+        return made
+
+    plain, whole_words = tokenizer(), tokenizer(single_word=True)
+    assert plain.tokenize("a<m>") != whole_words.tokenize("a<m>")
+    assert fingerprint(plain) != fingerprint(whole_words)
+
+
+@pytest.mark.parametrize("setting", [{"architectures": ["Other"]}, {"torch_dtype": "float16"}], ids=str)
+def test_what_saving_writes_into_a_models_config_counts_in_a_config_by_itself(setting):
+    import transformers
+
+    assert fingerprint(transformers.BertConfig(**setting)) != fingerprint(transformers.BertConfig())
+    model = tiny.bert()
+    before = fingerprint(model.encoder), fingerprint(lambda: model.config.to_dict())
+    model.save_pretrained("saved")
+    assert fingerprint(model.encoder) == before[0]
+    assert fingerprint(lambda: model.config.to_dict()) != before[1]
+
+
 def test_backend_settings_count_for_code_that_calls_the_backend():
     tokenizer = tiny.bert_tokenizer()
 
@@ -223,7 +260,8 @@ def test_a_copys_hook_can_still_be_removed():
     assert (model(ids())[0].requires_grad, loaded(ids())[0].requires_grad) == (True, False)
 
 
-def test_a_japanese_tokenizer_made_before_activation_still_pickles(project):
+@pytest.mark.parametrize("disabled", ["", "fugashi"])
+def test_a_japanese_tokenizer_whose_tagger_has_no_record_still_pickles(project, disabled):
     script = f"""
         import pickle, sys
         sys.path.insert(0, {__file__.rpartition("tests")[0]!r})
@@ -232,7 +270,7 @@ def test_a_japanese_tokenizer_made_before_activation_still_pickles(project):
         import shims.auto
         print(len(pickle.loads(pickle.dumps(tokenizer)).tokenize("日本の菓子")))
     """
-    assert project.run(script) == 3
+    assert project.run(script, env={"SHIMS_DISABLE": disabled}) == 3
 
 
 def test_remote_code_counts_by_value_and_not_by_folder(project, monkeypatch):

@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 
-from . import compiled, hooks, modules, script, tensors
+from . import compiled, hooks, modules, script, settings, tensors
 
-__all__ = ["compiled", "hooks", "modules", "script", "tensors"]
+__all__ = ["compiled", "hooks", "modules", "script", "settings", "tensors"]
 
 
 def sample() -> Any:

@@ -9,7 +9,7 @@ from torch.nn.utils import parametrize
 
 import shims
 
-from . import hooks
+from . import hooks, settings
 
 _GLOBAL_HOOKS = nn.modules.module._global_forward_pre_hooks, nn.modules.module._global_forward_hooks
 _MEMBERS = ("_modules", "_parameters", "_buffers")
@@ -36,6 +36,7 @@ def fields(module: Any) -> dict[str, Any]:
         state["<global hooks>"] = [list(table.values()) for table in _GLOBAL_HOOKS]
     if _is_parametrized(module):
         state["__class__"] = type(module).__base__
+    state.update(settings.changed())
     return state
 
 

@@ -11,11 +11,13 @@ _TOKENIZER = "transformers.tokenization_utils_base:PreTrainedTokenizerBase"
 _MODEL = "transformers.modeling_utils:PreTrainedModel"
 _CONFIG = "transformers.configuration_utils:PretrainedConfig"
 _GENERATION = "transformers.generation.configuration_utils:GenerationConfig"
-
+_MODULE = "torch.nn.modules.module:Module"
 _PIPELINE = "transformers.pipelines.base:Pipeline"
 
 _SOURCE = "where it was loaded from"
-_NAMES = ("name_or_path", "_name_or_path", "to_json_string", "to_diff_dict", "to_dict")
+_SAVED = "written by its model's save_pretrained"
+_LISTINGS = ("to_json_string", "to_diff_dict", "to_dict")
+_DTYPE = ("dtype", "torch_dtype")
 
 
 @shims.identity(_TOKENIZER)
@@ -29,7 +31,20 @@ def _tokenizer(tokenizer: Any) -> dict[str, Any]:
         state["_tokenizer"] = type(state["_tokenizer"])
     if hasattr(state.get("tokens_trie"), "data"):  # built from a set
         state["tokens_trie"] = json.dumps(state["tokens_trie"].data, sort_keys=True)
+    if "_special_tokens_map" in state and hasattr(type(tokenizer), "added_tokens_decoder"):
+        _spell_special_tokens(state, tokenizer)
     return state
+
+
+def _spell_special_tokens(state: dict[str, Any], tokenizer: Any) -> None:
+    """A saved copy holds them as AddedTokens, where the original has strings. Their flags count in the vocabulary."""
+    added = {token.content: repr(token) for token in tokenizer.added_tokens_decoder.values()}
+
+    def spell(token: Any) -> Any:
+        return token.content if added.get(getattr(token, "content", None)) == repr(token) else token
+
+    state["_special_tokens_map"] = {name: spell(token) for name, token in state["_special_tokens_map"].items()}
+    state.update({name: spell(state[name]) for name in state if name.startswith("init_kw") and name.endswith("_token")})
 
 
 shims.noise(_TOKENIZER, _SOURCE, "name_or_path", "init_kwargs.name_or_path", unless=["name_or_path", "init_kwargs"])
@@ -61,26 +76,22 @@ shims.noise(_MODEL, "set by the first call that needs hidden states", "_output_c
 shims.noise(_MODEL, "kept from the last generate()", "_previous_max_cache_length", "_compiled_call", unless=())
 shims.noise(_MODEL, "kept from the last generate()", "_last_compile_config", "_cache", "warnings_issued", unless=())
 shims.noise(_MODEL, "how the checkpoint spelled its keys; saving edits it", "_weight_conversions")
-shims.noise("torch.nn.modules.module:Module", "only read while loading", "_is_hf_initialized", unless=())
+shims.noise(_MODULE, "only read while loading", "_is_hf_initialized", unless=())
 shims.noise("torch:Tensor", "only read while loading", "_is_hf_initialized", unless=())
 
 
 @shims.identity(_CONFIG)
 @shims.identity(_GENERATION)
 def _config(config: Any) -> dict[str, Any]:
-    return dict(vars(config))  # as fields, since their order follows the file that they came from
+    """As fields, since their order follows the file that they came from. A file also repeats the class's model_type."""
+    return {"model_type": getattr(config, "model_type", None), **vars(config)}
 
 
-shims.noise(_CONFIG, _SOURCE, "_name_or_path", unless=_NAMES)
+shims.noise(_CONFIG, _SOURCE, "_name_or_path", unless=["name_or_path", "_name_or_path", *_LISTINGS])
 shims.noise(_CONFIG, _SOURCE, "_commit_hash", "transformers_version")
-shims.noise(_CONFIG, "written by save_pretrained", "architectures")
-shims.noise(
-    _CONFIG,
-    "written by save_pretrained",
-    "dtype",
-    "torch_dtype",
-    unless=["dtype", "torch_dtype", "from_config", "from_pretrained"],
-)
+# In a config by itself these count: they say which model to build from it.
+shims.noise(_CONFIG, _SAVED, "architectures", unless=["architectures", *_LISTINGS], inside=_MODULE)
+shims.noise(_CONFIG, _SAVED, *_DTYPE, unless=[*_DTYPE, "from_config", "from_pretrained", *_LISTINGS], inside=_MODULE)
 shims.noise(_GENERATION, "a hash that is salted in each process", "_original_object_hash", unless=())
 shims.noise(_GENERATION, _SOURCE, "_commit_hash", "transformers_version")
 
