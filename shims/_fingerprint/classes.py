@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from .. import _stand_in
 from .._ignore import MARK, ignored_fields
-from . import origins, patches, working
+from . import definitions, origins, patches, working
 from .graph import FIELDS, Parts
 from .rules import RULES
 
@@ -27,7 +27,7 @@ def _class(walk: Walk, cls: type) -> Parts:
     origin = origins.of_module(cls.__module__)
     fields: dict[str, Any] = {f"<base {index}>": base for index, base in enumerate(cls.__bases__) if base is not object}
     is_native = not cls.__flags__ & origins.HEAP_TYPE or _has_native_constructor(cls)
-    if is_native or (origin is not None and (working.look_up(cls) is cls or cls in _stand_in.replaced)):
+    if is_native or (origin is not None and (definitions.look_up(cls) is cls or cls in _stand_in.replaced)):
         fields["<name>"] = f"{cls.__module__}.{cls.__qualname__}"
         # Built-in types have no version, so that keys for plain data outlast an upgrade of Python.
         fields["<package>"] = origins.loaded(origin) if origin and cls.__module__ != "builtins" else None
@@ -49,7 +49,7 @@ def _class(walk: Walk, cls: type) -> Parts:
     parts = Parts("class", FIELDS, fields)
     for name in ignored_fields(cls).intersection(fields):
         parts.leave_out(name, "shims.ignore")
-    walk.facts.listed.update(function for name in routines for function in working.functions_in(members[name]))
+    walk.facts.listed.update(function for name in routines for function in definitions.functions_in(members[name]))
     walk.facts.mention(fields.values())
     working.mask_definition(walk, cls, parts)
     return parts

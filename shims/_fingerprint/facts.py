@@ -56,7 +56,7 @@ class Facts:
         return bool(self.writes.get((id(namespace), name)) or self.writes.get(id(namespace.get(name))))
 
     def refresh(self) -> None:
-        from .working import resolve_writes
+        from .writes import resolve_writes
 
         if self.writers:
             self.writes = resolve_writes(self)

@@ -9,7 +9,7 @@ from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
 from .._ignore import MARK
-from . import origins, patches, variables, working
+from . import definitions, origins, patches, variables, working, writes
 from .bytecode import summarize
 from .graph import FIELDS, Parts
 from .origins import Origin, is_module, namespace_of
@@ -33,8 +33,8 @@ def _function(walk: Walk, function: FunctionType) -> Parts:
     cells = _cells(function)
     fields.update({f"<defaults>.{name}": value for name, value in _defaults(function).items()})
     if origin is None:
-        walk.facts.learn(summary, constructor=function.__code__.co_name in working.CONSTRUCTORS)
-        working.note_writer(walk.facts, function)
+        walk.facts.learn(summary, constructor=function.__code__.co_name in writes.CONSTRUCTORS)
+        writes.note_writer(walk.facts, function)
         fields.update(variables.closure_fields(walk, summary, cells))
         fields.update(variables.global_fields(walk, summary, function.__globals__))
         fields.update({"__doc__": function.__doc__, "__annotations__": _annotations(function) or None})
@@ -73,7 +73,7 @@ def _is_published(function: FunctionType) -> bool:
         return False
     if function.__closure__ is None and "<" not in function.__qualname__ and not hasattr(function, "__wrapped__"):
         return True
-    found = working.look_up(function)
+    found = definitions.look_up(function)
     found = getattr(found, "__func__", found) if type(found) in (staticmethod, classmethod) else found
     return found is function and not patches.wraps_users_code(function)
 

@@ -8,7 +8,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from typing import TYPE_CHECKING, Any
 
 from .. import _imports
-from . import origins, source, working
+from . import definitions, origins, source
 from .bytecode import Summary
 from .graph import FIELDS, Parts, Reference
 
@@ -104,7 +104,7 @@ def _overrides(text: source.Source, namespace: dict[str, Any]) -> dict[str, Any]
     for name, value in sorted(namespace.copy().items()):
         is_replaced = name in text.functions and getattr(value, "__globals__", None) is not namespace
         members = list(vars(value).values()) if issubclass(type(value), type) else [value]
-        codes = (function.__code__ for member in members for function in working.functions_in(member))
+        codes = (function.__code__ for member in members for function in definitions.functions_in(member))
         is_edited = any(code.co_filename == namespace.get("__file__") and not text.defines(code) for code in codes)
         if is_replaced or is_edited or (name in text.literals and not _same(value, text.literals[name])):
             found[name] = value

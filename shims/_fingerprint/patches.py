@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, Iterable
 from .._table import rows
 from . import origins
 from .bytecode import may_store, summarize
+from .definitions import functions_in
 from .graph import SCALARS
 from .origins import Origin, namespace_of
-from .working import functions_in
 
 if TYPE_CHECKING:
     from .walk import Walk

@@ -14,6 +14,7 @@ from typing import Any, Iterator
 
 from . import syntax
 from .bytecode import Summary, summarize
+from .origins import MAIN
 from .syntax import Writer
 
 
@@ -110,6 +111,16 @@ def _summarize(body: list[ast.stmt]) -> Summary:
 
 
 _sources: dict[str, tuple[ModuleSpec, Source | None]] = {}
+
+
+def is_imported(namespace: dict[str, Any]) -> bool:
+    """Whether these are the globals of a module that was imported from a source file. `__main__` is not."""
+    spec = namespace.get("__spec__")
+    return namespace.get("__name__") not in MAIN and str(getattr(spec, "origin", "")).endswith(".py")
+
+
+def of_imported(namespace: dict[str, Any]) -> Source | None:
+    return of_namespace(namespace) if is_imported(namespace) else None
 
 
 def of_namespace(namespace: dict[str, Any]) -> Source | None:

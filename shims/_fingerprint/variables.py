@@ -7,7 +7,7 @@ import re
 from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
-from . import imports, origins, patches, working
+from . import imports, origins, patches, source, working, writes
 from .bytecode import WORDS, Chain, Summary
 from .graph import FIELDS, Parts, Reference
 from .origins import is_module, namespace_of
@@ -70,7 +70,7 @@ class NamedAtRunTime(Late):
         chains.update((name,) for name in list(self.namespace) if name.startswith(starts) or name.endswith(ends))
         # Notebooks keep their history in `_`, `In` and `Out`.
         chains = {chain for chain in chains if chain[0].strip("_") not in ("", "In", "Out", "builtins")}
-        return sorted(c for c in chains if c[0] in self.namespace or working.is_rebound(self.namespace, c[0]))
+        return sorted(c for c in chains if c[0] in self.namespace or writes.is_rebound(self.namespace, c[0]))
 
 
 def named_at_run_time(walk: Walk, namespace: dict[str, Any]) -> NamedAtRunTime:
@@ -97,7 +97,7 @@ def closure_fields(walk: Walk, summary: Summary, cells: dict[str, Any]) -> dict[
 
 def variable(walk: Walk, namespace: dict[str, Any], name: str) -> Any:
     """What stands for a global in the graph."""
-    if working.is_imported(namespace):
+    if source.is_imported(namespace):
         return walk.once(("global", id(namespace), name), lambda: Global(namespace, name))
     return namespace.get(name, _ABSENT)
 
@@ -107,7 +107,7 @@ def _add_global(walk: Walk, fields: dict[str, Any], prefix: str, namespace: dict
     value = namespace.get(name, _ABSENT)
     if name == "__name__":
         fields[prefix + name] = "__main__" if value in origins.MAIN else value
-    elif is_module(value) and not working.is_rebound(namespace, name):
+    elif is_module(value) and not writes.is_rebound(namespace, name):
         _add_module(walk, fields, prefix + name, value, attributes)
     elif value is _ABSENT and name in vars(builtins):
         # Jobs patch print to be quiet on all ranks but one.

@@ -1,156 +1,33 @@
 """Working state in the user's imported modules: lazy models, memos, counters, clocks, connections.
 
 Its live value differs from run to run without changing any result, so it counts by the statement that first sets it.
-A *mask* is the set of an object's fields that are working state; with `ANY` in it, the whole object is.
 """
 
 from __future__ import annotations
 
 import sys
-from collections.abc import MutableMapping, MutableSequence, MutableSet
-from functools import cached_property
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, Hashable, Iterator
+from typing import TYPE_CHECKING, Any
 
 from . import origins, source
-from .bytecode import summarize
+from .definitions import functions_in, look_up
 from .facts import Facts
 from .graph import FIELDS, KEYS, SCALARS, Node, Parts, Reference
-from .origins import is_module, namespace_of
-from .syntax import ANY, Write, Writer
+from .origins import namespace_of
+from .syntax import ANY
+from .writes import CONTAINERS, written_by_methods
 
 if TYPE_CHECKING:
     from .walk import Walk
 
 _WHY = "working state, which counts by the statement that first sets it"
-_CONTAINERS = (MutableMapping, MutableSequence, MutableSet)
-CONSTRUCTORS = ("__init__", "__new__", "__post_init__", "__setstate__", "__init_subclass__")
 # Methods that mark a library's object as a client, a connection, a queue, an iterator or a random generator.
 _RESOURCES = ("request", "urlopen", "cursor", "qsize", "__next__", "getrandbits", "standard_normal", "manual_seed")
 
 
-def is_imported(namespace: dict[str, Any]) -> bool:
-    """Whether these are the globals of a module that was imported from a source file. `__main__` is not."""
-    spec = namespace.get("__spec__")
-    return namespace.get("__name__") not in origins.MAIN and str(getattr(spec, "origin", "")).endswith(".py")
-
-
-def _source(namespace: dict[str, Any]) -> source.Source | None:
-    return source.of_namespace(namespace) if is_imported(namespace) else None
-
-
-def look_up(definition: Any) -> Any:
-    """What is found under a class's or function's own name, without running any code."""
-    found = sys.modules.get(definition.__module__)
-    for name in definition.__qualname__.split("."):
-        found = (vars(found) if issubclass(type(found), type) else namespace_of(found)).get(name)
-    return found
-
-
-def functions_in(member: Any) -> Iterator[FunctionType]:
-    """The functions that make up a member of a class or module."""
-    kind = type(member)
-    if kind is FunctionType:
-        yield member
-        inner = [member.__dict__.get("__wrapped__")]
-    elif kind in (staticmethod, classmethod):
-        inner = [member.__func__]
-    else:
-        inner = [member.fget, member.fset] if kind is property else []
-    for each in inner:
-        if each is not member:
-            yield from functions_in(each)
-
-
-def _writer(function: FunctionType) -> Writer | None:
-    text = _source(function.__globals__)
-    return text.writer(function.__code__) if text else None
-
-
-def note_writer(facts: Facts, function: FunctionType) -> None:
-    writer = _writer(function)
-    if writer is not None and writer.writes:
-        facts.writers[function] = writer
-
-
-def _is_called(facts: Facts, name: str) -> bool:
-    """Whether reached code may call a function of this name, constructors aside."""
-    is_implicit = name == "forward" or (name.startswith("__") and name.endswith("__") and name not in CONSTRUCTORS)
-    return is_implicit or name in facts.attributes or name in facts.own_names or name in facts.variables
-
-
-def _working_writes(facts: Facts, function: FunctionType, writer: Writer) -> Iterator[Write]:
-    """The function's writes, except to what the module also has a setter for: that is configuration, and counts."""
-    writes = writer.writes
-    if writer.name in CONSTRUCTORS:  # it may have run before the job, so only what it counts or keeps once is taken
-        writes = frozenset(write for write in writes - writer.settings if write[0] != "self")
-    elif function in facts.listed and not _is_called(facts, writer.name):
-        return
-    text = _source(function.__globals__)
-    others = [w for w in text.setters if w != writer and w.name not in CONSTRUCTORS] if text else []
-    settings = [write for w in others if not _is_called(facts, w.name) for write in w.settings]
-    for root, steps in writes:
-        if not any(root == name and (steps[:1] == other[:1] or not steps or not other) for name, other in settings):
-            yield root, steps
-
-
-def resolve_writes(facts: Facts) -> dict[Hashable, set[Any]]:
-    """Masks for what reached code writes: by ``(id(namespace), name)`` for a global's name, else by the object's id."""
-    masks: dict[Hashable, set[Any]] = {}
-    for function, writer in facts.writers.items():
-        summary = summarize(function.__code__)
-        known = {chain[0] for chain in summary.globals} | summary.stored_globals
-        for root, steps in _working_writes(facts, function, writer):
-            if root not in known:  # a closure variable, a mutable default, or a local
-                masks.setdefault(id(function), set()).update(_own_labels(function, root, steps))
-                continue
-            namespace = function.__globals__
-            while steps and is_module(namespace.get(root)):
-                namespace, root, steps = namespace_of(namespace[root]), steps[0], steps[1:]
-            if not steps:
-                masks[id(namespace), root] = {ANY}
-            elif root in namespace:
-                masks.setdefault(id(namespace[root]), set()).update(_written_fields(namespace[root], steps))
-    return masks
-
-
-def _own_labels(function: FunctionType, name: str, steps: tuple[Any, ...]) -> list[str]:
-    code = function.__code__
-    if name not in code.co_freevars:
-        return [f"<defaults>.{name}"] if steps else []
-    if not steps:
-        return [f"<closure>.{name}"]
-    try:
-        held = (function.__closure__ or ())[code.co_freevars.index(name)].cell_contents
-    except ValueError:
-        return []
-    if held is function:  # `wrapper.calls += 1`
-        return _written_fields(function, steps)
-    return [f"<closure>.{name}"] if isinstance(held, _CONTAINERS) else []
-
-
-def _written_fields(value: Any, steps: tuple[Any, ...]) -> list[Any]:
-    if type(value) is FunctionType:
-        return [f"<attributes>.{steps[0]}"]
-    is_container = isinstance(value, _CONTAINERS)
-    if steps[0] is ANY or (is_container and not isinstance(value, dict)):
-        return [ANY] if is_container else []
-    if is_container or len(steps) == 1:
-        return [steps[0]]
-    # `x.cache[key] = ...` makes the cache working state; `x.model.config.flag = ...` must not hide the model.
-    held = vars(value) if isinstance(value, type) else namespace_of(value)
-    return [steps[0]] if isinstance(held.get(steps[0], {}), _CONTAINERS) or held[steps[0]] is None else []
-
-
-def is_rebound(namespace: dict[str, Any], name: str) -> bool:
-    """Whether some function of the module assigns this global, as with a module that is imported on first use."""
-    text = _source(namespace)
-    return text is not None and name in text.rebound
-
-
 def _is_resource(walk: Walk, value: Any) -> bool:
     plan = walk.plan(type(value))
-    if type(value) in SCALARS or plan.is_users or isinstance(value, (type, *_CONTAINERS)):
+    if type(value) in SCALARS or plan.is_users or isinstance(value, (type, *CONTAINERS)):
         return False
     return any(name in vars(base) for base in type(value).__mro__ for name in _RESOURCES)
 
@@ -169,24 +46,6 @@ def _is_standard(value: Any, depth: int = 3) -> bool:
     return True
 
 
-def _written_by_methods(walk: Walk, obj: Any, cls: type) -> Iterator[Any]:
-    """The fields of an instance, or of the class itself, that reached methods write or that a clock sets."""
-    for base in cls.__mro__:
-        for name, member in list(vars(base).items()) if origins.of_module(base.__module__) is None else ():
-            if isinstance(member, cached_property) and obj is not cls:
-                yield name
-            for function in functions_in(member):
-                writer = _writer(function)
-                if writer is None or not writer.writes:
-                    continue
-                walk.facts.listed.add(function)
-                for root, steps in (*_working_writes(walk.facts, function, writer), *writer.volatile):
-                    # `self.x = ...` leaves the class's own x alone; `self.x.append(...)` doesn't.
-                    reaches = obj is not cls or root == "cls" or (len(steps) > 1 and steps[0] in vars(cls))
-                    if root in (writer.first_parameter, "cls") and steps and reaches:
-                        yield from _written_fields(obj, steps)
-
-
 def _mask_of_global(walk: Walk, namespace: dict[str, Any], name: str, text: source.Source) -> set[Any]:
     facts, key, value = walk.facts, (id(namespace), name), namespace.get(name)
     mask = {*facts.writes.get(key, ()), *facts.unreadable.get(key, ())}
@@ -198,7 +57,7 @@ def _mask_of_global(walk: Walk, namespace: dict[str, Any], name: str, text: sour
     if _is_resource(walk, value):
         mask.add(ANY)
     if plan.is_users:
-        mask.update(_written_by_methods(walk, value, type(value)))
+        mask.update(written_by_methods(walk, value, type(value)))
     fields = value if type(value) is dict else namespace_of(value) if plan.is_users else {}
     if len(fields) <= 64:
         mask.update(field for field, held in list(fields.items()) if _is_resource(walk, held))
@@ -206,7 +65,7 @@ def _mask_of_global(walk: Walk, namespace: dict[str, Any], name: str, text: sour
 
 
 def describe_global(walk: Walk, namespace: dict[str, Any], name: str) -> Parts:
-    text = _source(namespace)
+    text = source.of_imported(namespace)
     mask = walk.decide(lambda: _mask_of_global(walk, namespace, name, text)) if text else set()
     parts = Parts("global", FIELDS, {"": namespace[name]} if name in namespace else {})
     if text is not None:
@@ -224,16 +83,16 @@ def describe_global(walk: Walk, namespace: dict[str, Any], name: str) -> Parts:
 def mask_definition(walk: Walk, definition: Any, parts: Parts) -> None:
     """Drop the working state of a class or function that an imported module defines at its top level."""
     namespace = namespace_of(sys.modules.get(definition.__module__))
-    if not is_imported(namespace) or origins.of_module(definition.__module__) is not None:
+    if not source.is_imported(namespace) or origins.of_module(definition.__module__) is not None:
         return
-    text, name, found = _source(namespace), definition.__qualname__.partition(".")[0], look_up(definition)
+    text, name, found = source.of_imported(namespace), definition.__qualname__.partition(".")[0], look_up(definition)
     if text is None or not (found is definition or definition in functions_in(found)):
         return
 
     def ask() -> set[Any]:
         mask = {*walk.facts.writes.get(id(definition), ()), *walk.facts.unreadable.get(id(definition), ())}
         if isinstance(definition, type):
-            mask.update(_written_by_methods(walk, definition, definition))
+            mask.update(written_by_methods(walk, definition, definition))
             mask.update(_volatile_fields(definition, text.volatile.get(name, set())))
             mask.update(field for field, held in list(vars(definition).items()) if _is_resource(walk, held))
         # A default that isn't there is an ordinary argument.
