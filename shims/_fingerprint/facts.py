@@ -21,6 +21,7 @@ class Facts:
         self.own_names: set[str] = set()  # `self.name`, outside constructors
         self.constructor_names: set[str] = set()
         self.variables: set[str] = set()
+        self.functions: set[str] = set()  # the names of the reached ones
         self.strings: set[str] = set()
         self.reads_environment = False
         self.environment_writes: set[str] = set()

@@ -8,7 +8,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from typing import TYPE_CHECKING, Any
 
 from .. import _imports
-from . import definitions, origins, source
+from . import definitions, origins, source, variables, writes
 from .bytecode import Summary
 from .graph import FIELDS, Parts, Reference
 
@@ -93,8 +93,11 @@ class _Source(Reference):
             raise OSError(f"the source of {self.spec.name} can't be read")
         walk.facts.learn(text.summary)
         content = {"<code>": text.summary.digest, "<stale>": text.stale, **fields(walk, text.summary, self.spec.parent)}
-        overrides, writes = _overrides(text, namespace), walk.facts.is_written
-        content.update({k: v for k, v in overrides.items() if not walk.decide(partial(writes, namespace, k))})
+        overrides, is_written = _overrides(text, namespace), walk.facts.is_written
+        content.update({k: v for k, v in overrides.items() if not walk.decide(partial(is_written, namespace, k))})
+        names = sorted(namespace.copy())
+        given = walk.decide(lambda: [name for name in names if writes.configured(walk.facts, namespace, name, text)])
+        content.update({name: variables.variable(walk, namespace, name) for name in given})
         return Parts("module source", FIELDS, content)
 
 

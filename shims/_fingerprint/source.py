@@ -59,6 +59,10 @@ class Source:
         return [writer for writer in self._all_writers() if writer.settings]
 
     @cached_property
+    def loaders(self) -> list[Writer]:
+        return [writer for writer in self._all_writers() if writer.loads]
+
+    @cached_property
     def rebound(self) -> set[str]:
         """The globals that some function assigns."""
         return {root for writer in self._all_writers() for root, steps in writer.writes if not steps}

@@ -25,6 +25,8 @@ _CLOCKS = frozenset(
 _DRAWS = frozenset(
     {"random", "randint", "randrange", "getrandbits", "uniform", "choice", "choices", "rand", "integers"}
 )
+_GENERATORS = frozenset({"Random", "RandomState", "default_rng"})
+_EMPTY = _GENERATORS | {"Counter", "OrderedDict", "deque", "dict", "list", "set"}  # when called with no arguments
 
 
 class Writer(NamedTuple):
@@ -36,6 +38,7 @@ class Writer(NamedTuple):
     writes: frozenset[Write]
     settings: frozenset[Write]  # the writes that look like a caller configuring something
     volatile: frozenset[Write]  # the writes of a value from a clock or a random source
+    loads: frozenset[Write]  # the named places that it fills, or seeds, from its arguments
 
 
 def is_main_guard(statement: ast.stmt) -> bool:
@@ -64,7 +67,40 @@ def writers(body: list[ast.stmt]) -> Iterator[Writer]:
                 volatile |= found if _is_volatile(node, set(), _CLOCKS) else set()
         name = getattr(function, "name", "<lambda>")
         line = min(node.lineno for node in (function, *getattr(function, "decorator_list", ())))
-        yield Writer(name, line, next(iter(parameters), None), *map(frozenset, (writes, settings, volatile)))
+        loads = {write for write in _loads(nodes, given) if write[1] or write[0] in outer}
+        yield Writer(name, line, next(iter(parameters), None), *map(frozenset, (writes, settings, volatile, loads)))
+
+
+def _loads(nodes: list[ast.AST], given: set[str]) -> Iterator[Write]:
+    derived = set(given)
+    steps = (node for node in nodes if isinstance(node, (ast.Assign, ast.AnnAssign, ast.Call)))
+    for node in sorted(steps, key=lambda node: node.lineno) if given else ():
+        found = [write for write in settings_of(node) if ANY not in write[1] or _is_seeding(node)]
+        if found and not derived.isdisjoint(_names(node)):
+            derived.update(root for root, steps in found if not steps)
+            yield from found
+
+
+def settings_of(node: ast.AST) -> Iterator[Write]:
+    """The writes of this very statement or call, unless it only counts, empties, or notes the time."""
+    if isinstance(node, ast.Call):
+        if _is_seeding(node):
+            yield from _place(node.func.value, (ANY,))  # type: ignore[attr-defined]
+        elif node.args or node.keywords:
+            yield from _writes(node)
+    elif isinstance(node, (ast.Assign, ast.AnnAssign)) and node.value and not _is_empty(node.value):
+        yield from () if _is_volatile(node.value, set(), _CLOCKS) else _writes(node)
+
+
+def _is_seeding(node: ast.AST) -> bool:
+    is_method = isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and bool(node.args)
+    return is_method and callee(node) in ("seed", "manual_seed")  # type: ignore[arg-type]
+
+
+def _is_empty(value: ast.expr) -> bool:
+    if isinstance(value, ast.Call):
+        return callee(value) in _EMPTY and not (value.args or value.keywords)
+    return any(not getattr(value, part) for part in ("value", "elts", "keys") if hasattr(value, part))
 
 
 def _gives_a_result(node: ast.AST) -> bool:
@@ -111,18 +147,18 @@ def _names(node: ast.AST) -> set[str]:
     return {child.id for child in ast.walk(node) if isinstance(child, ast.Name)}
 
 
-def _run_at_once(node: ast.AST) -> Iterator[ast.AST]:
-    """The nodes that run in the module's own scope when it is imported."""
+def run_at_once(node: ast.AST) -> Iterator[ast.AST]:
+    """The nodes that run when this one does: not the bodies of the functions and classes that it defines."""
     yield node
     has_body = isinstance(node, (*_FUNCTIONS, ast.ClassDef))
     for child in getattr(node, "decorator_list", ()) if has_body else ast.iter_child_nodes(node):
-        yield from _run_at_once(child)
+        yield from run_at_once(child)
 
 
 def set_at_once(statement: ast.stmt) -> set[str]:
     """The globals that a top-level statement binds, writes into, or calls a method of for its effect."""
     names: set[str] = set()
-    for node in _run_at_once(statement):
+    for node in run_at_once(statement):
         names.update(root for root, _ in _writes(node))
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
             names.add(node.id)
@@ -134,7 +170,7 @@ def set_at_once(statement: ast.stmt) -> set[str]:
 
 
 def called_at_once(statement: ast.stmt) -> set[str]:
-    return {node.id for node in _run_at_once(statement) if isinstance(node, ast.Name)}
+    return {node.id for node in run_at_once(statement) if isinstance(node, ast.Name)}
 
 
 def assigned_names(statement: ast.stmt) -> list[str]:
@@ -143,12 +179,10 @@ def assigned_names(statement: ast.stmt) -> list[str]:
 
 
 def volatile_names(body: list[ast.stmt]) -> dict[str, set[Any]]:
-    nodes = [node for statement in body for node in _run_at_once(statement)]
-    calls = [(_callee(node), node) for node in nodes if isinstance(node, ast.Call)]
+    nodes = [node for statement in body for node in run_at_once(statement)]
+    calls = [(callee(node), node) for node in nodes if isinstance(node, ast.Call)]
     # A draw from a seeded generator is the same in every run, and its value tells one seed from another.
-    is_seeded = any(
-        "seed" in name or (name in ("Random", "RandomState", "default_rng") and c.args) for name, c in calls
-    )
+    is_seeded = any("seed" in name or (name in _GENERATORS and c.args) for name, c in calls)
     sources = _CLOCKS if is_seeded else _CLOCKS | _DRAWS
     found: dict[str, set[Any]] = {}
     for node in nodes:
@@ -169,14 +203,14 @@ def _entries(node: ast.expr) -> Iterable[tuple[Any, ast.expr]]:
     return [(keyword.arg or ANY, keyword.value) for keyword in node.keywords] if isinstance(node, ast.Call) else ()
 
 
-def _callee(call: ast.Call) -> str:
+def callee(call: ast.Call) -> str:
     return str(getattr(call.func, "attr", None) or getattr(call.func, "id", ""))
 
 
 def _is_volatile(tree: ast.AST, names: set[str], sources: frozenset[str]) -> bool:
     return any(
-        (isinstance(node, ast.Call) and _callee(node) in sources)
+        (isinstance(node, ast.Call) and callee(node) in sources)
         or (isinstance(node, ast.Name) and node.id in names)
         or (isinstance(node, ast.Constant) and node.value in RANK_VARIABLES)
-        for node in _run_at_once(tree)
+        for node in run_at_once(tree)
     )

@@ -15,21 +15,22 @@ from .facts import Facts
 from .graph import FIELDS, KEYS, SCALARS, Node, Parts, Reference
 from .origins import namespace_of
 from .syntax import ANY
-from .writes import CONTAINERS, written_by_methods
+from .writes import CONTAINERS, configured, written_by_methods
 
 if TYPE_CHECKING:
     from .walk import Walk
 
 _WHY = "working state, which counts by the statement that first sets it"
-# Methods that mark a library's object as a client, a connection, a queue, an iterator or a random generator.
-_RESOURCES = ("request", "urlopen", "cursor", "qsize", "__next__", "getrandbits", "standard_normal", "manual_seed")
+# Methods that mark a library's object as a client, a connection or a queue; or else as an iterator or random generator.
+_CLIENTS = ("request", "urlopen", "cursor", "qsize")
+_RESOURCES = (*_CLIENTS, "__next__", "getrandbits", "standard_normal", "manual_seed")
 
 
-def _is_resource(walk: Walk, value: Any) -> bool:
+def _is_resource(walk: Walk, value: Any, marks: tuple[str, ...] = _RESOURCES) -> bool:
     plan = walk.plan(type(value))
     if type(value) in SCALARS or plan.is_users or isinstance(value, (type, *CONTAINERS)):
         return False
-    return any(name in vars(base) for base in type(value).__mro__ for name in _RESOURCES)
+    return any(name in vars(base) for base in type(value).__mro__ for name in marks)
 
 
 def _volatile_fields(value: Any, fields: set[Any]) -> list[Any]:
@@ -48,20 +49,26 @@ def _is_standard(value: Any, depth: int = 3) -> bool:
 
 def _mask_of_global(walk: Walk, namespace: dict[str, Any], name: str, text: source.Source) -> set[Any]:
     facts, key, value = walk.facts, (id(namespace), name), namespace.get(name)
-    mask = {*facts.writes.get(key, ()), *facts.unreadable.get(key, ())}
-    if isinstance(value, (type, FunctionType)):  # these mask their own fields
-        return mask
-    plan = walk.plan(type(value))
-    mask.update(facts.writes.get(id(value), ()))
-    mask.update(_volatile_fields(value, text.volatile.get(name, set())))
-    if _is_resource(walk, value):
-        mask.add(ANY)
-    if plan.is_users:
-        mask.update(written_by_methods(walk, value, type(value)))
-    fields = value if type(value) is dict else namespace_of(value) if plan.is_users else {}
-    if len(fields) <= 64:
-        mask.update(field for field, held in list(fields.items()) if _is_resource(walk, held))
-    return mask
+    mask, places = set(facts.writes.get(key, ())), {ANY: value}
+    if not isinstance(value, (type, FunctionType)):  # these mask their own fields
+        plan = walk.plan(type(value))
+        mask.update(facts.writes.get(id(value), ()))
+        mask.update(_volatile_fields(value, text.volatile.get(name, set())))
+        if plan.is_users:
+            mask.update(written_by_methods(walk, value, type(value)))
+        fields = value if type(value) is dict else namespace_of(value) if plan.is_users else {}
+        places.update(fields.copy() if len(fields) <= 64 else {})
+    return _finish(walk, mask, places, (namespace, name, text)).union(facts.unreadable.get(key, ()))
+
+
+def _finish(walk: Walk, mask: set[Any], places: dict[Any, Any], where: tuple[Any, str, source.Source]) -> set[Any]:
+    """Add the places that hold a resource, and take out what the main script sets. A client never counts by value."""
+    resources = {field for field, held in places.items() if _is_resource(walk, held)}
+    mask = mask | resources
+    given = configured(walk.facts, *where) if mask else set()
+    if given:
+        mask = set() if ANY in given else mask - given - {ANY}
+    return mask.union(field for field in resources if _is_resource(walk, places[field], _CLIENTS))
 
 
 def describe_global(walk: Walk, namespace: dict[str, Any], name: str) -> Parts:
@@ -90,11 +97,12 @@ def mask_definition(walk: Walk, definition: Any, parts: Parts) -> None:
         return
 
     def ask() -> set[Any]:
-        mask = {*walk.facts.writes.get(id(definition), ()), *walk.facts.unreadable.get(id(definition), ())}
+        mask = set(walk.facts.writes.get(id(definition), ()))
         if isinstance(definition, type):
             mask.update(written_by_methods(walk, definition, definition))
             mask.update(_volatile_fields(definition, text.volatile.get(name, set())))
-            mask.update(field for field, held in list(vars(definition).items()) if _is_resource(walk, held))
+        places = dict(vars(definition)) if isinstance(definition, type) else {}
+        mask = _finish(walk, mask, places, (namespace, name, text)).union(walk.facts.unreadable.get(id(definition), ()))
         # A default that isn't there is an ordinary argument.
         return {label for label in mask if label in labels or not str(label).startswith("<defaults>")}
 

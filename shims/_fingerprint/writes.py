@@ -5,12 +5,13 @@ A *mask* is a set of an object's fields; with `ANY` in it, it stands for the who
 
 from __future__ import annotations
 
+import sys
 from collections.abc import MutableMapping, MutableSequence, MutableSet
 from functools import cached_property
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, Hashable, Iterator
 
-from . import origins, source
+from . import origins, script, source
 from .bytecode import summarize
 from .definitions import functions_in
 from .facts import Facts
@@ -30,6 +31,7 @@ def _writer(function: FunctionType) -> Writer | None:
 
 
 def note_writer(facts: Facts, function: FunctionType) -> None:
+    facts.functions.add(function.__code__.co_name)
     writer = _writer(function)
     if writer is not None and writer.writes:
         facts.writers[function] = writer
@@ -51,9 +53,37 @@ def _working_writes(facts: Facts, function: FunctionType, writer: Writer) -> Ite
     text = source.of_imported(function.__globals__)
     others = [w for w in text.setters if w != writer and w.name not in CONSTRUCTORS] if text else []
     settings = [write for w in others if not _is_called(facts, w.name) for write in w.settings]
+    settings += _loaded_by_script(facts, text) if text else ()
     for root, steps in writes:
         if not any(root == name and (steps[:1] == other[:1] or not steps or not other) for name, other in settings):
             yield root, steps
+
+
+def _loaded_by_script(facts: Facts, text: source.Source) -> list[Write]:
+    """What the main script fills by calling the module's functions with arguments of its own."""
+    loaders = [writer for writer in text.loaders if script.calls(writer.name, facts.functions)]
+    # One that is reached though no code names it is the job itself, and a trial call of that is use.
+    return [write for w in loaders if _is_called(facts, w.name) or w.name not in facts.functions for write in w.loads]
+
+
+def configured(facts: Facts, namespace: dict[str, Any], name: str, text: source.Source) -> set[Any]:
+    """The mask for what the main script sets in a global of an imported module."""
+    main, value, mask = script.namespace(), namespace.get(name), set()
+    places = [_through_modules(namespace, *write) for write in _loaded_by_script(facts, text)]
+    for root, steps in script.actions(facts.functions).settings:
+        places.append(_through_modules(main if root in main else sys.modules, root, steps))  # or a local import
+    for home, root, steps in places:
+        if steps and value is not None and home.get(root) is value:
+            mask.update(_written_fields(value, steps) or ([ANY] if steps == (ANY,) else []))
+        elif home is namespace and root == name:
+            mask.add(ANY)
+    return mask
+
+
+def _through_modules(namespace: dict[str, Any], root: str, steps: tuple[Any, ...]) -> tuple[Any, str, tuple[Any, ...]]:
+    while steps and is_module(namespace.get(root)):
+        namespace, root, steps = namespace_of(namespace[root]), steps[0], steps[1:]
+    return namespace, root, steps
 
 
 def resolve_writes(facts: Facts) -> dict[Hashable, set[Any]]:
@@ -66,9 +96,7 @@ def resolve_writes(facts: Facts) -> dict[Hashable, set[Any]]:
             if root not in known:  # a closure variable, a mutable default, or a local
                 masks.setdefault(id(function), set()).update(_own_labels(function, root, steps))
                 continue
-            namespace = function.__globals__
-            while steps and is_module(namespace.get(root)):
-                namespace, root, steps = namespace_of(namespace[root]), steps[0], steps[1:]
+            namespace, root, steps = _through_modules(function.__globals__, root, steps)
             if not steps:
                 masks[id(namespace), root] = {ANY}
             elif root in namespace:

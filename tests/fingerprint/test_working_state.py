@@ -185,6 +185,90 @@ SETTINGS = {
         """,
 }
 
+NAMED = """
+    _MODEL = None
+    def model(name="base"):
+        global _MODEL
+        if _MODEL is None:
+            folder = f"models/{name}"
+            _MODEL = {"weight": folder}
+        return _MODEL
+    def f(x): return model()["weight"]
+"""
+MEMO = "M = {}\ndef f(x): return M.setdefault(x, 0)"
+DRAW = "import random\nRNG = random.Random()\ndef seed(s): RNG.seed(s)\ndef f(x): return RNG.random()"
+SERVICE = """
+    class C:
+        one = model = None
+        def load(self, name="base"):
+            self.model = self.model or name
+            return self.model
+    c = C()
+    def f(x):
+        C.one = C.one or 1
+        return c.load(), C.one
+"""
+
+SET_BY_THE_SCRIPT = {
+    "a lazy model, assigned": module(NAMED, "h._MODEL = {'weight': «1|2»}"),
+    "a lazy model, loaded with another argument": module(NAMED, "h.model('«large|small»')"),
+    "the same in main()": module(NAMED, "def main():\n    from h import model\n    model(name=«1|2»)\nmain()"),
+    "after a local import": "def set_up():\n    import h\n    h._MODEL = {'weight': «1|2»}\nset_up()\nfrom h import f\n--- h.py\n"
+    + textwrap.dedent(NAMED),
+    "for a function that imports the module": "import h\nh.model(«1|2»)\ndef f(x):\n    import h\n    return h.f(x)\n--- h.py\n"
+    + textwrap.dedent(NAMED),
+    "a memo's entry": module(MEMO, "h.M[3] = «1|2»"),
+    "a memo under another name": module(MEMO, "from h import M as table\ntable.update({3: «1|2»})"),
+    "a generator, replaced": module(DRAW, "import random\nh.RNG = random.Random(«1|2»)"),
+    "a generator, seeded": module(DRAW, "h.RNG.seed(«1|2»)"),
+    "a generator, seeded by its module": module(DRAW, "h.seed(«1|2»)"),
+    "a draw, replaced": module("import random\nSEED = random.randint(0, 99)\nf = lambda x: SEED", "h.SEED = «1|2»"),
+    "an object's field": module(SERVICE, "h.c.model = «1|2»"),
+    "an object's field, by its method": module(SERVICE, "h.c.load(«1|2»)"),
+    "a class's field": module(SERVICE, "h.C.one = «1|2»"),
+}
+
+LEFT_BY_THE_SCRIPT = {
+    "warmed up": module(NAMED, "«|h.model()»"),
+    "a library's function of the same name": module(SERVICE, "import io, json\njson.load(io.StringIO('1'))"),
+    "freed": module(NAMED, "h._MODEL = None"),
+    "emptied": module(MEMO, "h.M.clear()\nh.M = {}\nh.M = dict()"),
+    "tried out": module("LAST = None\ndef f(x):\n    global LAST\n    LAST = x\n    return 1", "h.f(«1|2»)"),
+    "loaded by the job": "import h\ndef f(x): return h.model('large')\n«|f(1)»\n--- h.py\n" + textwrap.dedent(NAMED),
+    "loaded by another job": module(
+        NAMED, "def g(x): return h.model('large')\nsteps = [g, lambda x: h.model('large')]"
+    ),
+    "a clock, restarted": module("import time\nT = time.time()\nf = lambda x: T > 0", "import time\nh.T = time.time()"),
+    "a generator, never seeded": module(DRAW + " < 2"),
+    "a connection, replaced": module(WORKING["connection"], "import sqlite3\nh.DB = sqlite3.connect(':memory:')"),
+}
+
+
+@pytest.mark.parametrize("name", SET_BY_THE_SCRIPT)
+def test_what_the_main_script_sets_counts_by_value(project, name):
+    assert_apart(project, SET_BY_THE_SCRIPT[name])
+
+
+@pytest.mark.parametrize("name", LEFT_BY_THE_SCRIPT)
+def test_what_it_only_uses_or_resets_stays_working_state(project, name):
+    assert_alike(project, LEFT_BY_THE_SCRIPT[name])
+
+
+@needs("IPython")
+def test_what_a_notebook_sets_counts_by_value(project):
+    project.write("h.py", NAMED)
+    cells = ["import h, shims\nkeys = []", "h.model()", "not python (", "%time h.f(1)", "h._MODEL = {'weight': 1}"]
+    script = f"""
+        from IPython.core.interactiveshell import InteractiveShell
+        shell = InteractiveShell.instance()
+        for cell in {cells!r}:
+            shell.run_cell(cell, store_history=True)
+            shell.run_cell("keys.append(shims.fingerprint(h.f))", store_history=True)
+        keys = shell.user_ns["keys"]
+        print([keys.index(key) for key in keys])
+    """
+    assert project.run(script, env={"IPYTHONDIR": str(project.root)}) == [0, 0, 0, 0, 4]
+
 
 @pytest.mark.parametrize("name", WORKING)
 def test_working_state_does_not_move_the_fingerprint(project, name):
