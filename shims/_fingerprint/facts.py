@@ -67,5 +67,9 @@ class Facts:
         if not self.reads_environment:
             return {}
         # `_` is a common string, and the shell sets it to the path of the launcher.
-        names = (self.strings | self.attributes) - self.environment_writes - RANK_VARIABLES - {"_"}
-        return {name: value for name, value in sorted(os.environ.copy().items()) if name in names}
+        names = (self.strings | self.attributes) - {"_"}
+        names.update(map(str.upper, self.strings - {"_"}) if "upper" in self.attributes else ())
+        starts = tuple(text for text in self.strings if text.strip("_") and text.endswith("_"))  # f"APP_{name}"
+        left_out = self.environment_writes | RANK_VARIABLES
+        variables = sorted(item for item in os.environ.copy().items() if item[0] not in left_out)
+        return {name: value for name, value in variables if name in names or name.startswith(starts)}

@@ -93,6 +93,15 @@ class Reference:
         raise NotImplementedError
 
 
+class Late(Reference):
+    """Best described after the code is known, which saves walking a value that turns out not to count."""
+
+    __slots__ = ()
+
+    def is_late(self) -> bool:
+        return True
+
+
 class Named(Reference):
     """Several objects under one root, such as a function and its arguments."""
 

@@ -5,22 +5,45 @@ from __future__ import annotations
 import sys
 from functools import partial
 from importlib.machinery import ModuleSpec, PathFinder
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Iterable
 
 from .. import _imports
 from . import definitions, origins, source, variables, writes
-from .bytecode import Summary
-from .graph import FIELDS, Parts, Reference
+from .bytecode import Chain, Summary
+from .graph import FIELDS, Late, Parts, Reference
 
 if TYPE_CHECKING:
     from .walk import Walk
 
 
 def fields(walk: Walk, summary: Summary, package: str | None) -> dict[str, Any]:
-    wanted = set(summary.imports)
+    found = _modules(walk, summary.imports, package)
     if "import_module" in summary.attributes or {("__import__",), ("import_module",)} & summary.globals:
-        spelled = (text for text in summary.strings if all(map(str.isidentifier, text.lstrip(".").split("."))))
-        wanted.update((text.lstrip("."), len(text) - len(text.lstrip(".")), ()) for text in spelled)
+        found["<imports by name>"] = walk.once(("by name", package), lambda: _Spelled(package))
+    return found
+
+
+class _Spelled(Late):
+    """The modules that ``import_module`` may be asked for: those that a string spells, or two as in f"steps.{name}"."""
+
+    __slots__ = ("package",)
+
+    def __init__(self, package: str | None) -> None:
+        self.package = package
+
+    def describe(self, walk: Walk) -> Parts:
+        names = walk.decide(lambda: self._names(walk.facts.strings))
+        wanted = [(name.lstrip("."), len(name) - len(name.lstrip(".")), ()) for name in names]
+        return Parts("modules", FIELDS, _modules(walk, wanted, self.package))
+
+    def _names(self, strings: set[str]) -> set[str]:
+        starts = ["", *(text for text in strings if text.endswith((".", "_")) and "." in text and " " not in text)]
+        # "steps:clean" is how a setting names a function.
+        names = (start + text.partition(":")[0] for start in starts for text in strings)
+        return {name for name in names if all(map(str.isidentifier, name.lstrip(".").split(".")))}
+
+
+def _modules(walk: Walk, wanted: Iterable[tuple[str, int, Chain]], package: str | None) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for name, level, members in sorted(wanted):
         base = (package or "").rsplit(".", level - 1)[0] if level else ""

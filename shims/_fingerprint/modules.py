@@ -21,7 +21,7 @@ def _module(walk: Walk, module: ModuleType) -> Parts:
     if origin is not None:
         return Parts("installed module", FIELDS, {"<name>": name, "<package>": origins.loaded(origin)})
     if name in origins.MAIN:
-        return Parts("main module", FIELDS, {"": variables.named_at_run_time(walk, namespace)})
+        return Parts("main module", FIELDS, {"": variables.named_at_run_time(walk, namespace, as_module=True)})
     names = sorted(key for key in list(namespace) if not key.startswith("__") or key == "__getattr__")
     walk.facts.listed.update(function for key in names for function in definitions.functions_in(namespace[key]))
     return Parts("module", FIELDS, {key: variables.variable(walk, namespace, key) for key in names})

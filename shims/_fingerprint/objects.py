@@ -68,4 +68,6 @@ def _by_name(obj: Any, name: str) -> Parts:
     fields = {"name": name, "__class__": type(obj)}
     if origin is None:
         return Parts("global", FIELDS, {**fields, "<attributes>": dict(origins.namespace_of(obj))})
+    if not all(map(str.isidentifier, name.split("."))):  # as with a native closure, whose variables would be lost
+        raise TypeError(f"it is pickled as {name!r}, a name that says nothing of what it holds")
     return Parts("global", FIELDS, {**fields, "<module>": module, "<package>": origins.loaded(origin)})

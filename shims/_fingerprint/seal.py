@@ -13,6 +13,7 @@ from .. import _digest
 from .graph import BUFFER, UNORDERED, Node, Reference
 from .walk import Walk, failure
 
+MUTABLE = "<mutable>"  # the field by which an identity says that it matters which equal instances are one
 _ROUNDS = 16  # how far apart two look-alike members of a cycle may be told apart
 
 
@@ -107,16 +108,22 @@ def _hash_cycle(members: list[Node]) -> None:
 def sharing(nodes: list[Node]) -> list[int]:
     """Which equal mutable objects are one and the same: a write to ``[a, a][0]`` shows in both places.
 
-    This doesn't look inside sets, which have no order to tell it in, or inside a shimmed library's objects.
+    This doesn't look inside sets, which have no order to tell it in. Libraries share their parts at whim, so inside a
+    shimmed object it only heeds those that their shim marks.
     """
-    suspects = {node.digest for node in nodes if node.shared and _is_mutable(node.obj)}
+    shared = [node for node in nodes if node.shared and _is_mutable(node.obj)]
+    marked = {node.digest for node in shared if node.parts.shim is not None and MUTABLE in node.parts.content}
+    return _pattern(nodes[0], {node.digest for node in shared}, False) + _pattern(nodes[0], marked, True)
+
+
+def _pattern(root: Node, suspects: set[bytes], inside_shims: bool) -> list[int]:
     met: dict[bytes, list[Node]] = {}
-    stack, seen = nodes[:1] if suspects else [], set()
+    stack, seen = [root] if suspects else [], set()
     while stack:
         node = stack.pop()
         if node.digest in suspects:
             met.setdefault(node.digest, []).append(node)
-        if node not in seen and node.parts.shim is None and node.parts.style is not UNORDERED:
+        if node not in seen and (inside_shims or node.parts.shim is None) and node.parts.style is not UNORDERED:
             seen.add(node)
             stack.extend(node.kids)
     pattern = []

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import imports, origins, patches, source, working, writes
 from .bytecode import WORDS, Chain, Summary
-from .graph import FIELDS, Parts, Reference
+from .graph import FIELDS, Late, Parts
 from .origins import is_module, namespace_of
 
 if TYPE_CHECKING:
@@ -18,15 +18,6 @@ if TYPE_CHECKING:
 _ABSENT = object()
 _LOOK_UP_BY_NAME = frozenset({("eval",), ("exec",), ("globals",), ("sys", "modules")})
 _DOTTED = re.compile(rf"{WORDS.pattern}(?:\.{WORDS.pattern})*")
-
-
-class Late(Reference):
-    """Best described after the code is known, which saves walking a value that turns out not to count."""
-
-    __slots__ = ()
-
-    def is_late(self) -> bool:
-        return True
 
 
 class Global(Late):
@@ -48,16 +39,21 @@ class Global(Late):
 
 
 class NamedAtRunTime(Late):
-    """The globals that ``eval`` or ``globals()`` may reach: those that some string spells."""
+    """The globals that ``eval`` or ``globals()`` may reach: those that some string spells.
 
-    __slots__ = ("namespace",)
+    Where the code holds the module itself, the names of attributes spell them too.
+    """
 
-    def __init__(self, namespace: dict[str, Any]) -> None:
+    __slots__ = ("as_module", "namespace")
+
+    def __init__(self, namespace: dict[str, Any], as_module: bool) -> None:
         self.namespace = namespace
+        self.as_module = as_module
 
     def describe(self, walk: Walk) -> Parts:
         fields: dict[str, Any] = {}
-        for chain in walk.decide(lambda: self._chains(walk.facts.strings)):
+        attributes = walk.facts.attributes if self.as_module else set()
+        for chain in walk.decide(lambda: self._chains(walk.facts.strings | attributes)):
             _add_global(walk, fields, "", self.namespace, chain)
         walk.facts.mention(fields.values())
         return Parts("globals", FIELDS, fields)
@@ -73,8 +69,8 @@ class NamedAtRunTime(Late):
         return sorted(c for c in chains if c[0] in self.namespace or writes.is_rebound(self.namespace, c[0]))
 
 
-def named_at_run_time(walk: Walk, namespace: dict[str, Any]) -> NamedAtRunTime:
-    return walk.once(("run time", id(namespace)), lambda: NamedAtRunTime(namespace))
+def named_at_run_time(walk: Walk, namespace: dict[str, Any], *, as_module: bool) -> NamedAtRunTime:
+    return walk.once(("run time", id(namespace), as_module), lambda: NamedAtRunTime(namespace, as_module))
 
 
 def global_fields(walk: Walk, summary: Summary, namespace: dict[str, Any]) -> dict[str, Any]:
@@ -82,7 +78,8 @@ def global_fields(walk: Walk, summary: Summary, namespace: dict[str, Any]) -> di
     for chain in sorted(summary.globals):
         _add_global(walk, fields, "<globals>.", namespace, chain)
     if any(chain[:1] in _LOOK_UP_BY_NAME or chain[:2] in _LOOK_UP_BY_NAME for chain in summary.globals):
-        fields["<globals by name>"] = named_at_run_time(walk, namespace)
+        is_own = ("__name__",) in summary.globals or "__main__" in summary.strings  # sys.modules[__name__].K
+        fields["<globals by name>"] = named_at_run_time(walk, namespace, as_module=is_own)
     fields.update(imports.fields(walk, summary, namespace.get("__package__")))
     return fields
 
@@ -110,9 +107,11 @@ def _add_global(walk: Walk, fields: dict[str, Any], prefix: str, namespace: dict
     elif is_module(value) and not writes.is_rebound(namespace, name):
         _add_module(walk, fields, prefix + name, value, attributes)
     elif value is _ABSENT and name in vars(builtins):
+        value = vars(builtins)[name]
+        is_added = name == "_" or not (callable(value) or value is NotImplemented or value is ...)  # gettext adds `_`
         # Jobs patch print to be quiet on all ranks but one.
-        if name != "print" and patches.wraps_users_code(vars(builtins)[name]):
-            fields[prefix + name] = vars(builtins)[name]
+        if is_added or (name != "print" and patches.wraps_users_code(value)):
+            fields[prefix + name] = value
     elif (found := variable(walk, namespace, name)) is not _ABSENT:
         fields[prefix + name] = found
 

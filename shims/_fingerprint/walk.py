@@ -10,9 +10,8 @@ from .. import _activation
 from .._errors import ShimsError, cause_of, type_name
 from . import working
 from .facts import Facts
-from .graph import BUFFER, FIELDS, FLAT, KEYS, SCALARS, UNORDERED, Node, Parts
+from .graph import BUFFER, FIELDS, FLAT, KEYS, SCALARS, UNORDERED, Late, Node, Parts
 from .plans import Plan
-from .variables import Late
 
 T = TypeVar("T")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,17 @@ shims.noise(
     "numpy:memmap", "where the values were loaded from", "filename", "offset", "mode", "_mmap", unless=["filename"]
 )
 shims.noise("numpy.ma:MaskedArray", "set when it is sliced", "_sharedmask", unless=())
+
+
+@shims.identity(np.ufunc)
+def _ufunc(ufunc: Any) -> Any:
+    """One from frompyfunc is pickled as a name, and shows its function to the garbage collector alone."""
+    if not ufunc.__name__.endswith("(vectorized)"):
+        return NotImplemented
+    return {"<function>": gc.get_referents(ufunc)[0], "nin": ufunc.nin, "nout": ufunc.nout, "identity": ufunc.identity}
+
+
+shims.noise(np.vectorize, "filled by use", "_ufunc", unless=())
 
 
 def _dtype(dtype: Any) -> Any:

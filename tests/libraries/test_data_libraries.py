@@ -34,6 +34,17 @@ def test_arrays_of_every_dtype():
 
 
 @needs("numpy")
+def test_a_vectorized_function_counts_by_its_code_and_not_by_use():
+    import numpy as np
+
+    assert fingerprint(np.frompyfunc(lambda x: x + 1, 1, 1)) != fingerprint(np.frompyfunc(lambda x: x + 2, 1, 1))
+    vectorized = np.vectorize(lambda x: x + 1, otypes=[int])
+    before = fingerprint(vectorized)
+    assert vectorized([1]).tolist() == [2]
+    assert vectorized._ufunc and fingerprint(vectorized) == before
+
+
+@needs("numpy")
 def test_arrays_count_by_their_values_and_not_by_memory(tmp_path):
     import numpy as np
 

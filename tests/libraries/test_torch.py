@@ -350,3 +350,15 @@ def test_two_exports_of_a_module_have_one_key(torch):
     layers = torch.nn.Linear(2, 2), torch.nn.Linear(2, 2)
     a, b, c = (torch.export.export(layers[i], (torch.ones(1, 2),)).module() for i in (0, 0, 1))
     assert fingerprint(a) == fingerprint(b) != fingerprint(c)
+
+
+def test_tied_weights_differ_from_equal_ones(torch):
+    tied = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Linear(2, 2))
+    tied[1].weight = tied[0].weight
+    apart = copy.deepcopy(tied)
+    assert fingerprint(apart) == fingerprint(pickle.loads(pickle.dumps(tied))) == fingerprint(tied)
+    apart[1].weight = torch.nn.Parameter(apart[0].weight.detach().clone())
+    for model in (tied, apart):
+        model(torch.ones(2)).sum().backward()
+    assert not torch.equal(tied[0].weight.grad, apart[0].weight.grad)
+    assert fingerprint(apart) != fingerprint(tied)

@@ -210,6 +210,21 @@ def test_a_function_patched_into_a_models_module_counts(monkeypatch):
     assert fingerprint(model) != before
 
 
+def test_a_registered_attention_function_counts_by_its_code():
+    import transformers
+
+    if not hasattr(transformers, "AttentionInterface"):
+        pytest.skip("this transformers has no such registry")
+
+    def key_and_output(scale):
+        transformers.AttentionInterface.register("mine", lambda _, q, *a, **k: (q.transpose(1, 2) * scale, None))
+        model = tiny.bert(attn_implementation="mine")
+        return fingerprint(model), model(ids())[0].tolist()
+
+    one, again, other = map(key_and_output, (1, 1, 99))
+    assert one == again and one[0] != other[0] and one[1] != other[1]
+
+
 def test_ordinary_pickles_load_without_shims(project):
     objects = [tiny.bert(), tiny.bert_tokenizer(), slow_tokenizer(), tiny.japanese_tokenizer(), tiny.clip()[1]]
     data = pickle.dumps(objects)

@@ -35,6 +35,8 @@ def _fields(tensor: Any) -> dict[str, Any]:
     state = {"dtype": str(tensor.dtype), "device": tensor.device.type, "requires_grad": tensor.requires_grad}
     if isinstance(tensor, torch.nn.parameter.UninitializedTensorMixin):
         return state
+    if isinstance(tensor, torch.nn.Parameter):
+        state["<mutable>"] = True  # tied weights share a gradient
     if tensor.is_leaf and tensor.grad is not None:
         state["grad"] = tensor.grad
     if tensor._backward_hooks:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import sys
 from typing import Any
 
 import shims
@@ -18,6 +19,11 @@ _SOURCE = "where it was loaded from"
 _SAVED = "written by its model's save_pretrained"
 _LISTINGS = ("to_json_string", "to_diff_dict", "to_dict")
 _DTYPE = ("dtype", "torch_dtype")
+_REGISTRIES = (
+    ("transformers.modeling_utils", "ALL_ATTENTION_FUNCTIONS", "_attn_implementation_internal"),
+    ("transformers.masking_utils", "ALL_MASK_ATTENTION_FUNCTIONS", "_attn_implementation_internal"),
+    ("transformers.integrations.moe", "ALL_EXPERTS_FUNCTIONS", "_experts_implementation_internal"),
+)
 
 
 @shims.identity(_TOKENIZER)
@@ -84,7 +90,19 @@ shims.noise("torch:Tensor", "only read while loading", "_is_hf_initialized", unl
 @shims.identity(_GENERATION)
 def _config(config: Any) -> dict[str, Any]:
     """As fields, since their order follows the file that they came from. A file also repeats the class's model_type."""
-    return {"model_type": getattr(config, "model_type", None), **vars(config)}
+    return {"model_type": getattr(config, "model_type", None), **vars(config), **_registered(config)}
+
+
+def _registered(config: Any) -> dict[str, Any]:
+    """The functions from outside transformers that the config chooses by name. A name with "/" is a Hub kernel's."""
+    found = {}
+    for module, table, setting in _REGISTRIES:
+        name, functions = vars(config).get(setting), getattr(sys.modules.get(module), table, {})
+        function = functions.get(name) if isinstance(name, str) and "/" not in name else None
+        home = getattr(getattr(function, "func", function), "__module__", None)
+        if function is not None and not str(home).startswith("transformers."):
+            found[f"<{table}>"] = function
+    return found
 
 
 shims.noise(_CONFIG, _SOURCE, "_name_or_path", unless=["name_or_path", "_name_or_path", *_LISTINGS])
