@@ -1,7 +1,8 @@
 """Reusing file-backed objects in a worker, which would otherwise load its model again for every task.
 
 An object is handed out again only if it can't be told from a new one: nothing holds it or a part of it, its recipe and
-attributes are as they were, and so are its files.
+attributes are as they were, and so are its files. A stand-in whose every use leaves a trace may define
+``_rewind(attributes)``, to go back to when it had those attributes.
 """
 
 from __future__ import annotations
@@ -71,6 +72,7 @@ class _Entry:
         self.cls = type(obj)
         self.root = id(obj)
         self.names = set(getattr(obj, "__dict__", ()))
+        self.start = dict(vars(obj)) if _stand_in.is_stand_in(self.cls) and hasattr(self.cls, "_rewind") else None
         self.kept = {**kept, self.root: obj}  # all that we know by its id, which so can't be given to another object
         self.lent = _holders.collections()
         self.state: bytes | None = None
@@ -106,14 +108,16 @@ class _Entry:
             return False
 
     def _strip(self, obj: Any) -> bool:
-        """Returns whether it had attributes to take off."""
+        """Returns whether there may have been something to take off."""
         if not _stand_in.is_stand_in(self.cls):  # then we can't tell a shim's attributes from a user's
             return False
         obj.__class__ = self.cls
         added = list(_stand_in.attributes(obj)) if vars(obj).keys() != self.names else []
         for name in added:
             del vars(obj)[name]
-        return bool(added)
+        if self.start is not None:
+            obj._rewind(self.start)
+        return bool(added) or self.start is not None
 
     def _state(self, kept: dict[int, Any]) -> bytes | None:
         obj = self.kept[self.root]

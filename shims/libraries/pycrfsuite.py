@@ -48,6 +48,12 @@ class Tagger(pycrfsuite.Tagger):
             self._is_left_over = True
         return labels
 
+    def _rewind(self, start: dict[str, Any]) -> None:
+        """Forget what a task tagged, so that a worker can give it to the next one."""
+        if self._model is start["_model"]:
+            _Native.set(self, start["_sequence"] or [])
+            vars(self).update(start)
+
 
 @shims.recipe(Tagger)
 def _reduce(tagger: Tagger) -> Any:

@@ -84,6 +84,27 @@ def test_the_last_tagged_sequence_counts_only_for_code_that_can_read_it(active):
     assert copied(used).tag() == ["wet"] and used.tag(ITEMS) == ["dry", "wet"]
 
 
+@pytest.mark.parametrize("is_used", [False, True])
+def test_a_worker_opens_the_model_once_and_no_task_sees_what_another_tagged(active, project, is_used):
+    script = f"""
+        import shims.auto
+        import functools, json, multiprocessing, pycrfsuite
+
+        def task(tagger, items):
+            models.append(tagger._model)  # a new File for each time that it is opened
+            return len(set(map(id, models))), tagger.tag(), tagger.tag(items)
+
+        models = []
+        tagger = pycrfsuite.Tagger()
+        tagger.open({train()!r})
+        if {is_used}:
+            tagger.tag([["rain"]])
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            print(json.dumps(pool.map(functools.partial(task, tagger), [{ITEMS!r}] * 5, chunksize=1)))
+    """
+    assert project.run(script) == [[1, ["wet"] if is_used else [], ["dry", "wet"]]] * 5
+
+
 def test_a_subclass_keeps_its_type_and_attributes(active):
     import pycrfsuite
 
