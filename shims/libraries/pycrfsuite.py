@@ -52,7 +52,7 @@ class Tagger(pycrfsuite.Tagger):
         """Forget what a task tagged, so that a worker can give it to the next one."""
         if self._model is start["_model"]:
             _Native.set(self, start["_sequence"] or [])
-            vars(self).update(start)
+            self._sequence, self._is_left_over = start["_sequence"], start["_is_left_over"]
 
 
 @shims.recipe(Tagger)

@@ -1,5 +1,6 @@
 import os
 import pickle
+import struct
 from pathlib import Path
 
 import pytest
@@ -47,6 +48,36 @@ def test_without_shims_a_retrained_model_has_the_same_pickle(project):
 
 def test_a_model_counts_by_content_and_travels():
     check(model, use=score, different=[lambda: model(-0.6), lambda: model(kind="LanguageModel")])
+
+
+def binary(load_method="LAZY"):
+    """kenlm.bin is what KenLM's build_binary makes of ARPA.format(-0.5). PyPI's package lacks that program."""
+    import kenlm
+
+    Path("m.bin").write_bytes(Path(__file__).with_name("kenlm.bin").read_bytes())
+    config = kenlm.Config()
+    config.load_method = getattr(kenlm.LoadMethod, load_method)
+    return kenlm.Model("m.bin", config)
+
+
+def test_a_binary_model_counts_by_content_and_travels():
+    check(binary, use=score, different=lambda: model(-0.6))
+
+
+@pytest.mark.parametrize("load_method", ["LAZY", "READ"])
+def test_a_write_into_a_binary_file_is_refused_where_it_reaches_the_model(active, load_method):
+    loaded = binary(load_method)
+    before, scored = shims.fingerprint(loaded), score(loaded)
+    with open("m.bin", "r+b") as file:
+        data = file.read()
+        file.seek(0)
+        file.write(data.replace(struct.pack("<f", -2), struct.pack("<f", -3)))
+    if load_method == "READ":
+        assert (shims.fingerprint(loaded), score(loaded)) == (before, scored)
+    else:
+        assert score(loaded) != scored
+        with pytest.raises(shims.ShimsError, match=r"m\.bin"):
+            shims.fingerprint(loaded)
 
 
 def test_a_retrained_file_keeps_the_old_fingerprint_and_fails_the_copy(active):

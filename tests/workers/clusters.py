@@ -75,7 +75,7 @@ def dataloader():
             )
         ]
 
-    yield {f"dataloader-{method}": runner(method) for method in ("fork", "forkserver")}
+    yield {f"dataloader-{method}": runner(method) for method in METHODS}
 
 
 @contextlib.contextmanager

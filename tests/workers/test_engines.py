@@ -20,7 +20,7 @@ PRINTED = re.search(r"prints `(.*?)`", MANUAL)[1]
 CLUSTERS = {
     "pools": ([], [f"{pool}-{method}" for pool in ("multiprocessing", "futures") for method in METHODS], "concurrent"),
     "datasets": (["datasets"], ["datasets"], "datasets"),
-    "dataloader": (["torch"], ["dataloader-fork", "dataloader-forkserver"], "torch"),
+    "dataloader": (["torch"], [f"dataloader-{method}" for method in METHODS], "torch"),
     "loky": (["joblib"], ["joblib"], "joblib"),
     "dask": (["distributed"], ["dask", "dask-scatter"], "distributed"),
     "ray": (["ray"], ["ray-tasks", "ray-closure", "ray-actor"], "ray"),
