@@ -89,7 +89,11 @@ def settings_of(node: ast.AST) -> Iterator[Write]:
         elif node.args or node.keywords:
             yield from _writes(node)
     elif isinstance(node, (ast.Assign, ast.AnnAssign)) and node.value and not _is_empty(node.value):
-        yield from () if _is_volatile(node.value, set(), _CLOCKS) else _writes(node)
+        # `n = n + 1` and `n = max(n, x)` count; `model = model or load(name)` doesn't.
+        read = () if isinstance(node.value, (ast.BoolOp, ast.IfExp)) else ast.walk(node.value)
+        updated = {place for child in read for place in _place(child, ())}
+        if not _is_volatile(node.value, set(), _CLOCKS):
+            yield from (write for write in _writes(node) if write not in updated)
 
 
 def _is_seeding(node: ast.AST) -> bool:

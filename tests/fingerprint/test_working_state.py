@@ -234,6 +234,9 @@ LEFT_BY_THE_SCRIPT = {
     "freed": module(NAMED, "h._MODEL = None"),
     "emptied": module(MEMO, "h.M.clear()\nh.M = {}\nh.M = dict()"),
     "tried out": module("LAST = None\ndef f(x):\n    global LAST\n    LAST = x\n    return 1", "h.f(«1|2»)"),
+    "a running maximum": module(
+        "TOP = 0\ndef g(x):\n    global TOP\n    TOP = max(TOP, x)\n    return 1\nf = lambda x: g(x)", "h.g(«1|2»)"
+    ),
     "loaded by the job": "import h\ndef f(x): return h.model('large')\n«|f(1)»\n--- h.py\n" + textwrap.dedent(NAMED),
     "loaded by another job": module(
         NAMED, "def g(x): return h.model('large')\nsteps = [g, lambda x: h.model('large')]"
