@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import marshal
 import pickle
-from itertools import chain, islice, repeat
+from itertools import chain, repeat
 from operator import countOf
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, Collection, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Iterable, Iterator, Sequence
 
 from xxhash import xxh3_128, xxh3_128_digest
 
@@ -77,31 +77,27 @@ def _dict(walk: Walk, mapping: dict[Any, Any]) -> Parts:
 
 @RULES.exactly(set, frozenset)
 def _set(walk: Walk, members: Any) -> Parts:
-    try:
-        sums = _sums(members)
-    except RuntimeError:  # another thread changed it
-        sums = _sums(members := list(members))
-    kind = "frozenset" if type(members) is frozenset else "set"
-    return Parts(kind, UNORDERED, list(members)) if sums is None else Parts(kind, FLAT, sums, len(members))
+    kind, members = type(members).__name__, list(members)
+    sums = _sums(members)
+    return Parts(kind, UNORDERED, members) if sums is None else Parts(kind, FLAT, sums, len(members))
 
 
-def _sums(members: Collection[Any]) -> tuple[int, int, int] | None:
+def _sums(members: list[Any]) -> tuple[int, int, int] | None:
     """The count, and sums of the digests of the strings and of the rest: blind to order, and faster than a sort."""
 
-    def add(encoded: Iterator[bytes]) -> int:
+    def add(encoded: Iterable[bytes]) -> int:
         return int.from_bytes(b"".join(map(xxh3_128_digest, encoded)), "little")
 
-    strings, others, rest = 0, 0, iter(members)
-    while batch := list(islice(rest, _BATCH)):
+    strings = others = 0
+    for start in range(0, len(members), _BATCH):
+        batch = members[start : start + _BATCH]
         if countOf(map(type, batch), str) < len(batch):
             if not _is_flat(batch):
                 return None
             others += add(map(marshal.dumps, [item for item in batch if type(item) is not str], repeat(2)))
             batch = [item for item in batch if type(item) is str]
-        try:
-            strings += add(map(str.encode, batch))
-        except UnicodeEncodeError:
-            strings += add(text.encode(errors="surrogatepass") for text in batch)
+        pieces = "\0".join(batch).encode(errors="surrogatepass").split(b"\0")  # quicker than encoding each
+        strings += add(pieces if len(pieces) == len(batch) else (text.encode(errors="surrogatepass") for text in batch))
     return len(members), strings % _DIGITS, others % _DIGITS
 
 

@@ -293,3 +293,20 @@ def test_big_buffers_hash_alike_on_any_number_of_threads_and_a_fork_afterwards_i
         print(shims.fingerprint(data) != digest)
     """
     assert project.run(script) == "True"
+
+
+def test_sets_of_strings_are_not_confused_by_separators_or_surrogates():
+    sets = [
+        set(),
+        {""},
+        {"\0"},
+        {"", "\0"},
+        {"a", "b"},
+        {"a\0b"},
+        {"a\0", "b"},
+        {"a", "\0b"},
+        {"a\0b", "c"},
+        {"a", "b\0c"},
+    ]
+    sets += [{0}, {0, ""}, {"\ud83d"}, {"\ud83d\ude00"}, {"\U0001f600"}]
+    assert len(set(map(fingerprint, sets))) == len(sets)
