@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import marshal
 import pickle
-from itertools import chain, repeat
-from operator import countOf
+from itertools import chain, islice, repeat
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Iterable, Iterator, Sequence
 
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
     from .walk import Walk
 
 _BATCH = 512  # this many entries stay in the processor's cache from the check of their types to their hash
+_SHORT = 256  # characters; joining a batch of documents would copy megabytes
 _DIGITS = 2**128 - 1  # the remainder by this adds up a number's 128-bit digits
 _MANY = 64  # from here on, scalars skip the walk; below it, `diff` can still point at the one that changed
 
@@ -65,8 +65,11 @@ def _sequence(walk: Walk, sequence: Any) -> Parts:
 @RULES.exactly(dict)
 def _dict(walk: Walk, mapping: dict[Any, Any]) -> Parts:
     if len(mapping) > _MANY:
-        values = _of_flat(list(mapping.values()))
-        keys = values and _of_flat(list(mapping))
+        try:
+            values = _of_flat(mapping.values())
+            keys = values and _of_flat(mapping)
+        except RuntimeError:  # another thread changed it
+            return _dict(walk, mapping.copy())
         if keys:
             return Parts("dict", FLAT, (keys, values), len(mapping))
     mapping = mapping.copy()
@@ -89,9 +92,8 @@ def _sums(members: list[Any]) -> tuple[int, int, int] | None:
         return int.from_bytes(b"".join(map(xxh3_128_digest, encoded)), "little")
 
     strings = others = 0
-    for start in range(0, len(members), _BATCH):
-        batch = members[start : start + _BATCH]
-        if countOf(map(type, batch), str) < len(batch):
+    for batch in _batches(members):
+        if not _are_all(str, batch):
             if not _is_flat(batch):
                 return None
             others += add(map(marshal.dumps, [item for item in batch if type(item) is not str], repeat(2)))
@@ -108,10 +110,22 @@ def _set_subclass(walk: Walk, members: Any) -> Parts:
     return Parts("set subclass", FIELDS, fields)
 
 
+def _batches(items: Iterable[Any]) -> Iterator[Sequence[Any]]:
+    if isinstance(items, (list, tuple)):
+        return (items[start : start + _BATCH] for start in range(0, len(items), _BATCH))
+    rest = iter(items)
+    return iter(lambda: list(islice(rest, _BATCH)), [])
+
+
+def _are_all(cls: type, items: Sequence[Any]) -> bool:
+    """The usual case, at half the cost of a set of their types."""
+    return [*map(type, items)].count(cls) == len(items)
+
+
 def _is_flat(items: Sequence[Any]) -> bool:
     """Whether these are all scalars, or tuples of scalars such as a tokenizer's merges."""
-    if items and type(items[0]) in SCALARS and countOf(map(type, items), type(items[0])) == len(items):
-        return True  # the usual case, at half the cost of the set below
+    if items and type(items[0]) in SCALARS and _are_all(type(items[0]), items):
+        return True
     types = set(map(type, items))
     if tuple not in types:
         return types <= SCALARS
@@ -119,14 +133,26 @@ def _is_flat(items: Sequence[Any]) -> bool:
     return types - {tuple} <= SCALARS and SCALARS.issuperset(map(type, chain.from_iterable(tuples)))
 
 
-def _of_flat(items: Sequence[Any]) -> bytes | None:
-    """The digest of a flat sequence, at the speed of the C pickler. None if it isn't flat."""
+def _of_flat(items: Iterable[Any]) -> bytes | None:
+    """The digest of flat items, at the speed of the C pickler. None if they aren't flat."""
     digest = xxh3_128()
     pickler = pickle.Pickler(SimpleNamespace(write=digest.update), protocol=4)
     pickler.fast = True  # no memo, so it doesn't matter which equal strings are one object
-    for start in range(0, len(items), _BATCH):
-        batch = items[start : start + _BATCH]
-        if not _is_flat(batch):
+    for batch in _batches(items):
+        joined = _joined(batch)
+        if joined is not None:
+            digest.update(b"s%d:" % len(joined))  # no pickle starts so
+            digest.update(joined)
+        elif _is_flat(batch):
+            pickler.dump(batch)
+        else:
             return None
-        pickler.dump(batch)
     return digest.digest()
+
+
+def _joined(batch: Sequence[Any]) -> bytes | None:
+    """Short strings with a NUL between them, which is quicker still. None for anything else, or if one holds a NUL."""
+    if not batch or type(batch[0]) is not str or len(batch[0]) > _SHORT or not _are_all(str, batch):
+        return None
+    joined = "\0".join(batch).encode(errors="surrogatepass")
+    return joined if joined.count(0) == len(batch) - 1 else None

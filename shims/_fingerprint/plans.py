@@ -5,6 +5,7 @@ from __future__ import annotations
 import copyreg
 import sys
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from types import FunctionType, GeneratorType
 from typing import TYPE_CHECKING, Any, Callable
 
@@ -34,10 +35,10 @@ class Plan:
         original = None if self.is_stand_in else next((base for base in mro if base in _stand_in.replaced), None)
         if original is not None and not _registry.has_own_reduce(cls, original):
             self.views = [(_unrecorded, False)]
-        self.noises = [noise for base in mro for noise in _registry.noises.get(base, ())]
+        self.noises = tuple(noise for base in mro for noise in _registry.noises.get(base, ()))
         self.ignored = ignored_fields(cls)
         self._slots = copyreg._slotnames(cls) if self.views and self.is_users else ()  # type: ignore[attr-defined]
-        self._noise_of: dict[str, _registry.Noise | None] = {}
+        self._noise_of = _known_noise(self.noises) if self.noises else {}
 
     def describe(self, walk: Walk, obj: Any) -> Parts:
         for view, is_recipe in self.views:
@@ -93,6 +94,12 @@ class Plan:
 
     def _is_named(self, walk: Walk, names: tuple[str, ...]) -> bool:
         return walk.decide(lambda: any(walk.facts.names(name, own=self.is_users) for name in names))
+
+
+@lru_cache(maxsize=256)
+def _known_noise(noises: tuple[_registry.Noise, ...]) -> dict[str, _registry.Noise | None]:
+    """Which of these rules each field met so far falls under. Matching is slow, so this outlasts one fingerprint."""
+    return {}
 
 
 def _unrecorded(obj: Any) -> None:

@@ -295,6 +295,14 @@ def test_big_buffers_hash_alike_on_any_number_of_threads_and_a_fork_afterwards_i
     assert project.run(script) == "True"
 
 
+@pytest.mark.parametrize("kind", [list, dict.fromkeys])
+def test_many_strings_are_not_confused_by_separators_or_by_where_a_batch_ends(kind):
+    ends = [[], [""], ["\0"], ["", "\0"], ["a", "b"], ["a\0b"], ["a\0", "b"], ["a", "\0b"], ["ab"], [b"ab"], ["\ud83d"]]
+    for size in (100, 511, 512):
+        words = list(map(str, range(size)))
+        assert len({fingerprint(kind(words + end)) for end in ends}) == len(ends)
+
+
 def test_sets_of_strings_are_not_confused_by_separators_or_surrogates():
     sets = [
         set(),
