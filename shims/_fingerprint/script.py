@@ -71,7 +71,7 @@ def _actions(texts: tuple[Any, ...], reached: frozenset[str]) -> Actions:
             if isinstance(node, ast.Call):
                 callee = syntax.callee(node)
                 calls.update([(_first_name(node.func), callee)] if node.args or node.keywords else ())
-                running += [callee] if callee in scopes and callee not in running else []
+                running += [callee] if isinstance(node.func, ast.Name) and callee not in running else []
     return Actions(frozenset(settings), frozenset(calls))
 
 
