@@ -93,13 +93,14 @@ def _sums(members: list[Any]) -> tuple[int, int, int] | None:
 
     strings = others = 0
     for batch in _batches(members):
-        if not _are_all(str, batch):
-            if not _is_flat(batch):
-                return None
+        joined = _joined(batch)
+        if joined is not None:
+            strings += add(joined.split(b"\0"))  # quicker than encoding each
+        elif _is_flat(batch):
+            strings += add(item.encode(errors="surrogatepass") for item in batch if type(item) is str)
             others += add(map(marshal.dumps, [item for item in batch if type(item) is not str], repeat(2)))
-            batch = [item for item in batch if type(item) is str]
-        pieces = "\0".join(batch).encode(errors="surrogatepass").split(b"\0")  # quicker than encoding each
-        strings += add(pieces if len(pieces) == len(batch) else (text.encode(errors="surrogatepass") for text in batch))
+        else:
+            return None
     return len(members), strings % _DIGITS, others % _DIGITS
 
 
