@@ -119,7 +119,7 @@ class _Source(Reference):
         overrides, is_written = _overrides(text, namespace), walk.facts.is_written
         content.update({k: v for k, v in overrides.items() if not walk.decide(partial(is_written, namespace, k))})
         names = sorted(namespace.copy())
-        given = walk.decide(lambda: [name for name in names if writes.configured(walk.facts, namespace, name, text)])
+        given = walk.decide(lambda: list(writes.configured(walk.facts, namespace, names, text)))
         content.update({name: variables.variable(walk, namespace, name) for name in given})
         return Parts("module source", FIELDS, content)
 

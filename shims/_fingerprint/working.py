@@ -65,7 +65,8 @@ def _finish(walk: Walk, mask: set[Any], places: dict[Any, Any], where: tuple[Any
     """Add the places that hold a resource, and take out what the main script sets. A client never counts by value."""
     resources = {field for field, held in places.items() if _is_resource(walk, held)}
     mask = mask | resources
-    given = configured(walk.facts, *where) if mask else set()
+    namespace, name, text = where
+    given = configured(walk.facts, namespace, [name], text).get(name) if mask else None
     if given:
         mask = set() if ANY in given else mask - given - {ANY}
     return mask.union(field for field in resources if _is_resource(walk, places[field], _CLIENTS))

@@ -9,7 +9,7 @@ import sys
 from collections.abc import MutableMapping, MutableSequence, MutableSet
 from functools import cached_property
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, Hashable, Iterator
+from typing import TYPE_CHECKING, Any, Hashable, Iterable, Iterator
 
 from . import origins, script, source
 from .bytecode import summarize
@@ -66,18 +66,25 @@ def _loaded_by_script(facts: Facts, text: source.Source) -> list[Write]:
     return [write for w in loaders if _is_called(facts, w.name) or w.name not in facts.functions for write in w.loads]
 
 
-def configured(facts: Facts, namespace: dict[str, Any], name: str, text: source.Source) -> set[Any]:
-    """The mask for what the main script sets in a global of an imported module."""
-    main, value, mask = script.namespace(), namespace.get(name), set()
+def configured(
+    facts: Facts, namespace: dict[str, Any], names: Iterable[str], text: source.Source
+) -> dict[str, set[Any]]:
+    """Masks for those of these globals of an imported module in which the main script sets something."""
+    main = script.namespace()
     places = [_through_modules(namespace, *write) for write in _loaded_by_script(facts, text)]
     for root, steps in script.actions(facts.functions).settings:
         places.append(_through_modules(main if root in main else sys.modules, root, steps))  # or a local import
+    masks = {name: set(_set_fields(places, namespace, name)) for name in names}
+    return {name: mask for name, mask in masks.items() if mask}
+
+
+def _set_fields(places: list[Any], namespace: dict[str, Any], name: str) -> Iterator[Any]:
+    value = namespace.get(name)
     for home, root, steps in places:
         if steps and value is not None and home.get(root) is value:
-            mask.update(_written_fields(value, steps) or ([ANY] if steps == (ANY,) else []))
+            yield from _written_fields(value, steps) or ([ANY] if steps == (ANY,) else [])
         elif home is namespace and root == name:
-            mask.add(ANY)
-    return mask
+            yield ANY
 
 
 def _through_modules(namespace: dict[str, Any], root: str, steps: tuple[Any, ...]) -> tuple[Any, str, tuple[Any, ...]]:
