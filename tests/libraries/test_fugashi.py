@@ -5,12 +5,15 @@ from pathlib import Path
 
 import pytest
 
+import shims
 from shims.testing import check
 
 from ..support import needs
 from ..tiny import user_dictionary
+from .handles import activated
 
 pytestmark = needs("fugashi", "unidic_lite", "ipadic")
+active = activated("fugashi")
 
 TEXT = "麩菓子は、麩を主材料とした日本の菓子。 外国人参政権"
 
@@ -127,22 +130,13 @@ def test_a_tagger_made_before_activation_is_refused_with_the_fix(project, action
     assert "fugashi.Tagger" in done.stderr and "Move `import shims.auto` above" in done.stderr
 
 
-@pytest.fixture
-def active(tmp_path, monkeypatch):
-    import shims
-
-    shims.install("fugashi")
-    monkeypatch.chdir(tmp_path)
-    return shims
-
-
 def test_a_replaced_user_dictionary_keeps_the_fingerprint_and_fails_the_copy(active):
     loaded = generic(user_dictionary("外国人参"))
-    before, data = active.fingerprint(loaded), pickle.dumps(loaded)
+    before, data = shims.fingerprint(loaded), pickle.dumps(loaded)
     user_dictionary("人参政権", "new.dic")
     os.replace("new.dic", "user.dic")
-    assert active.fingerprint(loaded) == before != active.fingerprint(generic("-u user.dic"))
-    with pytest.raises(active.ShimsError, match=r"(?s)fugashi.GenericTagger.*user.dic.*changed"):
+    assert shims.fingerprint(loaded) == before != shims.fingerprint(generic("-u user.dic"))
+    with pytest.raises(shims.ShimsError, match=r"(?s)fugashi.GenericTagger.*user.dic.*changed"):
         pickle.loads(data)
 
 
@@ -150,8 +144,8 @@ def test_a_write_into_a_mapped_dictionary_is_refused(active):
     loaded = generic(user_dictionary("外国人参"))
     user_dictionary("人参政権", "new.dic")
     shutil.copyfile("new.dic", "user.dic")
-    with pytest.raises(active.ShimsError, match=r"user\.dic changed since it was loaded"):
-        active.fingerprint(loaded)
+    with pytest.raises(shims.ShimsError, match=r"user\.dic changed since it was loaded"):
+        shims.fingerprint(loaded)
 
 
 @needs("datasets")
@@ -160,5 +154,5 @@ def test_a_worker_that_cannot_rebuild_a_bound_methods_tagger_reports_why(active)
 
     parse = generic(user_dictionary("外国人参")).parse
     os.remove("user.dic")
-    with pytest.raises(active.ShimsError, match=r"user\.dic is missing"):
+    with pytest.raises(shims.ShimsError, match=r"user\.dic is missing"):
         datasets.Dataset.from_dict({"text": ["a", "b"]}).map(parse, input_columns="text", num_proc=2)

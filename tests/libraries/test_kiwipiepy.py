@@ -9,8 +9,10 @@ import shims
 from shims.testing import check
 
 from ..support import needs
+from .handles import activated
 
 pytestmark = needs("kiwipiepy")
+active = activated("kiwipiepy")
 
 TEXT = "김갑갑이 뷁뛟을 먹었어염 사겼다 #12"
 SMALL = {"load_default_dict": False, "load_typo_dict": False, "load_multi_dict": False}
@@ -47,12 +49,6 @@ def changed():
 
 def tokenize(made):
     return [(token.form, token.tag, token.user_value) for token in made.tokenize(TEXT)]
-
-
-@pytest.fixture
-def active(tmp_path, monkeypatch):
-    shims.install("kiwipiepy")
-    monkeypatch.chdir(tmp_path)
 
 
 def test_a_changed_kiwi_does_not_pickle_without_shims_and_is_refused_after_late_activation(project):

@@ -3,12 +3,15 @@ import pickle
 
 import pytest
 
+import shims
 from shims.testing import check
 
 from ..support import needs
 from ..tiny import user_dictionary
+from .handles import activated
 
 pytestmark = needs("MeCab", "unidic_lite", "ipadic")
+active = activated("mecab")
 
 TEXT = "麩菓子は、麩を主材料とした日本の菓子。 外国人参政権"
 
@@ -89,15 +92,6 @@ def test_a_tagger_made_before_activation_works_and_is_refused_with_the_fix(proje
     assert "MeCab.Tagger" in done.stderr and "Move `import shims.auto` above" in done.stderr
 
 
-@pytest.fixture
-def active(tmp_path, monkeypatch):
-    import shims
-
-    shims.install("mecab")
-    monkeypatch.chdir(tmp_path)
-    return shims
-
-
 def test_bad_arguments_still_get_the_library_s_own_advice(active):
     with pytest.raises(RuntimeError, match="no such file or directory"):
         tagger("-d nowhere")
@@ -106,11 +100,11 @@ def test_bad_arguments_still_get_the_library_s_own_advice(active):
 @needs("fugashi")
 def test_a_replaced_user_dictionary_keeps_the_fingerprint_and_fails_the_copy(active):
     loaded = with_ipadic(user_dictionary("外国人参"))
-    before, data = active.fingerprint(loaded), pickle.dumps(loaded)
+    before, data = shims.fingerprint(loaded), pickle.dumps(loaded)
     user_dictionary("人参政権", "new.dic")
     os.replace("new.dic", "user.dic")
-    assert active.fingerprint(loaded) == before != active.fingerprint(with_ipadic("-u user.dic"))
-    with pytest.raises(active.ShimsError, match=r"(?s)MeCab.Tagger.*user.dic.*changed"):
+    assert shims.fingerprint(loaded) == before != shims.fingerprint(with_ipadic("-u user.dic"))
+    with pytest.raises(shims.ShimsError, match=r"(?s)MeCab.Tagger.*user.dic.*changed"):
         pickle.loads(data)
 
 
@@ -119,5 +113,5 @@ def test_a_tagger_whose_model_was_swapped_is_refused(active):
     made = first.createTagger()
     second.thisown = False  # swap() frees it
     first.swap(second)
-    with pytest.raises(active.ShimsError, match=r"swap\(\) replaced"):
-        active.fingerprint(made)
+    with pytest.raises(shims.ShimsError, match=r"swap\(\) replaced"):
+        shims.fingerprint(made)

@@ -7,11 +7,14 @@ from pathlib import Path
 
 import pytest
 
+import shims
 from shims.testing import check
 
 from ..support import needs
+from .handles import activated
 
 pytestmark = [needs("sudachipy", "sudachidict_core"), pytest.mark.filterwarnings("ignore::DeprecationWarning")]
+active = activated("sudachipy")
 
 TEXT = "国家公務員がシュミレーションを行った。ぴよほげ 1,000円"
 
@@ -150,30 +153,21 @@ def test_a_tokenizer_of_a_dictionary_from_before_activation_is_refused_with_the_
     assert "Move `import shims.auto` above" in project.python("-c", script, status=1).stderr
 
 
-@pytest.fixture
-def active(tmp_path, monkeypatch):
-    import shims
-
-    shims.install("sudachipy")
-    monkeypatch.chdir(tmp_path)
-    return shims
-
-
 def test_a_closed_dictionary_is_refused_and_its_tokenizers_are_not(active):
     opened = dictionary()
     made = opened.create()
     opened.close()
     assert tokenize(pickle.loads(pickle.dumps(made))) == tokenize(made)
-    with pytest.raises(active.ShimsError, match="it is closed"):
+    with pytest.raises(shims.ShimsError, match="it is closed"):
         pickle.dumps(opened)
 
 
 def test_a_replaced_user_dictionary_keeps_the_fingerprint_and_fails_the_copy(active, user_dictionaries):
     loaded = configured(user=[shutil.copy(user_dictionaries[0], "user.dic")])
-    before, data = active.fingerprint(loaded), pickle.dumps(loaded)
+    before, data = shims.fingerprint(loaded), pickle.dumps(loaded)
     os.replace(shutil.copy(user_dictionaries[1], "new.dic"), "user.dic")
-    assert active.fingerprint(loaded) == before != active.fingerprint(configured(user=["user.dic"]))
-    with pytest.raises(active.ShimsError, match=r"(?s)sudachipy.Tokenizer.*user.dic.*changed"):
+    assert shims.fingerprint(loaded) == before != shims.fingerprint(configured(user=["user.dic"]))
+    with pytest.raises(shims.ShimsError, match=r"(?s)sudachipy.Tokenizer.*user.dic.*changed"):
         pickle.loads(data)
 
 
@@ -183,8 +177,8 @@ def test_dropped_tokenizers_are_freed_and_kept_ones_stay_known(active):
         return Path("/proc/self/maps").read_text().count("system.dic")
 
     kept = tokenizer("A")
-    before, key = mappings(), active.fingerprint(kept)
+    before, key = mappings(), shims.fingerprint(kept)
     for _ in range(10):
         tokenizer()
     assert mappings() <= before + 1
-    assert active.fingerprint(kept) == key
+    assert shims.fingerprint(kept) == key
