@@ -47,6 +47,8 @@ def install(*names: str) -> None:
 
 
 def activate_all() -> None:
+    if any(row.kind == "cache" and not is_disabled(row) for row in rows()):
+        _imports.note_arrivals()
     for row in rows():
         if row.module not in requested and not is_disabled(row):
             requested.add(row.module)
@@ -129,6 +131,10 @@ def _activate_or_warn(row: Row) -> None:
 def _warn(row: Row) -> None:
     import contextlib
 
+    from ._fingerprint.origins import of_module
+
+    if row.kind != "plugin" and of_module(row.trigger) is None:
+        return  # the user's own package, under a library's name
     with contextlib.suppress(Warning):  # under -W error too, an import must not break
         warn_once(_misfit(row))
 

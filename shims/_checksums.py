@@ -111,7 +111,7 @@ def _sealed(stamp: Stamp, checksum: str) -> bytes:
 
 
 def _read(fd: int, size: int, path: str) -> str:
-    with _progress(size, path) as bar:
+    with progress(size > _digest.BLOCK, size, f"Checksumming {os.path.basename(path)}", "B") as bar:
         lock = threading.Lock()
 
         def block(start: int) -> bytes:
@@ -139,13 +139,12 @@ def read_at(fd: int, count: int, position: int) -> bytes:
 
 
 @contextlib.contextmanager
-def _progress(size: int, path: str) -> Iterator[Any]:
-    if size <= _digest.BLOCK or not getattr(sys.stderr, "isatty", bool)():
+def progress(may_be_slow: bool, total: int, name: str, unit: str) -> Iterator[Any]:
+    if not may_be_slow or not getattr(sys.stderr, "isatty", bool)():
         yield None
         return
     from tqdm import tqdm
 
     bar = type("Bar", (tqdm,), {"monitor_interval": 0})  # tqdm's monitor thread would outlive the call
-    name = f"Checksumming {os.path.basename(path)}"
-    with bar(total=size, desc=name, unit="B", unit_scale=True, delay=PROGRESS_AFTER_SECONDS, leave=False) as shown:
+    with bar(total=total, desc=name, unit=unit, unit_scale=True, delay=PROGRESS_AFTER_SECONDS, leave=False) as shown:
         yield shown

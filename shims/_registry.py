@@ -1,4 +1,4 @@
-"""What shims have declared about types: recipes, identities and noise."""
+"""What shims have declared about types: recipes, identities and noise; and about the process: settings and generators."""
 
 from __future__ import annotations
 
@@ -24,9 +24,28 @@ class Noise:
         self.module = module
 
 
+class GeneratorKind:
+    """How to read and set one type of random generator. Its state is plain data."""
+
+    def __init__(
+        self, get: View, put: Callable[[Any, Any], object], is_unseeded: Callable[[Any], bool] = lambda generator: False
+    ) -> None:
+        self.get = get
+        self.put = put
+        self.is_unseeded = is_unseeded  # whether its state surely goes back to the system's entropy
+
+
 recipes: dict[type, View] = {}
 identities: dict[type, list[View]] = {}  # the latest first
 noises: dict[type, list[Noise]] = {}
+class_fields: list[Callable[[type], dict[str, Any]]] = []  # each gives what else counts for a class of the user's
+generator_kinds: dict[type, GeneratorKind] = {}
+global_generators: dict[str, tuple[object, GeneratorKind]] = {}  # those that libraries draw from unasked, by name
+settings: list[Callable[[], dict[str, Any]]] = []  # each gives a library's process-wide ones that aren't the defaults
+
+
+def generator_kind(cls: type) -> GeneratorKind | None:
+    return next((kind for known, kind in generator_kinds.items() if known is cls), None)
 
 
 def identity(cls: type | str) -> Callable[[F], F]:

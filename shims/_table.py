@@ -35,15 +35,28 @@ LIBRARIES = {
 
 # As above, but these only teach the fingerprint to read plain data, which other caches key well by themselves.
 READERS = {
+    "absl.flags": "absl-py",
     "attr": "attrs",
     "datasets": "datasets",
+    "loguru": "loguru",
     "numpy": "numpy",
+    "omegaconf": "omegaconf",
     "pandas": "pandas",
-    "pyarrow": "pyarrow",
     "pydantic": "pydantic",
+    "pydantic_settings": "pydantic-settings",
     "regex": "regex",
     "sklearn": "scikit-learn",
+    "structlog": "structlog",
     "tqdm": "tqdm",
+}
+
+# As the readers, but these also name native functions that open files, and so are activated with their library.
+OPENERS = {
+    "cv2": "opencv-python-headless",
+    "pyarrow": "pyarrow",
+    "safetensors": "safetensors",
+    "sentencepiece": "sentencepiece",
+    "soundfile": "soundfile",
 }
 
 # The caches that use the fingerprint, in shims/hashers/.
@@ -58,11 +71,15 @@ class Row:
     """One shim module, and the import that sets it off."""
 
     def __init__(self, trigger: str, module: str, distribution: str, kind: str) -> None:
-        self.name = trigger.partition(".")[0].lower()
+        self.name = _name(trigger)
         self.trigger = trigger
         self.module = module
         self.distribution = distribution
         self.kind = kind
+
+
+def _name(trigger: str) -> str:
+    return trigger.partition(".")[0].lower()
 
 
 _rows: list[Row] = []
@@ -71,10 +88,10 @@ _row_of: dict[str, Row | None] = {}
 
 def rows() -> list[Row]:
     if not _rows:
-        tables = (("library", "libraries", LIBRARIES), ("reader", "libraries", READERS), ("cache", "hashers", HASHERS))
+        tables = {"library": LIBRARIES, "reader": READERS, "opener": OPENERS, "cache": HASHERS}
         found = [
-            Row(trigger, f"shims.{folder}.{trigger.lower()}", distribution, kind)
-            for kind, folder, table in tables
+            Row(trigger, f"shims.{'hashers' if kind == 'cache' else 'libraries'}.{_name(trigger)}", distribution, kind)
+            for kind, table in tables.items()
             for trigger, distribution in table.items()
         ]
         plugins = _plugins()

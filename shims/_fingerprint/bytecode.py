@@ -21,18 +21,28 @@ _NESTED = 0x10  # the flag for code that was compiled inside a function
 WORDS = re.compile(r"[^\W\d]\w*")
 
 
+class Import(NamedTuple):
+    """One use of an import statement's result: `from .a import b` and then `b.c` is ("a", 1, False, ("b", "c"))."""
+
+    module: str
+    level: int
+    from_top: bool  # whether the chain starts at the top-level package, as after `import a.b`
+    chain: Chain
+
+
 class Summary(NamedTuple):
     """Of a code object and all code nested in it."""
 
     digest: str
     globals: frozenset[Chain]
     free: frozenset[Chain]
-    attributes: frozenset[str]
+    attributes: frozenset[str]  # with the words of short strings
+    accessed: frozenset[str]  # without them
     own_names: frozenset[str]  # attributes of `self`
     stored_globals: frozenset[str]
     stored_attributes: frozenset[str]  # on anything but `self`
     strings: frozenset[str]
-    imports: frozenset[tuple[str, int, Chain]]  # (module, level, names)
+    imports: frozenset[Import]
     environment_writes: frozenset[str]
 
 
@@ -65,6 +75,7 @@ def _summarize(key: _ById) -> Summary:
         if isinstance(constant, CodeType):
             for field, names in zip(Summary._fields[1:], summarize(constant)[1:]):
                 found[field].update(names)
+    found["attributes"] |= found["accessed"]
     # Strings name things too, in getattr(x, "a") and "{0.a}".format(x), though not in prose.
     for text in found["strings"]:
         if len(text) <= 200 and ("{" in text or "$" in text or " " not in text):
@@ -109,28 +120,67 @@ def _find_names(code: CodeType, steps: list[dis.Instruction], found: dict[str, s
     for index, step in enumerate(steps):
         name, before = step.argval, steps[index - 1]
         if step.opname in _GLOBAL or step.opname in _FREE:
-            end = index + 1
-            while steps[end].opname in _ATTRIBUTE:
-                end += 1
-                if steps[end - 1].opname.startswith(("STORE", "DELETE")):
-                    break
-            found["globals" if step.opname in _GLOBAL else "free"].add(tuple(s.argval for s in steps[index:end]))
+            found["globals" if step.opname in _GLOBAL else "free"].add((name, *_attributes_after(steps, index)))
         elif step.opname in _ATTRIBUTE:
             # Newer Pythons load two locals in one step.
             owner = before.argval[-1] if "FAST" in before.opname and type(before.argval) is tuple else before.argval
             on_self = ("LOAD_FAST" in before.opname or before.opname in _FREE) and owner in _SELF
-            found["own_names" if on_self else "attributes"].add(name)
+            found["own_names" if on_self else "accessed"].add(name)
             if step.opname == "STORE_ATTR" and not (on_self and owner == "self"):
                 found["stored_attributes"].add(name)
         elif step.opname in ("STORE_GLOBAL", "DELETE_GLOBAL"):
             found["stored_globals"].add(name)
         elif step.opname == "IMPORT_NAME":
-            found["imports"].add((name, steps[index - 2].argval, before.argval or ()))
+            found["imports"].update(_imports(code, steps, index))
         elif step.opcode in dis.hasconst and step.arg is not None:
             constant = code.co_consts[step.arg]
             found["strings"].update(_strings(constant))
             if before.argval == "environ" and steps[(index + 1) % len(steps)].opname == "STORE_SUBSCR":
                 found["environment_writes"].update(_strings(constant))
+
+
+def _attributes_after(steps: list[dis.Instruction], index: int) -> Iterator[str]:
+    for step in map(steps.__getitem__, range(index + 1, len(steps))):
+        if step.opname not in _ATTRIBUTE:
+            return
+        yield step.argval
+        if step.opname.startswith(("STORE", "DELETE")):
+            return
+
+
+def _imports(code: CodeType, steps: list[dis.Instruction], index: int) -> Iterator[Import]:
+    module, level, members = steps[index].argval, steps[index - 2].argval, steps[index - 1].argval
+    if members == ("*",):
+        yield Import(module, level, False, ())
+        return
+    taken: Chain = ()
+    left = len(members or "1")
+    for step in steps[index + 1 :]:
+        if step.opname == "IMPORT_FROM":
+            taken += (step.argval,)
+        elif step.opname.startswith("STORE"):
+            # Anyone may use a name that is stored in a module or class.
+            is_local = "FAST" in step.opname or "DEREF" in step.opname
+            name = step.argval[0] if type(step.argval) is tuple else step.argval
+            uses = set(_uses_of_local(code, steps, name)) if is_local else set()
+            yield from (Import(module, level, not members, taken + use) for use in uses or [()])
+            taken, left = (), left - 1
+            if not left:
+                return
+
+
+def _uses_of_local(code: CodeType, steps: list[dis.Instruction], name: str) -> Iterator[Chain]:
+    for index, step in enumerate(steps):
+        if "LOAD_FAST" in step.opname or step.opname in _FREE:
+            # Newer Pythons load two locals, or store one and load one, in one step.
+            first, last = step.argval if type(step.argval) is tuple else (None, step.argval)
+            yield from [()] if first == name and step.opname.startswith("LOAD") else ()
+            yield from [tuple(_attributes_after(steps, index))] if last == name else ()
+    for nested in code.co_consts:
+        if isinstance(nested, CodeType):
+            yield from (chain[1:] for chain in summarize(nested).free if chain[0] == name)
+    if not {"eval", "exec", "locals", "vars"}.isdisjoint(code.co_names):
+        yield ()
 
 
 def may_store(code: CodeType, attributes: set[str]) -> bool:

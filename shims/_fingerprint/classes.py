@@ -5,9 +5,9 @@ from __future__ import annotations
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
-from .. import _stand_in
+from .. import _registry, _stand_in
 from .._ignore import MARK, ignored_fields
-from . import definitions, origins, patches, working
+from . import definitions, origins, patches
 from .graph import FIELDS, Parts
 from .rules import RULES
 
@@ -46,12 +46,12 @@ def _class(walk: Walk, cls: type) -> Parts:
     fields.update({name: value for name, value in members.items() if not isinstance(value, _ROUTINES)})
     fields.update({name: members[name] for name in routines})
     fields.update({"<name>": cls.__name__, "__class__": type(cls)})
+    for more in _registry.class_fields:
+        fields.update(more(cls))
     parts = Parts("class", FIELDS, fields)
     for name in ignored_fields(cls).intersection(fields):
         parts.leave_out(name, "shims.ignore")
-    walk.facts.listed.update(function for name in routines for function in definitions.functions_in(members[name]))
     walk.facts.mention(fields.values())
-    working.mask_definition(walk, cls, parts)
     return parts
 
 

@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import sys
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, Iterator
+from typing import Any, Iterator
 
 from .origins import namespace_of
-
-if TYPE_CHECKING:
-    pass
 
 
 def look_up(definition: Any) -> Any:
     """What is found under a class's or function's own name, without running any code."""
     found = sys.modules.get(definition.__module__)
-    for name in definition.__qualname__.split("."):
+    for name in getattr(definition, "__qualname__", "").split("."):
         found = (vars(found) if issubclass(type(found), type) else namespace_of(found)).get(name)
     return found
 

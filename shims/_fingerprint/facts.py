@@ -1,10 +1,9 @@
-"""What the user's code, as far as the walk has reached it, is known to name and to write."""
+"""What the user's code, as far as the walk has reached it, is known to name."""
 
 from __future__ import annotations
 
 import os
-from types import FunctionType
-from typing import Any, Hashable, Iterable
+from typing import Any, Iterable
 
 from .bytecode import Summary
 
@@ -18,21 +17,19 @@ _ENVIRONMENT_READERS = frozenset({"environ", "environb", "expandvars", "getenv",
 class Facts:
     def __init__(self) -> None:
         self.attributes: set[str] = set()  # `x.name`, and names spelled in strings
-        self.own_names: set[str] = set()  # `self.name`, outside constructors
-        self.constructor_names: set[str] = set()
+        self.accessed: set[str] = set()  # `x.name` alone
+        self.own_names: set[str] = set()  # `self.name`
         self.variables: set[str] = set()
-        self.functions: set[str] = set()  # the names of the reached ones
         self.strings: set[str] = set()
+        self.asked: set[tuple[str, bool]] = set()  # the fields that would count if named; with `accesses`, True
+        self.uses_libraries = False
         self.reads_environment = False
         self.environment_writes: set[str] = set()
-        self.writers: dict[FunctionType, Any] = {}  # reached functions of imported modules that write something
-        self.listed: set[FunctionType] = set()  # reached as a member of a class or module, so perhaps never called
-        self.writes: dict[Hashable, set[Any]] = {}  # as of the last refresh
-        self.unreadable: dict[Hashable, set[Any]] = {}
 
-    def learn(self, summary: Summary, *, constructor: bool = False) -> None:
+    def learn(self, summary: Summary) -> None:
         self.attributes |= summary.attributes
-        (self.constructor_names if constructor else self.own_names).update(summary.own_names)
+        self.accessed |= summary.accessed
+        self.own_names |= summary.own_names
         self.variables.update(chain[0] for chain in summary.globals)
         self.strings |= summary.strings
         self.environment_writes |= summary.environment_writes
@@ -49,18 +46,16 @@ class Facts:
 
     def names(self, name: str, *, own: bool) -> bool:
         """Whether the code names a field; ``own`` if the field's owner may be the ``self`` of that code."""
+        self.asked.add((name, False))
         if name in self.attributes or name in self.strings:
             return True
-        return own and (name in self.own_names or name in self.constructor_names)
+        return own and name in self.own_names
 
-    def is_written(self, namespace: dict[str, Any], name: str) -> bool:
-        return bool(self.writes.get((id(namespace), name)) or self.writes.get(id(namespace.get(name))))
-
-    def refresh(self) -> None:
-        from .writes import resolve_writes
-
-        if self.writers:
-            self.writes = resolve_writes(self)
+    def accesses(self, name: str, *, own: bool) -> bool:
+        """As `names`, for code that surely takes a field of this name from something."""
+        self.asked.add((name, True))
+        is_by_string = name in self.strings and not self.variables.isdisjoint(("getattr", "vars"))
+        return name in self.accessed or is_by_string or (own and name in self.own_names)
 
     def environment(self) -> dict[str, str]:
         """The environment variables that the code names. Any string may be one, as a helper may do the reading."""

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
 from .._ignore import MARK
-from . import definitions, origins, patches, variables, working, writes
+from . import definitions, imports, origins, patches, variables
 from .bytecode import summarize
 from .graph import FIELDS, Parts
 from .origins import Origin, is_module, namespace_of
@@ -18,45 +17,40 @@ from .rules import RULES
 if TYPE_CHECKING:
     from .walk import Walk
 
-# What a library's decorator keeps for itself around the function that it wraps.
-_BOOKKEEPING = re.compile(r"(?i)_*(\w+_)?(cache|memo|hits|misses|stats|statistics|running)(_token|_info|_clear)?")
+# What functools.singledispatch derives from its registry as it is used.
+_DISPATCH_CACHE = ("dispatch_cache", "cache_token")
 
 
 @RULES.exactly(FunctionType)
 def _function(walk: Walk, function: FunctionType) -> Parts:
     origin = origins.of_function(function)
     if origin is not None and _is_published(function):
-        return _by_name(walk, function, origin)
+        # A wrapper of ours stands in a library's place.
+        return _by_name(walk, function, (origin is origins.SHIMS and origins.of_module(function.__module__)) or origin)
     summary = summarize(function.__code__)
     parts = Parts("function", FIELDS, {"<code>": summary.digest, "__name__": function.__name__})
     fields = parts.content
-    cells = _cells(function)
+    cells = cells_of(function)
     fields.update({f"<defaults>.{name}": value for name, value in _defaults(function).items()})
     if origin is None:
-        walk.facts.learn(summary, constructor=function.__code__.co_name in writes.CONSTRUCTORS)
-        writes.note_writer(walk.facts, function)
+        walk.facts.learn(summary)
         fields.update(variables.closure_fields(walk, summary, cells))
         fields.update(variables.global_fields(walk, summary, function.__globals__))
+        fields.update(imports.fields(walk, summary, function.__globals__.get("__package__")))
         fields.update({"__doc__": function.__doc__, "__annotations__": _annotations(function) or None})
     else:
         fields.update({f"<closure>.{name}": value for name, value in cells.items()})
         fields["<package>"] = origins.loaded(origin)
     fields.update({f"<attributes>.{name}": value for name, value in vars(function).copy().items() if name != MARK})
 
-    is_decorator = origin is origins.PYTHON or (origin is not None and hasattr(function, "__wrapped__"))
     for label in list(fields):
         name = label.partition(".")[2].partition(".")[0]
         if name in vars(function).get(MARK, ()) and not label.startswith("<attributes>"):
             parts.leave_out(label, "shims.ignore")
-        elif is_decorator and _is_bookkeeping(name, fields[label]):
-            parts.leave_out(label, "a decorator's cache or counter, changed by use")
+        elif origin is origins.PYTHON and name in _DISPATCH_CACHE:
+            parts.leave_out(label, "filled by use")
     walk.facts.mention(fields.values())
-    working.mask_definition(walk, function, parts)
     return parts
-
-
-def _is_bookkeeping(name: str, value: Any) -> bool:
-    return bool(_BOOKKEEPING.fullmatch(name)) and not isinstance(value, (str, bool, float, os.PathLike))
 
 
 def _by_name(walk: Walk, function: FunctionType, origin: Origin) -> Parts:
@@ -78,7 +72,7 @@ def _is_published(function: FunctionType) -> bool:
     return found is function and not patches.wraps_users_code(function)
 
 
-def _cells(function: FunctionType) -> dict[str, Any]:
+def cells_of(function: FunctionType) -> dict[str, Any]:
     cells = {}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
         try:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from enum import Enum
-from typing import TYPE_CHECKING, Any, Hashable
+from typing import TYPE_CHECKING, Any, Hashable, Iterator
 
 if TYPE_CHECKING:
     from .walk import Walk
@@ -28,7 +28,7 @@ FIELDS, KEYS, ITEMS, UNORDERED, FLAT, BUFFER = Style
 class Parts:
     """What one object is made of. Only ``kind`` and ``content`` reach the digest."""
 
-    __slots__ = ("content", "guard", "kind", "left_out", "shim", "size", "style")
+    __slots__ = ("content", "kind", "left_out", "shim", "size", "style")
 
     def __init__(self, kind: str, style: Style, content: Any, size: int = 0) -> None:
         self.kind = kind
@@ -36,7 +36,6 @@ class Parts:
         self.content = content
         self.size = size  # entries if FLAT, bytes if BUFFER
         self.shim: str | None = None  # the module of the shim that described it
-        self.guard: Hashable = None  # set where an unreadable part below becomes working state
         self.left_out: tuple[tuple[str, str], ...] = ()  # (field, why)
 
     def leave_out(self, field: Any, why: str) -> None:
@@ -73,6 +72,12 @@ class Node:
         self.digest = b""
         self.low = 0
 
+    def ancestors(self) -> Iterator[Node]:
+        node = self.parent
+        while node is not None:
+            yield node
+            node = node.parent
+
     def path(self) -> str:
         steps, node = [], self
         while node.parent is not None:
@@ -89,17 +94,22 @@ class Reference:
 
     __slots__ = ()
 
+    def place(self) -> Hashable:
+        """What makes it the same one in another walk."""
+        return id(self)
+
     def describe(self, walk: Walk) -> Parts:
         raise NotImplementedError
 
 
+def place_of(obj: Any) -> Hashable:
+    return obj.place() if issubclass(type(obj), Reference) else id(obj)
+
+
 class Late(Reference):
-    """Best described after the code is known, which saves walking a value that turns out not to count."""
+    """Depends on what the code names, so it is best described after the rest."""
 
     __slots__ = ()
-
-    def is_late(self) -> bool:
-        return True
 
 
 class Named(Reference):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from . import definitions, origins, variables
+from . import origins, variables
 from .graph import FIELDS, Parts
 from .rules import RULES
 
@@ -23,5 +23,4 @@ def _module(walk: Walk, module: ModuleType) -> Parts:
     if name in origins.MAIN:
         return Parts("main module", FIELDS, {"": variables.named_at_run_time(walk, namespace, as_module=True)})
     names = sorted(key for key in list(namespace) if not key.startswith("__") or key == "__getattr__")
-    walk.facts.listed.update(function for key in names for function in definitions.functions_in(namespace[key]))
     return Parts("module", FIELDS, {key: variables.variable(walk, namespace, key) for key in names})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import sys
 from functools import lru_cache
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from xxhash import xxh3_128, xxh3_128_hexdigest
 
+from .._switches import is_on
 from .._table import rows
 from .graph import FIELDS, Parts, Reference
 
@@ -35,8 +37,9 @@ class Origin(Reference):
         self.files = files  # a digest, where the version doesn't pin the code down
 
     def describe(self, walk: Walk) -> Parts:
+        walk.facts.uses_libraries |= self is not PYTHON and self is not SHIMS
         parts = Parts("package", FIELDS, {"package": self.package, "version": self.version, "files": self.files})
-        if os.environ.get("SHIMS_VERSIONS") == "0":
+        if not is_on("SHIMS_VERSIONS", default=True):
             parts.leave_out("version", "SHIMS_VERSIONS=0")
         return parts
 
@@ -134,13 +137,27 @@ def of_path(path: str) -> Origin | None:
     if found is not None:
         return found
     # The libraries that we shim are too big, and their globals too lively, to be taken by value.
-    if sites or (len(relative) > 1 and _is_shimmed(top)):
+    if sites or (len(relative) > 1 and _is_editable_library(root, top)):
         return _by_files(os.path.join(root, relative[0]), top)
     return _by_files(path, top) if path.endswith(_NATIVE) else None
 
 
-def _is_shimmed(package: str) -> bool:
-    return any(row.trigger == package and row.kind != "plugin" for row in rows())
+@lru_cache(maxsize=None)
+def _is_editable_library(root: str, package: str) -> bool:
+    """Whether a library that we shim is installed from this folder. A project may have a `datasets` of its own."""
+    for row in rows():
+        if row.trigger == package and row.kind != "plugin":
+            from importlib.metadata import distributions
+            from urllib.parse import urlparse
+            from urllib.request import url2pathname
+
+            for found in distributions(name=row.distribution):
+                url = json.loads(found.read_text("direct_url.json") or "{}").get("url")
+                # Before PEP 660, an editable install left only an .egg-info in the folder.
+                home = url2pathname(urlparse(url).path) if url else str(found.locate_file(""))
+                if f"{os.path.realpath(root)}{os.sep}".startswith(os.path.realpath(home) + os.sep):
+                    return True
+    return False
 
 
 def _import_root(path: str) -> str:
@@ -148,7 +165,7 @@ def _import_root(path: str) -> str:
     root, package = os.path.dirname(path), ""
     while os.path.exists(os.path.join(root, "__init__.py")) and root != os.path.dirname(root):
         root, package = os.path.split(root)
-    if _is_shimmed(package):  # an editable install needn't be on sys.path
+    if _is_editable_library(root, package):  # an editable install needn't be on sys.path
         return root
     # Namespace packages may lie between that and the path's entry.
     entries = map(os.path.abspath, map(str, sys.path))

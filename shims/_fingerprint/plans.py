@@ -13,7 +13,7 @@ from .. import _registry, _stand_in
 from .._errors import Unrecorded
 from .._ignore import ignored_fields
 from .._table import row_of
-from . import classes, containers, functions, modules, objects, origins, stdlib  # noqa: F401  # these fill RULES
+from . import classes, containers, functions, modules, objects, origins, running, stdlib  # noqa: F401  # these fill RULES
 from .graph import FIELDS, Parts
 from .rules import RULES
 
@@ -87,13 +87,14 @@ class Plan:
                 known[field] = next(matches, None)
             noise = known[field]
             if noise is not None and (noise.inside is None or walk.is_inside(noise.inside)):
-                names = (field.rpartition(".")[2],) if noise.unless is None else noise.unless
-                if not (names and self._is_named(walk, names)):
+                if not self._is_named(walk, field.rpartition(".")[2], noise.unless):
                     parts.leave_out(field, noise.why)
                     parts.shim = parts.shim or noise.module
 
-    def _is_named(self, walk: Walk, names: tuple[str, ...]) -> bool:
-        return walk.decide(lambda: any(walk.facts.names(name, own=self.is_users) for name in names))
+    def _is_named(self, walk: Walk, field: str, unless: tuple[str, ...] | None) -> bool:
+        """A field that the code reads always counts: the user may have set it, under a name that the library uses."""
+        facts, own, names = walk.facts, self.is_users, (field,) if unless is None else unless
+        return walk.decide(lambda: facts.accesses(field, own=own) or any(facts.names(name, own=own) for name in names))
 
 
 @lru_cache(maxsize=256)

@@ -1,120 +1,60 @@
-"""The source of one of the user's imported modules: which statements set each global, and what its functions write."""
+"""The statements that made a global of one of the user's imported modules.
+
+They stand in for the two kinds of value that can't count as they are: what can't be read, and a run's stamp.
+"""
 
 from __future__ import annotations
 
 import ast
 import contextlib
 import os
-import struct
 import sys
+import warnings
 from functools import cached_property
 from importlib.machinery import ModuleSpec
 from types import CodeType
 from typing import Any, Iterator
 
-from . import syntax
-from .bytecode import Summary, summarize
+from .. import _imports
 from .origins import MAIN
-from .syntax import Writer
+
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_sources: dict[str, tuple[ModuleSpec, Source | None]] = {}
 
 
 class Source:
-    def __init__(self, text: bytes, stale: str | None = None) -> None:
-        self.stale = stale  # set if the file was edited after the module was imported
-        self._tree = ast.parse(text)
-        self._body = [statement for statement in self._tree.body if not syntax.is_main_guard(statement)]
-        self._first_set: dict[str, Summary] = {}
+    def __init__(self, tree: ast.Module) -> None:
+        self.tree = tree
+        self.statements: dict[str, list[ast.stmt]] = {}  # for each global, the top-level ones that set it or set it up
+        for statement in tree.body:
+            for name in set(_names_set(statement)):
+                self.statements.setdefault(name, []).append(statement)
+        self._codes: dict[str, CodeType] = {}
 
     @cached_property
-    def summary(self) -> Summary:
-        return _summarize(self._body)
+    def declared_global(self) -> set[str]:
+        return {name for node in ast.walk(self.tree) if isinstance(node, ast.Global) for name in node.names}
 
-    def first_set(self, name: str) -> Summary:
-        """The top-level statements that set or fill a global, directly or by calling a function that does."""
-        if name not in self._first_set:
-            setters = {w.name for w in self._all_writers() if any(root == name for root, _ in w.writes)}
-            calls = {id(s) for s in self._body if setters and not setters.isdisjoint(syntax.called_at_once(s))}
-            wanted = calls.union(map(id, self._statements.get(name, ())))
-            self._first_set[name] = _summarize([statement for statement in self._body if id(statement) in wanted])
-        return self._first_set[name]
-
-    def defines(self, code: CodeType) -> bool:
-        """Whether this source compiles to that code, among others."""
-        return summarize(code).digest in self._digests
-
-    @cached_property
-    def _digests(self) -> set[str]:
-        codes = [compile(self._tree, "<source>", "exec", dont_inherit=True)]
-        for code in codes:
-            codes.extend(constant for constant in code.co_consts if isinstance(constant, CodeType))
-        return {summarize(code).digest for code in codes}
-
-    def writer(self, code: CodeType) -> Writer | None:
-        """What the function with this code writes."""
-        found = self._writers.get(code.co_name, ())
-        return min(found, key=lambda writer: abs(writer.line - code.co_firstlineno), default=None)
-
-    @cached_property
-    def setters(self) -> list[Writer]:
-        return [writer for writer in self._all_writers() if writer.settings]
-
-    @cached_property
-    def loaders(self) -> list[Writer]:
-        return [writer for writer in self._all_writers() if writer.loads]
-
-    @cached_property
-    def rebound(self) -> set[str]:
-        """The globals that some function assigns."""
-        return {root for writer in self._all_writers() for root, steps in writer.writes if not steps}
-
-    @cached_property
-    def volatile(self) -> dict[str, set[Any]]:
-        """The globals and classes that take something from a clock or a random source, and in which fields."""
-        return syntax.volatile_names(self._body)
-
-    @cached_property
-    def literals(self) -> dict[str, Any]:
-        """The globals that the module sets once, to a literal, and never changes."""
-        found = {}
-        for name, statement in self._set_once():
-            if isinstance(statement, (ast.Assign, ast.AnnAssign)) and syntax.assigned_names(statement) == [name]:
-                with contextlib.suppress(ValueError, TypeError):
-                    found[name] = ast.literal_eval(statement.value)  # type: ignore[arg-type]
-        return found
-
-    @cached_property
-    def functions(self) -> set[str]:
-        """The globals that the module sets once, to an undecorated function, and never changes."""
-        return {name for name, s in self._set_once() if isinstance(s, ast.FunctionDef) and not s.decorator_list}
-
-    def _set_once(self) -> Iterator[tuple[str, ast.stmt]]:
-        written = {root for writer in self._all_writers() for root, _ in writer.writes}
-        return ((name, found[0]) for name, found in self._statements.items() if len(found) == 1 and name not in written)
-
-    def _all_writers(self) -> Iterator[Writer]:
-        return (writer for writers in self._writers.values() for writer in writers)
-
-    @cached_property
-    def _writers(self) -> dict[str, list[Writer]]:
-        found: dict[str, list[Writer]] = {}
-        for writer in syntax.writers(self._body):
-            found.setdefault(writer.name, []).append(writer)
-        return found
-
-    @cached_property
-    def _statements(self) -> dict[str, list[ast.stmt]]:
-        found: dict[str, list[ast.stmt]] = {}
-        for statement in self._body:
-            for name in syntax.set_at_once(statement):
-                found.setdefault(name, []).append(statement)
-        return found
+    def code(self, name: str) -> CodeType:
+        if name not in self._codes:
+            self._codes[name] = compiled(ast.Module(self.statements.get(name, []), []))
+        return self._codes[name]
 
 
-def _summarize(body: list[ast.stmt]) -> Summary:
-    return summarize(compile(ast.Module(body, []), "<source>", "exec", dont_inherit=True))
-
-
-_sources: dict[str, tuple[ModuleSpec, Source | None]] = {}
+def _names_set(node: ast.AST) -> Iterator[str]:
+    """In ``a = 1``, ``a.b[0] = 1`` and the statement ``a.b()``, that is ``a``."""
+    if isinstance(node, _DEFINITIONS):
+        yield node.name
+        return
+    if isinstance(node, ast.alias):
+        yield node.asname or node.name.partition(".")[0]
+    root: Any = node.value.func if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call) else node
+    if isinstance(getattr(node, "ctx", None), ast.Store) or (root is not node and isinstance(root, ast.Attribute)):
+        while isinstance(root, (ast.Attribute, ast.Subscript)):
+            root = root.value
+        yield from [root.id] if isinstance(root, ast.Name) else ()
+    for child in ast.iter_child_nodes(node):
+        yield from _names_set(child)
 
 
 def is_imported(namespace: dict[str, Any]) -> bool:
@@ -123,39 +63,60 @@ def is_imported(namespace: dict[str, Any]) -> bool:
     return namespace.get("__name__") not in MAIN and str(getattr(spec, "origin", "")).endswith(".py")
 
 
-def of_imported(namespace: dict[str, Any]) -> Source | None:
-    return of_namespace(namespace) if is_imported(namespace) else None
-
-
-def of_namespace(namespace: dict[str, Any]) -> Source | None:
-    """Read once for each import or reload, since a later edit doesn't change the loaded module."""
+def of_running(namespace: dict[str, Any]) -> Source | None:
+    """None if the file may have been edited since it was imported."""
     spec = namespace["__spec__"]
     known = _sources.get(spec.name)
     if known is None or known[0] is not spec:
-        known = _sources[spec.name] = (spec, of_file(spec, _edited_since_import(spec)))
+        known = _sources[spec.name] = spec, None
+        with contextlib.suppress(OSError, SyntaxError, ValueError):
+            tree = parse(spec)
+            if _is_unedited(spec):
+                known = _sources[spec.name] = spec, Source(tree)
     return known[1]
 
 
-def of_file(spec: ModuleSpec, stale: str | None = None) -> Source | None:
-    try:
-        get_data = getattr(spec.loader, "get_data", None)  # reads from zip files too
-        if get_data is not None:
-            return Source(get_data(spec.origin), stale)
+def _is_unedited(spec: ModuleSpec) -> bool:
+    arrival, changed = _imports.arrival(spec), os.stat(str(spec.origin)).st_ctime_ns
+    return changed == arrival.changed if arrival else changed < _imports.STARTED
+
+
+def parse(spec: ModuleSpec) -> ast.Module:
+    """Without the block under ``if __name__ == "__main__"``, which an import doesn't run."""
+    loader: Any = spec.loader
+    if hasattr(loader, "get_data"):  # reads from zip files too
+        text = loader.get_data(spec.origin)
+    else:
         with open(str(spec.origin), "rb") as file:
-            return Source(file.read(), stale)
-    except (OSError, SyntaxError, ValueError):
-        return None
+            text = file.read()
+    with _quietly():
+        tree = ast.parse(text)
+    return ast.Module([statement for statement in tree.body if not _is_main_guard(statement)], [])
 
 
-def _edited_since_import(spec: ModuleSpec) -> str | None:
-    """The stamp in the module's .pyc, if the file no longer has it. Old code's results must not get new code's key."""
-    if sys.dont_write_bytecode or spec.cached is None or type(spec.loader).__name__ != "SourceFileLoader":
-        return None
-    try:
-        with open(spec.cached, "rb") as file:
-            header = file.read(16)
-        status = os.stat(str(spec.origin))
-    except OSError:
-        return None
-    current = struct.pack("<II", int(status.st_mtime) & 0xFFFFFFFF, status.st_size & 0xFFFFFFFF)
-    return header.hex() if header[4:8] == bytes(4) and header[8:] != current else None
+def compiled(tree: ast.Module) -> CodeType:
+    with _quietly():
+        return compile(tree, "<source>", "exec", dont_inherit=True)
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """The import gives the source's warnings. They must not come twice, or become errors here."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
+
+
+def _is_main_guard(statement: ast.stmt) -> bool:
+    test = statement.test if isinstance(statement, ast.If) and not statement.orelse else None
+    if not isinstance(test, ast.Compare) or not isinstance(test.ops[0], ast.Eq):
+        return False
+    return getattr(test.left, "id", None) == "__name__" and getattr(test.comparators[0], "value", None) == "__main__"
+
+
+def running_script() -> CodeType | None:
+    """The top-level code of the script or notebook cell that this thread is running."""
+    frame: Any = sys._getframe()
+    while frame is not None and not (frame.f_globals.get("__name__") in MAIN and frame.f_code.co_name == "<module>"):
+        frame = frame.f_back
+    return frame.f_code if frame else None

@@ -108,14 +108,6 @@ def own_attributes(wrapper: Any) -> dict[str, Any]:
     return {name: value for name, value in origins.namespace_of(wrapper).items() if name != "__module__"}
 
 
-@RULES.exactly(type(functools.lru_cache(len)))
-def _lru_cache(walk: Walk, cached: Any) -> Parts:
-    parts = Parts("cached function", FIELDS, own_attributes(cached))
-    parts.content["typed"] = parts.content.pop("cache_parameters", dict)().get("typed")
-    parts.leave_out("<cache>", "filled by use")
-    return parts
-
-
 @RULES.subclasses_of(staticmethod, classmethod)
 def _method_wrapper(walk: Walk, wrapper: Any) -> Parts:
     return _fields("method wrapper", wrapper, "__func__")

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import builtins
+import os
 import re
-from types import FunctionType, ModuleType
-from typing import TYPE_CHECKING, Any
+import sys
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Hashable, Sequence
 
-from . import imports, origins, patches, source, working, writes
-from .bytecode import WORDS, Chain, Summary
-from .graph import FIELDS, Late, Parts
+from .. import _imports
+from . import origins, patches, source, stamps
+from .bytecode import WORDS, Chain, Summary, summarize
+from .graph import FIELDS, Late, Node, Parts, Reference
 from .origins import is_module, namespace_of
 
 if TYPE_CHECKING:
@@ -18,10 +21,11 @@ if TYPE_CHECKING:
 _ABSENT = object()
 _LOOK_UP_BY_NAME = frozenset({("eval",), ("exec",), ("globals",), ("sys", "modules")})
 _DOTTED = re.compile(rf"{WORDS.pattern}(?:\.{WORDS.pattern})*")
+_THIS_PROCESS = os.urandom(16)
 
 
-class Global(Late):
-    """A global of one of the user's imported modules. It counts by its value, unless it is working state."""
+class Global(Reference):
+    """A global, in the script or in any other module of the user's. It counts by its value now."""
 
     __slots__ = ("name", "namespace")
 
@@ -29,13 +33,58 @@ class Global(Late):
         self.namespace = namespace
         self.name = name
 
-    def is_late(self) -> bool:
-        return not isinstance(self.namespace.get(self.name), (FunctionType, type))
+    def place(self) -> Hashable:
+        return id(self.namespace), self.name
 
     def describe(self, walk: Walk) -> Parts:
-        parts = working.describe_global(walk, self.namespace, self.name)
-        walk.facts.mention(parts.content.values())
-        return parts
+        if stamps.is_stamp(self.namespace, self.name):
+            parts = Parts("global", FIELDS, {"<made by>": _MadeBy(self.namespace, self.name)})
+            parts.leave_out("*", "a run's stamp, which counts by the statement that sets it")
+            return parts
+        value = self.namespace.get(self.name, _ABSENT)
+        walk.facts.mention([value])
+        return Parts("global", FIELDS, {} if value is _ABSENT else {"": value})
+
+
+class _MadeBy(Reference):
+    """The statements that set a global of an imported module, as code: what they name counts too."""
+
+    __slots__ = ("name", "namespace")
+
+    def __init__(self, namespace: dict[str, Any], name: str) -> None:
+        self.namespace = namespace
+        self.name = name
+
+    def describe(self, walk: Walk) -> Parts:
+        text = source.of_running(self.namespace)
+        if text is None:
+            return Parts("statement", FIELDS, {"<stale>": _THIS_PROCESS})
+        summary = summarize(text.code(self.name))
+        walk.facts.learn(summary)
+        fields = {"<code>": summary.digest, **global_fields(walk, summary, self.namespace)}
+        arrival = _imports.arrival(self.namespace["__spec__"])
+        if arrival and not arrival.still_holds(self.name, self.namespace.get(self.name)):
+            script = source.running_script()  # it was set after the import, perhaps from the script's arguments
+            fields["<script>"] = script and summarize(script).digest, sys.argv[1:]
+        return Parts("statement", FIELDS, fields)
+
+
+def of_unreadable(walk: Walk, node: Node) -> Parts | None:
+    """What stands for an object that can't be read, if an imported module holds it: a client, say, or a pool."""
+    holder = next(filter(None, map(_as_global, node.ancestors())), None)
+    if holder is None or not source.is_imported(holder[0]) or origins.of_module(holder[0]["__name__"]) is not None:
+        return None
+    made_by = walk.once(("made by", id(holder[0]), holder[1]), lambda: _MadeBy(*holder))
+    return Parts("unreadable", FIELDS, {**namespace_of(node.obj), "__class__": type(node.obj), "<made by>": made_by})
+
+
+def _as_global(node: Node) -> tuple[dict[str, Any], str] | None:
+    obj = node.obj
+    if type(obj) is Global:
+        return obj.namespace, obj.name
+    if node.parts.kind in ("class", "function") and "<" not in obj.__qualname__:
+        return namespace_of(sys.modules.get(obj.__module__)), obj.__qualname__.partition(".")[0]
+    return None
 
 
 class NamedAtRunTime(Late):
@@ -55,7 +104,6 @@ class NamedAtRunTime(Late):
         attributes = walk.facts.attributes if self.as_module else set()
         for chain in walk.decide(lambda: self._chains(walk.facts.strings | attributes)):
             _add_global(walk, fields, "", self.namespace, chain)
-        walk.facts.mention(fields.values())
         return Parts("globals", FIELDS, fields)
 
     def _chains(self, strings: set[str]) -> list[Chain]:
@@ -66,21 +114,25 @@ class NamedAtRunTime(Late):
         chains.update((name,) for name in list(self.namespace) if name.startswith(starts) or name.endswith(ends))
         # Notebooks keep their history in `_`, `In` and `Out`.
         chains = {chain for chain in chains if chain[0].strip("_") not in ("", "In", "Out", "builtins")}
-        return sorted(c for c in chains if c[0] in self.namespace or writes.is_rebound(self.namespace, c[0]))
+        return sorted(chain for chain in chains if chain[0] in self.namespace)
 
 
 def named_at_run_time(walk: Walk, namespace: dict[str, Any], *, as_module: bool) -> NamedAtRunTime:
     return walk.once(("run time", id(namespace), as_module), lambda: NamedAtRunTime(namespace, as_module))
 
 
+def variable(walk: Walk, namespace: dict[str, Any], name: str) -> Global:
+    return walk.once(("global", id(namespace), name), lambda: Global(namespace, name))
+
+
 def global_fields(walk: Walk, summary: Summary, namespace: dict[str, Any]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for chain in sorted(summary.globals):
         _add_global(walk, fields, "<globals>.", namespace, chain)
+    fields.update({f"<globals>.{name}": variable(walk, namespace, name) for name in sorted(summary.stored_globals)})
     if any(chain[:1] in _LOOK_UP_BY_NAME or chain[:2] in _LOOK_UP_BY_NAME for chain in summary.globals):
         is_own = ("__name__",) in summary.globals or "__main__" in summary.strings  # sys.modules[__name__].K
         fields["<globals by name>"] = named_at_run_time(walk, namespace, as_module=is_own)
-    fields.update(imports.fields(walk, summary, namespace.get("__package__")))
     return fields
 
 
@@ -88,15 +140,8 @@ def closure_fields(walk: Walk, summary: Summary, cells: dict[str, Any]) -> dict[
     fields = {f"<closure>.{name}": value for name, value in cells.items() if not is_module(value)}
     for name, *attributes in sorted(summary.free):
         if is_module(cells.get(name)):
-            _add_module(walk, fields, f"<closure>.{name}", cells[name], attributes)
+            add_module(walk, fields, f"<closure>.{name}", cells[name], attributes)
     return fields
-
-
-def variable(walk: Walk, namespace: dict[str, Any], name: str) -> Any:
-    """What stands for a global in the graph."""
-    if source.is_imported(namespace):
-        return walk.once(("global", id(namespace), name), lambda: Global(namespace, name))
-    return namespace.get(name, _ABSENT)
 
 
 def _add_global(walk: Walk, fields: dict[str, Any], prefix: str, namespace: dict[str, Any], chain: Chain) -> None:
@@ -104,34 +149,34 @@ def _add_global(walk: Walk, fields: dict[str, Any], prefix: str, namespace: dict
     value = namespace.get(name, _ABSENT)
     if name == "__name__":
         fields[prefix + name] = "__main__" if value in origins.MAIN else value
-    elif is_module(value) and not writes.is_rebound(namespace, name):
-        _add_module(walk, fields, prefix + name, value, attributes)
+    elif is_module(value):
+        add_module(walk, fields, prefix + name, value, attributes)
     elif value is _ABSENT and name in vars(builtins):
         value = vars(builtins)[name]
         is_added = name == "_" or not (callable(value) or value is NotImplemented or value is ...)  # gettext adds `_`
         # Jobs patch print to be quiet on all ranks but one.
         if is_added or (name != "print" and patches.wraps_users_code(value)):
             fields[prefix + name] = value
-    elif (found := variable(walk, namespace, name)) is not _ABSENT:
-        fields[prefix + name] = found
+    else:
+        fields[prefix + name] = variable(walk, namespace, name)
 
 
-def _add_module(walk: Walk, fields: dict[str, Any], label: str, module: ModuleType, attributes: list[str]) -> None:
+def add_module(walk: Walk, fields: dict[str, Any], label: str, module: ModuleType, attributes: Sequence[str]) -> None:
     namespace = namespace_of(module)
     if origins.of_module(namespace.get("__name__")) is not None:
         fields[label] = module
-        _add_installed_attribute(walk, fields, label, module, attributes)
+        fields.update(installed_attribute(walk, label, module, attributes))
     elif attributes and attributes[0] != "__dict__" and (attributes[0] in namespace or "__getattr__" not in namespace):
         _add_global(walk, fields, f"{label}.", namespace, tuple(attributes))
     else:  # passed around, so any of its names may be used
         fields[label] = module
 
 
-def _add_installed_attribute(walk: Walk, fields: dict[str, Any], label: str, module: Any, names: list[str]) -> None:
+def installed_attribute(walk: Walk, label: str, module: Any, names: Sequence[str]) -> dict[str, Any]:
+    """The attribute that ``names`` lead to, if it is more than its package's name and version tell."""
     for name in names:
         label, value = f"{label}.{name}", namespace_of(module).get(name, _ABSENT)
         if not is_module(value):
-            if value is not _ABSENT and patches.counts_by_value(walk, module, name, value):
-                fields[label] = value
-            return
+            return {label: value} if value is not _ABSENT and patches.counts_by_value(walk, module, name, value) else {}
         module = value
+    return {}

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import marshal
+import sys
 from collections import deque
 from typing import Any, Callable, Hashable, Iterable, TypeVar
 
 from .. import _activation
 from .._errors import ShimsError, cause_of, type_name
-from . import working
+from . import variables
 from .facts import Facts
 from .graph import BUFFER, FIELDS, FLAT, KEYS, SCALARS, UNORDERED, Late, Node, Parts
 from .plans import Plan
@@ -29,8 +30,8 @@ def is_inline(value: Any) -> bool:
 class Walk:
     """The graph of one object, for the length of a ``with`` block.
 
-    What counts can depend on code that is met later: a dropped field that some helper names, a global that some helper
-    writes. So each such decision is recorded, and if one is outdated by the end, the walk runs again.
+    What counts can depend on code that is met later: a dropped field that some helper names, say. So each such
+    decision is recorded, and if one is outdated by the end, the walk runs again.
     """
 
     def __init__(self, obj: Any, *, keep_going: bool = False) -> None:
@@ -43,14 +44,12 @@ class Walk:
         self._plans: dict[type, Plan] = {}
         self._made: dict[Hashable, Any] = {}
         self._decisions: list[tuple[Callable[[], Any], Any]] = []
-        self._again = False
 
     def __enter__(self) -> Walk:
         try:
             while True:
                 self._run()
-                self.facts.refresh()
-                if not self._again and all(ask() == answer for ask, answer in self._decisions):
+                if all(ask() == answer for ask, answer in self._decisions):
                     return self
         except BaseException:
             self.__exit__()
@@ -84,21 +83,27 @@ class Walk:
 
     def is_inside(self, classes: Iterable[type]) -> bool:
         """Whether the object that is being described was reached through an instance of one of these."""
-        node = self._current.parent
-        while node is not None and not issubclass(type(node.obj), tuple(classes)):
-            node = node.parent
-        return node is not None
+        return any(issubclass(type(node.obj), tuple(classes)) for node in self._current.ancestors())
+
+    def describe(self, plan: Plan, obj: Any) -> Parts:
+        return plan.describe(self, obj)
+
+    def is_loaded(self, module: str) -> bool:
+        return sys.modules.get(module) is not None
+
+    def follows_database(self, path: str) -> bool:
+        """Whether this SQLite file is followed in some other way, so that its content can stay out of the graph."""
+        return False
 
     def _run(self) -> None:
         root = Node(self.obj, None, 0)
         self.__exit__()
-        self.nodes, self._again = [root], False
+        self.nodes = [root]
         seen = {id(self.obj): root}
         queue = deque([root])  # breadth first, so that errors give the shortest path
         late: list[Node] = []
         while queue or late:
             if not queue:
-                self.facts.refresh()
                 queue, late = deque(late), []
             node = queue.popleft()
             parts = node.parts = self._describe(node)
@@ -117,7 +122,7 @@ class Walk:
                 if kid is None:
                     kid = seen[id(value)] = Node(value, node, index)
                     self.nodes.append(kid)
-                    (late if issubclass(kind, Late) and value.is_late() else queue).append(kid)
+                    (late if issubclass(kind, Late) else queue).append(kid)
                 else:
                     kid.shared = True
                 kids.append(kid)
@@ -130,16 +135,16 @@ class Walk:
         try:
             if node.depth > _MAX_DEPTH or len(self.nodes) > _MAX_NODES:
                 raise ShimsError("its state seems to have no end. Give its type a shims.identity.")
-            return plan.describe(self, node.obj)
+            return self.describe(plan, node.obj)
         except Exception as error:
-            # A shim's refusal or failure is never taken for working state: the object is known to matter.
-            if not plan.views and not isinstance(error, ShimsError) and working.absorb(self.facts, node):
-                self._again = True
-            elif self._keep_going:
-                self.failures.append((node, error))
-            else:
+            # A shim's refusal or failure gets no exception: the object is known to matter.
+            parts = None if plan.views or isinstance(error, ShimsError) else variables.of_unreadable(self, node)
+            if parts is not None:
+                return parts
+            if not self._keep_going:
                 raise failure(node, error) from error
-            return Parts("unreadable", FIELDS, {})
+            self.failures.append((node, error))
+            return Parts("unreadable", FIELDS, {"__class__": type(node.obj)})
 
 
 def failure(node: Node, error: Exception, verb: str = "fingerprint") -> ShimsError:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from functools import lru_cache, partial
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, Sequence
@@ -10,6 +9,7 @@ from typing import Any, Sequence
 from .. import _activation, _registry, _stand_in
 from .._errors import ShimsError, warn_once
 from .._files import File
+from .._switches import is_on
 from .._table import row_of
 
 
@@ -25,7 +25,7 @@ def try_fingerprint(obj: Any, cache: str, *, quiet: bool = False) -> str | None:
 
 
 def give_up(error: ShimsError, cache: str, *, quiet: bool = False) -> None:
-    if os.environ.get("SHIMS_STRICT", "0") not in ("", "0"):
+    if is_on("SHIMS_STRICT"):
         raise error
     if not quiet:
         warn_once(f"{error}\nUntil then {cache} hashes it in its own way, and may recompute or miss a change.")
@@ -57,7 +57,7 @@ def _is_shimmed(cls: type) -> bool:
 @lru_cache(maxsize=None)
 def _is_library(shim: str) -> bool:
     row = row_of(shim)
-    return row is None or row.kind != "reader"
+    return row is None or row.kind not in ("reader", "opener")
 
 
 def is_users_callable(obj: Any) -> bool:

@@ -1,4 +1,7 @@
-"""Arrow: a pickle copies every buffer, and depends on chunking and on the array that a slice was cut from."""
+"""Arrow: a pickle copies every buffer, and depends on chunking and on the array that a slice was cut from.
+
+It also opens files in C++, where a step's record wouldn't see them.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +10,19 @@ from typing import Any
 import pyarrow as pa
 
 import shims
+
+from .._openers import opens
+
+
+def install() -> None:
+    opens("pyarrow:memory_map", "path")
+    opens("pyarrow.csv:read_csv", "input_file")
+    opens("pyarrow.dataset:dataset", "source")
+    opens("pyarrow.feather:read_table", "source")
+    opens("pyarrow.json:read_json", "input_file")
+    opens("pyarrow.parquet:ParquetDataset.__init__", "path_or_paths", 1)
+    opens("pyarrow.parquet:ParquetFile.__init__", "source", 1)
+    opens("pyarrow.parquet:read_table", "source")
 
 
 @shims.identity(pa.Buffer)

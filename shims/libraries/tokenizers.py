@@ -12,6 +12,8 @@ from tokenizers import Tokenizer, decoders, normalizers, pre_tokenizers
 
 import shims
 
+from .._openers import opens
+
 _PARTS = ("normalizer", "pre_tokenizer", "post_processor", "decoder")
 _UNSAVED = ("encode_special_tokens", "model.alpha", "model.nbest_size")
 _CALLS: dict[type, Callable[[Any], Any]] = {
@@ -19,6 +21,10 @@ _CALLS: dict[type, Callable[[Any], Any]] = {
     pre_tokenizers.PreTokenizer: lambda part: part.pre_tokenize_str("a"),
     decoders.Decoder: lambda part: part.decode(["a"]),
 }
+
+
+def install() -> None:
+    opens("tokenizers:Tokenizer.from_file", "path")
 
 
 @shims.identity(Tokenizer)

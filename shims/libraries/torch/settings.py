@@ -1,4 +1,4 @@
-"""Global settings change what a module or a torch function returns, though no object holds them."""
+"""Global settings and generators change what a module or a torch function returns, though no object holds them."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from typing import Any
 import torch
 
 import shims
+
+from ... import _registry
 
 
 def changed() -> dict[str, str]:
@@ -27,3 +29,38 @@ def changed() -> dict[str, str]:
 def _package(module: ModuleType) -> Any:
     settings = changed() if module is torch else None
     return {**settings, "<package>": torch.Tensor} if settings else NotImplemented  # the class brings the version
+
+
+def _state(generator: Any) -> str:
+    return bytes(generator.get_state().tolist()).hex()
+
+
+def _tensor(state: str) -> Any:
+    return torch.tensor(list(bytes.fromhex(state)), dtype=torch.uint8, device="cpu")
+
+
+def _is_unseeded(_: Any) -> bool:
+    """torch starts from a random seed of up to 64 bits. It is noted in case the user's own is as long."""
+    return torch.initial_seed() == _FIRST_SEED >= 2**32
+
+
+def _cuda_state(cuda: Any) -> str | None:
+    """None until it is drawn from. Asking would start CUDA, which a forked worker can't do again."""
+    state = bytes(cuda.get_rng_state().tolist()) if cuda.is_initialized() else b""
+    return state.hex() if any(state[-8:]) else None  # it ends in the offset
+
+
+def _put_cuda(cuda: Any, state: Any) -> None:
+    if state[1] is not None:
+        cuda.set_rng_state(_tensor(state[1]))
+
+
+_FIRST_SEED = torch.initial_seed()
+_KIND = _registry.GeneratorKind(_state, lambda generator, state: generator.set_state(_tensor(state)))
+_registry.generator_kinds[torch.Generator] = _KIND
+_registry.global_generators["torch"] = torch.default_generator, _registry.GeneratorKind(_state, _KIND.put, _is_unseeded)
+_registry.global_generators["torch.cuda"] = (
+    torch.cuda,
+    _registry.GeneratorKind(lambda cuda: [torch.initial_seed(), _cuda_state(cuda)], _put_cuda, _is_unseeded),
+)
+_registry.settings.append(lambda: {f"torch.{name.strip('<>')}": value for name, value in changed().items()})

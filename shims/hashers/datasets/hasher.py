@@ -1,26 +1,24 @@
-"""datasets: `map` and `filter` get their key from the fingerprint, and `Hasher` asks it about code and shimmed objects.
+"""datasets' own keys: `with_transform`, and `Hasher` for code and shimmed objects, take them from the fingerprint.
 
 `Hasher` also names the download and builder folders, so everything else hashes as it does without shims.
 """
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import functools
 import io
 import sys
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
-from .._errors import ShimsError, warn_once
-from .._files import File
-from ._common import Claims, give_up, is_users_callable, try_fingerprint
+from ..._errors import ShimsError, warn_once
+from ..._files import File
+from .._common import Claims, give_up, is_users_callable, try_fingerprint
 
-# The arguments that hold code: of map and filter, and of with_transform.
+# The arguments that hold code: of a map or filter that was given its own cache file, and of with_transform.
 _CODE = ("function", "transform")
 _gave_up = contextvars.ContextVar("gave_up", default=False)
-
-# Called for each function and its arguments: with the sealed walk and its digest, or with the error.
-observers: list[Callable[[Any], None]] = []
 
 
 def install() -> None:
@@ -34,49 +32,52 @@ def install() -> None:
 def _wrap_update(original: Callable[..., str]) -> Callable[..., str]:
     @functools.wraps(original)
     def update_fingerprint(fingerprint: str, transform: Any, transform_args: dict[str, Any]) -> str:
-        from .._fingerprint.seal import seal
-        from .._fingerprint.walk import Walk
+        from ..._fingerprint.seal import seal
+        from ..._fingerprint.walk import Walk
 
         name = next((name for name in _CODE if callable(transform_args.get(name))), None)
         if name is None:
             return original(fingerprint, transform, transform_args)
         try:
-            with Walk(_call(transform_args, name)) as walk:
+            with Walk(call(transform_args, name)) as walk:
                 digest = seal(walk)
-                _warn_of_stale_files(walk)
-                for observer in observers:
-                    observer((walk, digest))
+                warn_of_stale_files(walk)
         except ShimsError as error:
-            for observer in observers:
-                observer(error)
             give_up(error, "datasets")
-            token = _gave_up.set(True)
-            try:
+            with quietly():
                 return original(fingerprint, transform, transform_args)
-            finally:
-                _gave_up.reset(token)
         return original(fingerprint, transform, {"shims": digest.hex()})
 
     return update_fingerprint
 
 
-def _call(arguments: dict[str, Any], name: str) -> Any:
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """For hashing what has been warned of already."""
+    token = _gave_up.set(True)
+    try:
+        yield
+    finally:
+        _gave_up.reset(token)
+
+
+def call(arguments: dict[str, Any], name: str, more: str = "fn_kwargs") -> Any:
     """The function with all else that the transform was given, named so that paths read `encode.<fn_kwargs>.model`."""
-    from .._fingerprint.graph import Named, root_name
-    from .._ignore import without_ignored
+    from ..._fingerprint.graph import Named, root_name
+    from ..._ignore import without_ignored
 
     function = arguments[name]
     if getattr(function, "__globals__", {}).get("__name__") == "datasets.arrow_dataset":
         function = getattr(function, "__wrapped__", function)  # datasets 2 wraps it, closing over the whole dataset
-    keywords = without_ignored(function, arguments.get("fn_kwargs") or {})
-    fields = {"": function, **{f"<fn_kwargs>.{key}": value for key, value in keywords.items()}}
-    fields.update({f"<options>.{key}": arguments[key] for key in sorted(arguments) if key not in (name, "fn_kwargs")})
+    keywords = without_ignored(function, arguments.get(more) or {})
+    fields = {"": function, **{f"<{more}>.{key}": value for key, value in keywords.items()}}
+    fields.update({f"<options>.{key}": arguments[key] for key in sorted(arguments) if key not in (name, more)})
     return Named(
         root_name(getattr(function, "func", function) if isinstance(function, functools.partial) else function), fields
     )
 
 
-def _warn_of_stale_files(walk: Any) -> None:
+def warn_of_stale_files(walk: Any) -> None:
     """A loaded model outlives its file. A File that the function itself opens does not."""
     for node in walk.nodes:
         if type(node.obj) is File:

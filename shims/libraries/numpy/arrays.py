@@ -1,4 +1,4 @@
-"""numpy: an array's pickle copies the data, and depends on the memory layout and on padding bytes."""
+"""An array's pickle copies the data, and depends on the memory layout and on padding bytes."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 
 import shims
 
-from ._arrays import pieces
+from .._arrays import pieces
 
 _PIECE = 8 << 20  # bytes
 

@@ -1,0 +1,128 @@
+"""What a step did to the objects that it reaches, and how a hit makes up for that.
+
+A change to plain data is an *edit*: the record holds it, and a hit makes it again. Any other change leaves a *trace*:
+the record holds a digest, under which later steps are looked up. A trace *matters* unless it is a lazy load, a clock
+reading, an `lru_cache` or a client's inner workings. Before a later step computes with what such a trace stands for,
+the skipped step has to run.
+"""
+
+from __future__ import annotations
+
+import time
+from typing import Any, Hashable, NamedTuple
+
+from .._fingerprint.graph import SCALARS, place_of
+from .._fingerprint.imports import Unloaded
+from .._fingerprint.running import LRU_CACHE
+from .._registry import generator_kind
+from . import holders, plain
+from .holders import CONTAINERS, Edit
+from .settings import Settings
+from .snapshot import Seen, Snapshot
+
+WHOLE = None  # in place of an entry's label
+CLOCKS = (time.time, time.monotonic, time.perf_counter)
+_BY_ENTRY = 64  # a holder with more changes than this is taken as a whole
+_SMALL = 64 << 10
+_ABSENT = object()
+
+
+class Trace(NamedTuple):
+    holder: Any
+    label: str | None
+    matters: bool
+
+
+class Effects:
+    """From the snapshots before a step, after its first call (None if that was the only one) and after its last."""
+
+    def __init__(
+        self, before: Snapshot, first: Snapshot | None, after: Snapshot, started: list[float], known: list[Trace]
+    ) -> None:
+        self.edits: list[tuple[Seen, str]] = []
+        self.traces = list(known)
+        self._first, self._after, self._known = first, after, known
+        self._times = [(start - 1, clock() + 1) for start, clock in zip(started, CLOCKS)]
+        self._edits: dict[Hashable, Edit] = {}
+        self._loads: list[tuple[Hashable, str | None, dict[Any, Any]]] = []  # the place, the label, what was loaded
+        for place, new in after.items():
+            old = before.get(place)
+            if old is not None and old.digest != new.digest and type(new.obj) is not Unloaded:
+                self._compare_opaque(place, old, new) if new.entries is None else self._compare(place, old, new)
+        # With one call, a number or a string may as well be a running value.
+        values = (value for _, _, loaded in self._loads for value in loaded.values())
+        is_doubtful = first is None and any(type(value) in SCALARS - {bool} for value in values)
+        self.is_stateful = bool(self._edits) or is_doubtful or any(trace.matters for trace in self.traces)
+        self._settle(before)
+
+    def _compare_opaque(self, place: Hashable, old: Seen, new: Seen) -> None:
+        if old.own != new.own:
+            is_passing = type(new.obj) is LRU_CACHE or (new.is_client and not hasattr(type(new.obj), "__next__"))
+            is_lazy = self._first is not None and self._stayed(place) and type(new.obj) is not Settings
+            self.traces.append(Trace(new.obj, WHOLE, not (is_passing or is_lazy)))
+
+    def _compare(self, place: Hashable, old: Seen, new: Seen) -> None:
+        removed, changed = holders.difference(old.entries, new.entries)
+        for trace in self._known:
+            changed.pop(trace.label, None) if place_of(trace.holder) == place else None
+        if not (removed or changed):
+            return
+        is_container = type(new.obj) in CONTAINERS
+        if is_container and not old.entries and self._stayed(place) and (self._first or not _is_plain(changed)):
+            self._loads.append((place, WHOLE, changed))
+            return
+        is_by_entry = not is_whole(new.obj) or (type(new.obj) is dict and len(new.entries) <= _BY_ENTRY)
+        for label, value in list(changed.items()) if is_by_entry and not removed else ():
+            was = old.entries.get(label, _ABSENT)
+            was_unset = was is None or was is False or (was is _ABSENT and not is_container)
+            was_unset = was_unset or (type(was) in CONTAINERS and not was)
+            if type(label) is not str:
+                continue
+            if type(value) is float and any(start <= value <= end for start, end in self._times):
+                self.traces.append(Trace(new.obj, label, False))
+                del changed[label]
+            elif (was_unset or not _is_plain(value)) and self._entry_stayed(place, label, value):
+                self._loads.append((place, label, {label: changed.pop(label)}))
+        if removed or changed:
+            self._edits[place] = removed, changed
+
+    def _stayed(self, place: Hashable) -> bool:
+        then, now = (self._first or self._after).get(place), self._after.get(place)
+        return now is None or (then is not None and (then.own == now.own or now.is_client))
+
+    def _entry_stayed(self, place: Hashable, label: str, value: Any) -> bool:
+        then = (self._first or self._after).get(place)
+        return then is not None and holders.is_same(then.entries.get(label, _ABSENT), value) and self._stayed(id(value))
+
+    def _settle(self, before: Snapshot) -> None:
+        """All of a kind or none, since a flag must not be set without the model that it announces."""
+        loaded = [each for _, _, each in self._loads]
+        # Numbers may come from the first rows, and are worth having. Text may be a credential.
+        if not self.traces and len(plain.dump(loaded) or "") in range(1, _SMALL) and not _has_text(loaded):
+            for place, _, each in self._loads:
+                self._edits.setdefault(place, ([], {}))[1].update(each)
+        else:
+            self.traces += [Trace(before[place].obj, label, False) for place, label, _ in self._loads]
+        texts = {place: plain.dump(edit) for place, edit in self._edits.items()}
+        is_small = sum(map(len, filter(None, texts.values()))) <= 2 * plain.LIMIT
+        if all(texts.values()) and is_small and not any(trace.matters for trace in self.traces):
+            self.edits = [(before[place], str(text)) for place, text in texts.items()]
+            return
+        for place, (removed, changed) in self._edits.items():
+            holder = before[place].obj
+            labels = [WHOLE] if is_whole(holder) else [*removed, *changed]
+            self.traces += [Trace(holder, label, True) for label in labels]
+
+
+def is_whole(holder: Any) -> bool:
+    """Whether its entries have no parts of their own in the graph to stand for."""
+    return type(holder) in CONTAINERS or bool(generator_kind(type(holder)))
+
+
+def _is_plain(value: Any) -> bool:
+    return type(value) in SCALARS or plain.dump(value) is not None
+
+
+def _has_text(value: Any) -> bool:
+    inside = value.values() if isinstance(value, dict) else value if hasattr(value, "__iter__") else ()
+    return isinstance(value, (str, bytes)) or any(map(_has_text, inside))

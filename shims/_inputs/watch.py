@@ -1,0 +1,162 @@
+"""What one step reads in one process. `hooks` tells it; this decides what is an input."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import os
+from typing import Any, Callable, Iterable
+
+from .._checksums import cache_folder
+from .._fingerprint.facts import RANK_VARIABLES
+from . import files, probes
+from .files import ABSENT, State
+
+_SYSTEM = (
+    *("/proc/", "/sys/", "/bin/", "/sbin/", "/lib/", "/lib64/", "/usr/bin/", "/usr/sbin/", "/usr/lib/", "/usr/lib64/"),
+    *("/etc/host", "/etc/resolv.conf", "/etc/os-release", "/etc/passwd", "/etc/machine-id", "/etc/ssl/", "/etc/pki/"),
+    *("/run/secrets/", "/var/run/secrets/"),
+)
+_CREDENTIALS = (".aws/", ".azure/", ".config/gcloud/", ".kube/", ".ssh/", ".netrc", ".pgpass", ".git-credentials")
+_CREDENTIAL_VARIABLES = ("AWS_WEB_IDENTITY_TOKEN_FILE", "GOOGLE_APPLICATION_CREDENTIALS", "HF_TOKEN_PATH", "NETRC")
+_INSTALLED = tuple(f"{os.sep}{name}-packages{os.sep}" for name in ("site", "dist"))
+
+
+def never_inputs() -> list[str]:
+    """How their paths start. Installed packages count by their versions."""
+    home, ours = os.path.expanduser("~"), os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+    hub = os.environ.get("HF_HOME") or os.path.join(home, ".cache", "huggingface")
+    return [
+        *_SYSTEM,
+        *(os.path.join(folder, "") for folder in (os.path.dirname(os.__file__), ours, cache_folder(""))),
+        *(os.path.join(home, *name.split("/")) for name in _CREDENTIALS),
+        *(os.path.join(hub, name) for name in ("token", "stored_tokens")),
+        *filter(None, map(os.environ.get, _CREDENTIAL_VARIABLES)),
+    ]
+
+
+class Watch:
+    def __init__(self, skipped: Iterable[str], describe_import: Callable[[str, str], str]) -> None:
+        self.seen: dict[str, State] = {}  # as first seen, by the path that the step gave
+        self._skipped = tuple(skipped)
+        self._passed_over: set[str] = set()
+        self._maybe_written: set[str] = set()  # by native code, which we wouldn't see
+        self._written: set[str] = set()
+        self._made: set[str] = set()  # folders
+        self._answers: dict[tuple[str, ...], Any] = {}
+        self._describe_import = describe_import
+        self._environment = dict(os.environ)
+        self._folder = self._start_folder = os.getcwd()
+
+    def read(self, path: str) -> None:
+        if self._folder is not self._start_folder:
+            path = os.path.join(self._folder, path)
+        if path not in self.seen and path not in self._passed_over:
+            if self._is_skipped(path):
+                self._passed_over.add(path)
+            else:
+                self.seen[path] = files.state(path)
+
+    def may_use(self, path: str) -> None:
+        """A path that native code has been given. If the file changes while the step runs, that is the step's doing."""
+        self.read(path)
+        self._maybe_written.add(self._spelled(path))
+
+    def uses_database(self, path: str) -> None:
+        self.may_use(path)
+        self.may_use(f"{path}-wal")  # has what was committed last
+
+    def holds(self, paths: Iterable[str]) -> None:
+        """Files that the step's code names. One that the process has open for writing is a log."""
+        held_open = files.open_files()
+        for path in paths:
+            with contextlib.suppress(OSError):
+                status = os.stat(path)
+                if not held_open.get((status.st_dev, status.st_ino)):
+                    self.may_use(path)
+
+    def writes(self, path: str) -> None:
+        self._written.add(os.path.normpath(os.path.join(self._folder, path)))
+
+    def makes_folder(self, path: str) -> None:
+        if files.state(path) == ABSENT:
+            self.writes(path)
+            self._made.add(os.path.normpath(os.path.join(self._folder, path)))
+
+    def changes_folder(self, path: str) -> None:
+        self._folder = os.path.realpath(path)
+
+    def lists(self, folder: str) -> None:
+        if not self._is_skipped(os.path.join(folder, "")):
+            self.read(folder)
+            self._ask(("folder", self._spelled(folder)), lambda: probes.listing(folder))
+
+    def searches(self, pattern: str, folder: str, how: str) -> None:
+        if not self._is_skipped(os.path.join(folder, pattern)):
+            folder = self._spelled(folder)
+            self._ask(("pattern", pattern, folder, how), lambda: probes.matches(pattern, (), folder, how))
+
+    def reads_variable(self, name: str) -> None:
+        if name not in RANK_VARIABLES:
+            self._ask(("environment variable", name), lambda: self._environment.get(name))
+
+    def asks_for_folder(self) -> None:
+        self._answers["working folder",] = self._start_folder
+
+    def imports(self, module: str, name: str) -> None:
+        self._ask(("module", module, name), lambda: self._describe_import(module, name))
+
+    def inputs(self, *, covered: Iterable[str], by_time: bool) -> dict[str, Any]:
+        """For the record. The ``covered`` source files count as code already."""
+        covered = set(covered)
+        seen = {}
+        for path, first in list(self.seen.items()):
+            if path.endswith(".pyc") and "__pycache__" in path:  # a module that was imported in some unforeseen way
+                with contextlib.suppress(ValueError):
+                    path = importlib.util.source_from_cache(path)
+                    first = self.seen.get(path) or files.state(path)
+            is_changed = path in self._maybe_written and files.state(path) != first
+            if not (is_changed or path in covered or self._is_own(path)):
+                seen[path] = first
+        answers = []
+        for (kind, *arguments), answer in list(self._answers.items()):
+            if kind == "folder" and self._is_own(arguments[0]):
+                continue
+            if kind in ("folder", "pattern"):
+                own = self._own_names(kind, arguments)
+                answer, arguments = sorted(set(answer).difference(own)), [arguments[0], own, *arguments[1:]]  # type: ignore[list-item]
+            answers.append([kind, arguments, probes.conceal(answer)])
+        return {"files": files.settle(seen, by_time=by_time), "answers": answers}
+
+    def _own_names(self, kind: str, arguments: list[str]) -> list[str]:
+        """What the step itself has added to a folder, or taken from it."""
+        if not self._written:
+            return []
+        folder = arguments[0] if kind == "folder" else ""
+        now = probes.QUESTIONS[kind](arguments[0], (), *arguments[1:])
+        names = {*now, *self._answers[(kind, *arguments)]}
+        return sorted(name for name in names if self._is_own(os.path.join(folder, name)))
+
+    def _ask(self, question: tuple[str, ...], answer: Callable[[], Any]) -> None:
+        if question not in self._answers:
+            self._answers[question] = answer()
+
+    def _spelled(self, path: str) -> str:
+        """A relative path stays so, since the next run would take it from its own folder. Not after a chdir."""
+        return path if self._folder is self._start_folder else os.path.join(self._folder, path)
+
+    def _is_skipped(self, path: str) -> bool:
+        whole = path if path[:1] == os.sep else os.path.join(self._folder, path)
+        if whole.startswith("/dev/"):
+            return not whole.startswith("/dev/shm/")
+        return whole.startswith(self._skipped) or _INSTALLED[0] in whole or _INSTALLED[1] in whole
+
+    def _is_own(self, path: str) -> bool:
+        if not self._written:
+            return False
+        path = os.path.normpath(os.path.join(self._start_folder, path))
+        if path in self._written:
+            return True
+        while self._made and path not in self._made and path != os.path.dirname(path):
+            path = os.path.dirname(path)
+        return path in self._made

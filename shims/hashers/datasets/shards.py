@@ -1,0 +1,110 @@
+"""Computing one shard of a `map`, in the driver or in a worker, and storing its record as soon as it is done."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import functools
+import inspect
+import os
+from typing import TYPE_CHECKING, Any, Callable, Iterator, NamedTuple
+
+if TYPE_CHECKING:
+    from ..._inputs.job import Job
+
+ORDER = "<shims>"  # the keyword in fn_kwargs under which an `Order` travels
+is_inner: contextvars.ContextVar[int | None] = contextvars.ContextVar("is_inner", default=None)  # a dataset's id
+
+
+class Order(NamedTuple):
+    job: Job
+    function: Any
+    workers: int
+
+
+def counted(job: Job, function: Any) -> Any:
+    return functools.partial(_call_async if inspect.iscoroutinefunction(function) else _call, job, function)
+
+
+def _call(job: Job, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    result = function(*args, **kwargs)
+    if job.calls < 2:
+        job.called()
+    return result
+
+
+async def _call_async(job: Job, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    result = await function(*args, **kwargs)
+    if job.calls < 2:
+        job.called()
+    return result
+
+
+def install(cls: Any) -> None:
+    method = vars(cls)["_map_single"]
+    if type(method) is not _MapSingle:
+        cls._map_single = _MapSingle(cls._map_single, isinstance(method, staticmethod))
+
+
+def _installed() -> Any:
+    from datasets import Dataset
+
+    install(Dataset)
+    return Dataset._map_single
+
+
+class _MapSingle:
+    """An object, since a function would be pickled by its name, and a spawned worker would get datasets' own."""
+
+    def __init__(self, original: Callable[..., Any], is_static: bool) -> None:
+        functools.update_wrapper(self, original)
+        self._original, self._is_static = original, is_static
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _installed, ()
+
+    def __get__(self, dataset: Any, cls: Any = None) -> Any:
+        return self if dataset is None or self._is_static else functools.partial(self, dataset)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        keywords = dict(kwargs.get("fn_kwargs") or {})
+        order = keywords.pop(ORDER, None)
+        if order is None:
+            return self._original(*args, **kwargs)
+        kwargs["fn_kwargs"] = keywords
+        if kwargs.get("cache_only"):  # before 2.10, the driver asks so for each shard
+            return self._original(*args, **kwargs)
+        if inspect.isgeneratorfunction(self._original):
+            return self._stream(order, args, kwargs)
+        with _recorded(order, kwargs):
+            return self._original(*args, **kwargs)
+
+    def _stream(self, order: Order, args: Any, kwargs: Any) -> Iterator[Any]:
+        finished = []
+        with _recorded(order, kwargs):
+            for progress in self._original(*args, **kwargs):
+                finished.append(progress) if progress[1] else (yield progress)
+        yield from finished
+
+
+@contextlib.contextmanager
+def _recorded(order: Order, arguments: dict[str, Any]) -> Iterator[None]:
+    from ..._inputs import record
+
+    job, path = order.job, arguments["cache_file_name"]
+    job.begin([order.function, arguments["fn_kwargs"]])
+    token = is_inner.set(None)
+    try:
+        with job.watching():
+            yield
+    finally:
+        is_inner.reset(token)
+    if os.path.exists(path):  # not if the function returns nothing
+        found = job.end()
+        found.result, found.file, found.size = job.name, os.path.basename(path), os.path.getsize(path)
+        found.workers, found.rank, found.shards = order.workers, arguments.get("rank") or 0, _count(arguments, order)
+        record.write(os.path.dirname(path), job.key, found)
+
+
+def _count(arguments: dict[str, Any], order: Order) -> int:
+    return 1 if arguments.get("rank") is None else order.workers

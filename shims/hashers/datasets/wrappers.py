@@ -1,0 +1,65 @@
+"""The methods of `Dataset` that we take over. What they need is imported when one is first called."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+from typing import Any, Callable
+
+
+def install(cls: Any) -> None:
+    cls.map, cls.filter = _wrap_transform(cls.map), _wrap_transform(cls.filter)
+    cls.from_generator = staticmethod(_wrap_generator(cls.from_generator))
+    cls.cleanup_cache_files = _wrap_cleanup(cls.cleanup_cache_files)
+
+
+def _bind(original: Callable[..., Any], args: Any, kwargs: Any) -> dict[str, Any] | None:
+    """The arguments that aren't at their defaults, by name. None if they don't fit, which datasets will report."""
+    signature = inspect.signature(original)
+    try:
+        given = signature.bind(*args, **kwargs).arguments
+    except TypeError:
+        return None
+    more = given.pop("kwargs", {})
+    return {**{name: value for name, value in given.items() if value is not signature.parameters[name].default}, **more}
+
+
+def _wrap_transform(original: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(original)
+    def transform(*args: Any, **kwargs: Any) -> Any:
+        from . import shards, transforms
+
+        arguments = _bind(original, args, kwargs)
+        # The second is a filter of ours, which calls map.
+        if arguments is None or shards.is_inner.get() == id(arguments["self"]) or not len(arguments["self"]):
+            return original(*args, **kwargs)
+        return transforms.Transform(original, arguments.pop("self"), arguments).run()
+
+    return transform
+
+
+def _wrap_generator(original: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(original)
+    def from_generator(*args: Any, **kwargs: Any) -> Any:
+        from . import generator
+
+        arguments = _bind(original, args, kwargs)
+        if arguments is None or not generator.is_ours(arguments):
+            return original(*args, **kwargs)
+        return generator.Generation(original, arguments).run()
+
+    return from_generator
+
+
+def _wrap_cleanup(original: Callable[[Any], int]) -> Callable[[Any], int]:
+    @functools.wraps(original)
+    def cleanup_cache_files(self: Any) -> int:
+        from ..._inputs import record
+
+        count = original(self)
+        for file in self.cache_files[:1]:
+            record.clean(os.path.dirname(os.path.abspath(file["filename"])))
+        return count
+
+    return cleanup_cache_files

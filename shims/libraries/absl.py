@@ -1,0 +1,18 @@
+"""absl: flags refuse to be pickled, and are parsed long after the code that reads them was defined."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import shims
+
+
+@shims.identity("absl.flags:FlagValues")
+def _flags(flags: Any) -> dict[str, Any]:
+    # Not by getattr, which raises before they are parsed.
+    return {name: flags[name].value for name in flags}
+
+
+@shims.identity("absl.flags:FlagHolder")
+def _holder(holder: Any) -> dict[str, Any]:
+    return {"name": holder.name, "value": holder._flagvalues[holder.name].value}

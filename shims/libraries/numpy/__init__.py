@@ -1,0 +1,5 @@
+"""numpy: arrays, print options and random generators."""
+
+from . import arrays, process
+
+__all__ = ["arrays", "process"]

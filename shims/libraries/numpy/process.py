@@ -1,0 +1,67 @@
+"""What numpy keeps for the whole process: its print options and its global generator."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ... import _entropy, _imports, _registry
+
+_PRINT_OPTIONS = {"edgeitems": 3, "threshold": 1000, "floatmode": "maxprec", "precision": 8, "linewidth": 75}
+_PRINT_OPTIONS.update(nanstr="nan", infstr="inf", sign="-")
+
+
+def _print_options() -> dict[str, Any]:
+    """They decide `str(array)`."""
+    options = np.get_printoptions().items()
+    return {f"numpy.{name}": value for name, value in options if (value or None) != _PRINT_OPTIONS.get(name)}
+
+
+def _plain(state: Any) -> Any:
+    if isinstance(state, dict):
+        return {name: _plain(value) for name, value in state.items()}
+    return state.tolist() if hasattr(state, "tolist") else state
+
+
+def _is_unseeded_state(generator: Any) -> bool:
+    state, sequence = generator.get_state(legacy=False), generator._bit_generator._seed_seq
+    if state["bit_generator"] != "MT19937":
+        return False
+    if sequence is None:  # `seed` was called, perhaps with None
+        return _entropy.is_unseeded(_words(state), None)
+    # `set_state` leaves the sequence in place.
+    first = _words(np.random.MT19937(sequence).state)
+    return _is_entropy(sequence) and _entropy.follows(_words(state), first, 1 << 26)
+
+
+def _is_unseeded_generator(generator: Any) -> bool:
+    bits, sequence = generator.bit_generator, generator.bit_generator._seed_seq
+    # Draws leave the increment as it is.
+    is_default = type(bits) is np.random.PCG64 and _is_entropy(sequence)
+    return bool(is_default and bits.state["state"]["inc"] == np.random.PCG64(sequence).state["state"]["inc"])
+
+
+def _is_entropy(sequence: Any) -> bool:
+    return type(getattr(sequence, "entropy", None)) is int and sequence.entropy.bit_length() > 64
+
+
+def _words(state: dict[str, Any]) -> list[int]:
+    return [*state["state"]["key"].tolist(), state["state"]["pos"]]
+
+
+def _declare_generators() -> None:
+    legacy = _registry.GeneratorKind(
+        lambda generator: _plain(generator.get_state(legacy=False)), np.random.RandomState.set_state, _is_unseeded_state
+    )
+    _registry.generator_kinds[np.random.RandomState] = legacy
+    _registry.generator_kinds[np.random.Generator] = _registry.GeneratorKind(
+        lambda generator: _plain(generator.bit_generator.state),
+        lambda generator, state: setattr(generator.bit_generator, "state", state),
+        _is_unseeded_generator,
+    )
+    _registry.global_generators["numpy.random"] = np.random.mtrand._rand, legacy
+
+
+_registry.settings.append(_print_options)
+_imports.when_imported("numpy.random", _declare_generators)

@@ -1,0 +1,34 @@
+"""OmegaConf: a config holds `${oc.env:NAME}` as text, and only looks it up when the value is read."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from omegaconf import DictConfig, ListConfig, OmegaConf
+
+import shims
+
+
+@shims.identity(DictConfig)
+def _mapping(config: Any) -> dict[str, Any]:
+    if config._is_none() or config._is_missing():
+        return {"<text>": config._value()}
+    entries = {key: _value(config, key) for key in config}
+    return {"<entries>": entries, "<type>": OmegaConf.get_type(config), "<struct>": OmegaConf.is_struct(config)}
+
+
+@shims.identity(ListConfig)
+def _sequence(config: Any) -> dict[str, Any]:
+    if config._is_none() or config._is_missing():
+        return {"<text>": config._value()}
+    return {"<items>": [_value(config, index) for index in range(len(config))]}
+
+
+def _value(config: Any, key: Any) -> Any:
+    """What reading it gives now. An interpolation's own text can be read too."""
+    is_interpolation = OmegaConf.is_interpolation(config, key)
+    try:
+        value = config[key]
+    except Exception as error:  # as it would in the function
+        value = type(error)
+    return (config._get_node(key)._value(), value) if is_interpolation else value
