@@ -91,7 +91,7 @@ class _Finder:
             cls.searching.discard(name)
         if spec is not None and name in _waiting and hasattr(spec.loader, "exec_module"):
             spec.loader = _Loader(spec)  # type: ignore[assignment]
-        elif type(spec) is _Spec and str(spec.origin).endswith(".py") and not _is_installed(spec.origin):
+        elif spec and type(spec) is _Spec and str(spec.origin).endswith(".py") and not _is_installed(spec.origin):
             spec.__class__ = _Arriving
         return spec
 

@@ -34,7 +34,7 @@ def _wrap(module: Any, qualified: str, parameter: str, position: int) -> None:
     @functools.wraps(original)
     def opener(*args: Any, **kwargs: Any) -> Any:
         for listener in listeners:
-            given = args[position] if len(args) > position else kwargs.get(parameter)
+            given: Any = args[position] if len(args) > position else kwargs.get(parameter)
             for path in given if type(given) in (list, tuple) else (given,):
                 listener(path)
         return None if original is object.__init__ else original(*args, **kwargs)  # a native class uses `__new__`

@@ -1,4 +1,4 @@
-"""What shims have declared about types: recipes, identities and noise; and about the process: settings and generators."""
+"""What shims have declared about types: recipes, identities and noise. Also settings and generators."""
 
 from __future__ import annotations
 

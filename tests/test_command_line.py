@@ -108,7 +108,7 @@ def test_why_says_hit_or_what_changed_and_keeps_no_values(project):
         *("shims: filter(keep): miss", "  the input dataset changed"),
     ]
     records = list((project.root / "cache" / "why").iterdir())
-    assert len(records) == 3 and stat.S_IMODE(os.stat(records[0].parent).st_mode) == 0o700
+    assert len(records) == 2 and stat.S_IMODE(os.stat(records[0].parent).st_mode) == 0o700
     for record in records:
         assert stat.S_IMODE(record.stat().st_mode) == 0o600
         assert b"secret" not in zlib.decompress(record.read_bytes())

@@ -2,7 +2,7 @@
 
 import functools
 import json
-import sqlite3
+import mmap
 import threading
 from types import SimpleNamespace
 
@@ -120,11 +120,11 @@ def test_a_twelve_layer_bert_fits_on_a_screen_with_sizes_shims_and_what_was_left
 
 
 def test_every_failing_part_is_listed_with_its_path_and_a_fix():
-    holder = SimpleNamespace(db=sqlite3.connect(":memory:"), rows=(row for row in []), lock=threading.Lock(), fine=1)
+    holder = SimpleNamespace(db=mmap.mmap(-1, 1), rows=(row for row in []), lock=threading.Lock(), fine=1)
     problems = {problem.path: problem for problem in explain(SimpleNamespace(inner=holder, then=lambda: 1)).problems}
     assert {path: problem.fails_in for path, problem in problems.items()} == {
         "SimpleNamespace.inner.db": ["fingerprint", "dill", "pickle"],
-        "SimpleNamespace.inner.rows": ["fingerprint", "dill", "pickle"],
+        "SimpleNamespace.inner.rows": ["dill", "pickle"],
         "SimpleNamespace.inner.lock": ["pickle"],
         "SimpleNamespace.then": ["pickle"],
     }
@@ -134,7 +134,7 @@ def test_every_failing_part_is_listed_with_its_path_and_a_fix():
 @shims.ignore("db")
 class Service:
     def __init__(self):
-        self.db = sqlite3.connect(":memory:")
+        self.db = mmap.mmap(-1, 1)
 
 
 def test_an_ignored_part_is_shown_as_left_out_and_still_as_unpicklable():

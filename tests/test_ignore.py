@@ -1,7 +1,7 @@
 import dataclasses
 import functools
+import mmap
 import pickle
-import sqlite3
 
 import pytest
 
@@ -35,7 +35,7 @@ def test_a_global_is_left_out_even_if_it_cannot_be_read():
         exec("@shims.ignore('LOG')\ndef f(): LOG.execute('')", namespace)
         return fingerprint(namespace["f"])
 
-    assert key(sqlite3.connect(":memory:")) == key(None)
+    assert key(mmap.mmap(-1, 1)) == key(None)
 
 
 @shims.ignore("run_name")

@@ -1,7 +1,7 @@
 """`check` passes a right shim, and names the fault of each kind of wrong one."""
 
+import mmap
 import os
-import sqlite3
 
 import pytest
 
@@ -11,7 +11,7 @@ from shims.testing import check
 
 class Unshimmed:
     def __init__(self, size=1):
-        self.size, self.calls, self.handle = size, 0, sqlite3.connect(":memory:")
+        self.size, self.calls, self.handle = size, 0, mmap.mmap(-1, 1)
         self.folder, self.salted = os.getcwd(), hash("salted")
 
     def run(self):

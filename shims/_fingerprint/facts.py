@@ -22,6 +22,7 @@ class Facts:
         self.variables: set[str] = set()
         self.strings: set[str] = set()
         self.asked: set[tuple[str, bool]] = set()  # the fields that would count if named; with `accesses`, True
+        self.databases: set[str] = set()  # the files of SQLite connections
         self.uses_libraries = False
         self.reads_environment = False
         self.environment_writes: set[str] = set()

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from .walk import Walk
 
 # What functools.singledispatch derives from its registry as it is used.
-_DISPATCH_CACHE = ("dispatch_cache", "cache_token")
+_DISPATCH_CACHE = ("dispatch_cache", "cache_token", "_clear_cache")
 
 
 @RULES.exactly(FunctionType)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Hashable, Iterable
 from .. import _imports
 from . import origins, source, variables
 from .bytecode import Import, Summary, summarize
-from .graph import FIELDS, Parts, Reference
+from .graph import FIELDS, Late, Parts, Reference
 
 if TYPE_CHECKING:
     from .walk import Walk
@@ -48,8 +48,31 @@ class Unloaded(Reference):
         return Parts("module source", FIELDS, {"<code>": summary.digest, **fields(walk, summary, self.spec.parent)})
 
 
+class _Spelled(Late):
+    """The modules that ``import_module`` may be asked for: those that a string spells, or two as in f"steps.{name}"."""
+
+    __slots__ = ("package",)
+
+    def __init__(self, package: str | None) -> None:
+        self.package = package
+
+    def describe(self, walk: Walk) -> Parts:
+        # "steps:clean" is how a setting names a function.
+        texts = walk.decide(lambda: {text.partition(":")[0] for text in walk.facts.strings})
+        texts = {text for text in texts if all(map(str.isidentifier, text.strip(".").split(".")))}
+        starts = [text for text in texts if text.endswith((".", "_")) and "." in text]
+        starts = [text for text in starts if text[0] == "." or _spec(text.rpartition(".")[0])]
+        names = [start + text for start in ("", *starts) for text in texts if text[-1] != "."]
+        wanted = [Import(name.lstrip("."), len(name) - len(name.lstrip(".")), False, ()) for name in names]
+        return Parts("modules", FIELDS, _modules(walk, wanted, self.package))
+
+
 def fields(walk: Walk, summary: Summary, package: str | None) -> dict[str, Any]:
-    return _modules(walk, summary.imports, package)
+    found = _modules(walk, summary.imports, package)
+    is_by_name = "import_module" in summary.accessed or {("__import__",), ("import_module",)} & summary.globals
+    if is_by_name and not walk.is_watched:  # a step sees which modules it is
+        found["<imports by name>"] = walk.once(("by name", package), lambda: _Spelled(package))
+    return found
 
 
 def _modules(walk: Walk, wanted: Iterable[Import], package: str | None) -> dict[str, Any]:
@@ -58,16 +81,17 @@ def _modules(walk: Walk, wanted: Iterable[Import], package: str | None) -> dict[
         base = (package or "").rsplit(".", level - 1)[0] if level else ""
         path = [part for part in f"{base}.{name}".split(".") if part]
         start = ".".join(path[:1] if from_top else path)
+        is_covered = not walk.is_loaded(start)  # whether the chain leads into a module that counts whole
         for each in [*(".".join(path[: end + 1]) for end in range(len(path))), *(f"{start}.{m}" for m in chain[:1])]:
             module = walk.once(("import", each), partial(_find, walk, each))
             if module is not None:
                 found[f"<imports>.{each}"] = module
+                is_covered |= ".".join((start, *chain, "")).startswith(f"{each}.")
             if isinstance(module, origins.Origin):
                 found.update(_state(walk, each, start, chain))
                 break  # its version covers its submodules
-        else:
-            if walk.is_loaded(start):
-                variables.add_module(walk, found, f"<imports>.{start}", sys.modules[start], chain)
+        if not is_covered:
+            variables.add_module(walk, found, f"<imports>.{start}", sys.modules[start], chain)
     return found
 
 

@@ -86,10 +86,11 @@ class Plan:
                 matches = (noise for noise in self.noises if any(fnmatchcase(field, name) for name in noise.fields))
                 known[field] = next(matches, None)
             noise = known[field]
-            if noise is not None and (noise.inside is None or walk.is_inside(noise.inside)):
-                if not self._is_named(walk, field.rpartition(".")[2], noise.unless):
-                    parts.leave_out(field, noise.why)
-                    parts.shim = parts.shim or noise.module
+            if noise is None or not (noise.inside is None or walk.is_inside(noise.inside)):
+                continue
+            if not self._is_named(walk, field.rpartition(".")[2], noise.unless):
+                parts.leave_out(field, noise.why)
+                parts.shim = parts.shim or noise.module
 
     def _is_named(self, walk: Walk, field: str, unless: tuple[str, ...] | None) -> bool:
         """A field that the code reads always counts: the user may have set it, under a name that the library uses."""

@@ -73,9 +73,11 @@ def _connection(walk: Walk, connection: Any) -> Parts:
     fields.update(origins.namespace_of(connection))
     for _, name, path in _query(connection, "pragma database_list"):
         name, path = os.fsdecode(name), os.fsdecode(path)
-        is_on_disk = path and not connection.in_transaction
-        # Through the connection: closing a descriptor of our own would drop its locks on the file.
-        fields[name] = path if is_on_disk and walk.follows_database(path) else _tables(connection, _quoted(name))
+        if path and walk.is_watched and not connection.in_transaction:
+            walk.facts.databases.add(path)
+            fields[name] = path
+        else:  # through the connection, as closing a descriptor of our own would drop its locks on the file
+            fields[name] = _tables(connection, _quoted(name))
     return Parts("connection", FIELDS, fields)
 
 

@@ -35,6 +35,12 @@ class Source:
     def declared_global(self) -> set[str]:
         return {name for node in ast.walk(self.tree) if isinstance(node, ast.Global) for name in node.names}
 
+    @cached_property
+    def sets_any_name(self) -> bool:
+        """Whether it may set a global without spelling it."""
+        is_by_name = (getattr(node, "id", None) in ("exec", "globals") for node in ast.walk(self.tree))
+        return "*" in self.statements or any(is_by_name)
+
     def code(self, name: str) -> CodeType:
         if name not in self._codes:
             self._codes[name] = compiled(ast.Module(self.statements.get(name, []), []))

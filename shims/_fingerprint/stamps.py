@@ -43,21 +43,28 @@ def is_stamp(namespace: dict[str, Any], name: str, depth: int = 10) -> bool:
         return False
     kind = _registry.generator_kind(type(value))
     text = source.of_running(namespace) if kind or name in arrival.values else None
-    if text is None or "*" in text.statements or len(text.statements.get(name, ())) != 1:
+    if text is None or len(text.statements.get(name, ())) != 1:
         return False
     statement = text.statements[name][0]
     if not isinstance(statement, (ast.Assign, ast.AnnAssign)) or statement.value is None:
         return False
     made = statement.value
-    if kind is not None:
-        is_bare = isinstance(made, ast.Call) and not made.args and not made.keywords
-        if name in arrival.states:
-            return is_bare and _entropy.is_unseeded(kind.get(value)[1], arrival.states[name][1])
-        return is_bare and _is_installed(_resolve(namespace, made.func)) and kind.is_unseeded(value)  # type: ignore[attr-defined]
     try:
-        return all(_has_source(namespace, each, depth) for each in [made, *_later_values(text, name)])
+        if kind is None:
+            found = all(_has_source(namespace, each, depth) for each in [made, *_later_values(text, name)])
+        elif name in arrival.states:
+            found = _is_bare(namespace, made) and _entropy.is_unseeded(kind.get(value)[1], arrival.states[name][1])
+        else:
+            found = _is_bare(namespace, made) and kind.is_unseeded(value)
     except _Doubt:
         return False
+    return found and not text.sets_any_name
+
+
+def _is_bare(namespace: dict[str, Any], node: ast.AST) -> bool:
+    """Whether it calls a library with no arguments, and so with no seed."""
+    is_call = isinstance(node, ast.Call) and not node.args and not node.keywords
+    return is_call and _is_installed(_resolve(namespace, getattr(node, "func", node)))
 
 
 def _later_values(text: source.Source, name: str) -> list[ast.AST]:

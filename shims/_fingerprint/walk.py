@@ -15,6 +15,7 @@ from .graph import BUFFER, FIELDS, FLAT, KEYS, SCALARS, UNORDERED, Late, Node, P
 from .plans import Plan
 
 T = TypeVar("T")
+W = TypeVar("W", bound="Walk")
 
 _TEXT = frozenset({str, bytes})
 _ATOMS = SCALARS - _TEXT
@@ -34,6 +35,8 @@ class Walk:
     decision is recorded, and if one is outdated by the end, the walk runs again.
     """
 
+    is_watched = False  # whether a step's record covers the files and modules that the code turns out to read
+
     def __init__(self, obj: Any, *, keep_going: bool = False) -> None:
         _activation.declare_loaded()
         self.obj = obj
@@ -45,7 +48,7 @@ class Walk:
         self._made: dict[Hashable, Any] = {}
         self._decisions: list[tuple[Callable[[], Any], Any]] = []
 
-    def __enter__(self) -> Walk:
+    def __enter__(self: W) -> W:
         try:
             while True:
                 self._run()
@@ -90,10 +93,6 @@ class Walk:
 
     def is_loaded(self, module: str) -> bool:
         return sys.modules.get(module) is not None
-
-    def follows_database(self, path: str) -> bool:
-        """Whether this SQLite file is followed in some other way, so that its content can stay out of the graph."""
-        return False
 
     def _run(self) -> None:
         root = Node(self.obj, None, 0)

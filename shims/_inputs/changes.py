@@ -40,9 +40,9 @@ class Effects:
         self, before: Snapshot, first: Snapshot | None, after: Snapshot, started: list[float], known: list[Trace]
     ) -> None:
         self.edits: list[tuple[Seen, str]] = []
-        self.traces = list(known)
         self._first, self._after, self._known = first, after, known
         self._times = [(start - 1, clock() + 1) for start, clock in zip(started, CLOCKS)]
+        self.traces = [trace._replace(matters=trace.matters and not self._holds_time(trace)) for trace in known]
         self._edits: dict[Hashable, Edit] = {}
         self._loads: list[tuple[Hashable, str | None, dict[Any, Any]]] = []  # the place, the label, what was loaded
         for place, new in after.items():
@@ -78,13 +78,20 @@ class Effects:
             was_unset = was_unset or (type(was) in CONTAINERS and not was)
             if type(label) is not str:
                 continue
-            if type(value) is float and any(start <= value <= end for start, end in self._times):
+            if self._is_time(value):
                 self.traces.append(Trace(new.obj, label, False))
                 del changed[label]
             elif (was_unset or not _is_plain(value)) and self._entry_stayed(place, label, value):
                 self._loads.append((place, label, {label: changed.pop(label)}))
         if removed or changed:
             self._edits[place] = removed, changed
+
+    def _holds_time(self, trace: Trace) -> bool:
+        return trace.label is not WHOLE and self._is_time(holders.entries(trace.holder).get(trace.label))
+
+    def _is_time(self, value: Any) -> bool:
+        """Put back in a later run, a clock's reading could make a rate limit wait for days."""
+        return type(value) is float and any(start <= value <= end for start, end in self._times)
 
     def _stayed(self, place: Hashable) -> bool:
         then, now = (self._first or self._after).get(place), self._after.get(place)

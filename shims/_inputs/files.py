@@ -39,7 +39,8 @@ def state(path: str) -> State:
 
 def settle(seen: Mapping[str, State], *, by_time: bool) -> Files:
     """For storing, from each path's state when the step first looked at it."""
-    states, contents, room, held_open = dict(seen), {}, BY_CONTENT_BYTES, open_files()
+    contents: dict[str, list[Any]] = {}
+    states, room, held_open = dict(seen), BY_CONTENT_BYTES, open_files()
     for path, first in seen.items():
         if by_time or len(contents) == BY_CONTENT:
             break

@@ -110,7 +110,7 @@ def _set(holder: Any, label: Any, *value: Any) -> None:
         cell = holder.__closure__[holder.__code__.co_freevars.index(label[len(_CELL) :])]
         (setattr if value else delattr)(cell, "cell_contents", *value)
     elif issubclass(cls, type):
-        (type.__setattr__ if value else type.__delattr__)(holder, label, *value)  # type: ignore[operator]
+        (type.__setattr__ if value else type.__delattr__)(holder, label, *value)
     elif cls is not Unloaded:
         if cls is Global:
             holder, label = holder.namespace, holder.name

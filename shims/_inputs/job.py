@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
-from typing import Any, Iterator
+from typing import Any
 
 from .._errors import ShimsError
 from .._fingerprint.bytecode import Import
@@ -67,13 +67,13 @@ class Job:
         self._seeds = draws.seeds()
         self._skipped = [*skipped, *never_inputs(), *held.by_content(walk)]
         self._held = held.paths(walk) if observes else []
-        self._databases = sorted(walk.databases)
+        self._databases = sorted(walk.facts.databases)
         self._by_time = not _TIMES.isdisjoint(walk.facts.attributes | walk.facts.variables)
         self._every_import = "__import__" in walk.facts.variables
         self._first: tuple[snapshot.Snapshot, dict[Any, Value]] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        sent = {name: value for name, value in vars(self).items() if name not in ("_watch", "_modules")}
+        sent = {name: value for name, value in vars(self).items() if name not in ("_hooked", "_modules", "_watch")}
         return {**sent, "start": None, "_first": None}
 
     @property
@@ -97,14 +97,16 @@ class Job:
             _last[self.name] = watch, found
         self._watch, self._modules = _last[self.name]
         self._draws, self._clocks = draws.states(), [clock() for clock in CLOCKS]
-        self.calls, self._first = 0, None
+        self.calls, self._first, self._hooked = 0, None, contextlib.ExitStack()
 
-    @contextlib.contextmanager
-    def watching(self) -> Iterator[None]:
-        with (
-            hooks.watching(self._watch, every_import=self._every_import) if self._observes else contextlib.nullcontext()
-        ):
-            yield
+    def watching(self) -> contextlib.ExitStack:
+        if self._observes:
+            self._hooked.enter_context(hooks.watching(self._watch, every_import=self._every_import))
+        return self._hooked
+
+    def close(self) -> None:
+        """For a generator that is dropped halfway."""
+        self._hooked.close()
 
     def called(self) -> None:
         """After each call, while `calls` is below 2. What the first one alone changes is a lazy load."""

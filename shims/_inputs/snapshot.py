@@ -56,7 +56,7 @@ def take(walk: Walk) -> Snapshot:
 def own_digests(walk: Walk) -> tuple[dict[Node, int], set[Node]]:
     """`Seen.own` for each node, and the nodes that hold something unreadable."""
     own: dict[Node, int] = {}
-    clients = set()
+    clients: set[Node] = set()
     for node in reversed(walk.nodes):
         kids = [kid for kid in node.kids if kid.parent is node and kid.parts.kind not in _CODE]
         own[node] = hash((node.head, *map(own.__getitem__, kids)) if node.kids else node.digest)

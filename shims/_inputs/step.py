@@ -15,8 +15,9 @@ from .._fingerprint.seal import seal
 from .._fingerprint.walk import failure
 from .._switches import is_on
 from . import draws, holders, plain, record, settings, snapshot, traces
-from .job import Job, Start
+from .job import Job, Start, describe_import
 from .lookup import Lookup
+from .probes import conceal
 from .record import Record
 from .traces import Left, StepWalk
 
@@ -247,7 +248,18 @@ def _compute(step: Step, attempt: _Attempt) -> Any:
         return step.load(found.orphan)
     for each in records:
         record.write(step.folder, job.key, each)
-    if job.only_loaded and len(records) == 1:  # so that running the same cell again hits
-        key = _Attempt(step, promises=False, looks_up=False).key
-        record.write(step.folder, key, replace(records[0], edits=[], traces=[]))
+    if job.only_loaded and len(records) == 1:
+        _hold_when_loaded(step, job.key, records[0])
     return result
+
+
+def _hold_when_loaded(step: Step, key: str, found: Record) -> None:
+    """A step that only loaded something gives the same rows now that it is there, so running a cell again hits."""
+
+    def ask_again(kind: str, names: Any, answer: str) -> list[Any]:
+        return [kind, names, conceal(describe_import(*names, {}, promises=False)) if kind == "module" else answer]  # type: ignore[call-arg]
+
+    inputs = [{**each, "answers": [ask_again(*answer) for answer in each["answers"]]} for each in found.inputs]
+    new_key = _Attempt(step, promises=False, looks_up=False).key
+    if new_key != key or inputs != found.inputs:
+        record.write(step.folder, new_key, replace(found, inputs=inputs, edits=[], traces=[]))

@@ -68,10 +68,11 @@ class Cut(NamedTuple):
 class StepWalk(Walk):
     """With ``like``, it takes the traces and the modules as an earlier walk did, so that the two graphs compare."""
 
+    is_watched = True
+
     def __init__(self, obj: Any, *, promises: bool, like: StepWalk | None = None, loaded: Any = None) -> None:
         super().__init__(obj, keep_going=True)
         self.cuts: dict[Hashable, dict[str | None, Cut]] = like.cuts if like else {}
-        self.databases: set[str] = set()
         self.loaded: frozenset[str] | None = like.loaded if like else loaded
         self._promises = promises
         self._is_fixed = like is not None
@@ -94,10 +95,6 @@ class StepWalk(Walk):
         if self.loaded is not None and module not in self.loaded:
             return False
         return super().is_loaded(module) and not self._cuts_of(module, unloaded(module) if module in left else None)
-
-    def follows_database(self, path: str) -> bool:
-        self.databases.add(path)
-        return True
 
     def _cuts_at(self, obj: Any) -> dict[str | None, Cut]:
         return self._cuts_of(place_of(obj), obj)

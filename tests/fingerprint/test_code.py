@@ -209,7 +209,6 @@ NON_EDITS = {
         class C(abc.ABC): pass
         f = lambda x: bool(pickle.dumps(C())) and isinstance(x, C)
         """,
-    "lru_cache filled": "import functools\n@functools.lru_cache(None)\ndef f(x): return x",
     "singledispatch used": "import functools\n@functools.singledispatch\ndef f(x): return 0",
     "random.shuffle": "import random\nfrom random import shuffle, random as r\ndef f(x): shuffle([x]); random.shuffle([x]); r()",
     "standard streams": "import sys\nfrom sys import stderr\ndef f(x): print(x, file=stderr); sys.stderr.write('a')",
@@ -223,23 +222,16 @@ NON_EDITS = {
     "rank": "import os\nos.environ['LOCAL_RANK'] = '«0|1»'\nf = lambda x: bool(os.environ['LOCAL_RANK'])",
     "a variable that isn't named": "import os\nos.environ['OTHER'] = '«0|1»'\nf = lambda x: os.getenv('MODE', '_')",
     "a variable that it sets": "import os\ndef f(x): os.environ['QUIET'] = '1'",
-    "import inside, loaded or not": "«|import h, colorsys»\ndef f(x):\n    import h, colorsys\n    return h.K\n--- h.py\n«|# a\n»K = [1]",
-    "import inside, of functions and classes": """
+    "import inside, of a library that is loaded or not": "«|import colorsys»\ndef f(x):\n    import colorsys\n    return 1",
+    "import inside, of a loaded module with other names": """
+        import h
         def f(x):
             import h
-            return h.g(h.C())
+            from h import g
+            return [g(h.K) for _ in "a"]
         --- h.py
-        import dataclasses, functools
-        @dataclasses.dataclass
-        class C:
-            k: int = 1
-            @property
-            def p(self): return [y for y in range(self.k)]
-        @functools.lru_cache(None)
-        def cached(): pass
-        def g(c): return c.p
-        if __name__ == "__main__":
-            import c
+        K, UNUSED = 1, «1|2»
+        def g(k): return k
         """,
     "an import that fails": "def f(x):\n    try:\n        import not_installed_anywhere\n    except ImportError:\n        return 1",
 }

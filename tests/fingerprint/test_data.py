@@ -6,10 +6,10 @@ import datetime
 import decimal
 import fractions
 import gc
+import mmap
 import pathlib
 import pickle
 import re
-import sqlite3
 import threading
 import weakref
 
@@ -230,22 +230,27 @@ def test_temporary_states_do_not_share_an_id():
 
 
 def test_an_unreadable_part_is_an_error_with_its_path_and_a_fix():
-    holder = Vertex({"db": sqlite3.connect(":memory:")})
+    holder = Vertex({"db": mmap.mmap(-1, 1)})
 
     def encode():
         return holder
 
-    with pytest.raises(
-        ShimsError, match=r"(?s)encode\.<closure>\.holder\.name\['db'\] \(sqlite3.Connection\).*shims.ignore"
-    ):
+    with pytest.raises(ShimsError, match=r"(?s)encode\.<closure>\.holder\.name\['db'\] \(mmap.mmap\).*shims.ignore"):
         fingerprint(encode)
 
 
-def test_a_generator_is_refused_and_not_used_up():
-    numbers = (number for number in range(3))
-    with pytest.raises(ShimsError, match="generator"):
-        fingerprint([numbers])
-    assert list(numbers) == [0, 1, 2]
+def test_a_generator_counts_by_what_is_left_of_it_and_is_not_used_up():
+    def numbers(end, taken):
+        made = (2 * number for number in range(end))
+        for _ in range(taken):
+            next(made)
+        return made
+
+    assert fingerprint(numbers(3, 1)) == fingerprint(numbers(3, 1))
+    assert len({fingerprint(numbers(end, taken)) for end in (3, 4) for taken in (0, 1, 2)}) == 6
+    untouched = numbers(3, 0)
+    fingerprint(untouched)
+    assert list(untouched) == [0, 2, 4]
 
 
 def test_nothing_is_held_afterwards():

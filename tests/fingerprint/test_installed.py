@@ -61,11 +61,25 @@ def test_an_install_from_a_folder_counts_by_its_record(keys):
     assert all_differ(first, keys("c", local=True, checksum="edited"))
 
 
-def test_an_editable_install_of_a_shimmed_library_counts_by_its_files_and_not_its_globals(keys):
-    options = {"name": "transformers", "record": False}
-    first = keys("a", **options)
-    assert first == keys("b", then="transformers.f()", **options)
-    assert all_differ(first, keys("c", source=SOURCE + "\nUNRELATED = 1", **options))
+def test_an_editable_install_of_a_shimmed_library_counts_by_its_files_and_not_its_globals(keys, project):
+    def editable(folder, **options):
+        project.write(f"{folder}/transformers-1.dist-info/METADATA", "Name: transformers\nVersion: 1\n")
+        project.write(f"{folder}/transformers-1.dist-info/RECORD", "__editable__.transformers.pth,,")
+        url = (project.root / folder).as_uri()
+        project.write(f"{folder}/transformers-1.dist-info/direct_url.json", f'{{"url": "{url}"}}')
+        return keys(folder, name="transformers", record=False, **options)
+
+    first = editable("a")
+    assert first == editable("b", then="transformers.f()")
+    assert all_differ(first, editable("c", source=SOURCE + "\nUNRELATED = 1"))
+
+
+@pytest.mark.parametrize("name", ["datasets", "transformers"])
+def test_a_projects_own_package_under_a_librarys_name_is_the_users_code(project, name):
+    project.write(f"{name}/__init__.py", "SIZE = 1\ndef resize(x): return x * SIZE")
+    script = f"import shims.auto, sys, {name} as own; own.SIZE = sys.argv[1]; print(shims.fingerprint(own.resize))"
+    small, large = (project.python("-c", script, size) for size in ("224", "512"))
+    assert small.stdout != large.stdout and not small.stderr
 
 
 @pytest.mark.parametrize(

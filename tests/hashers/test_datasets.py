@@ -1,6 +1,5 @@
 """`map`, `filter` and `Hasher` with real datasets on disk."""
 
-import functools
 import importlib
 import sys
 import tempfile
@@ -10,7 +9,7 @@ import pytest
 
 import shims
 
-from ..fingerprint import test_code, test_working_state, variants
+from ..fingerprint import test_code, test_globals, variants
 from ..support import needs
 
 pytestmark = needs("datasets")
@@ -83,47 +82,10 @@ def test_an_ignored_argument_is_left_out_of_fn_kwargs(data):
         return {"n": row["n"] * factor}
 
     def keys(**kwargs):
-        return [data.map(scale, fn_kwargs=kwargs)._fingerprint, data.filter(scale, fn_kwargs=kwargs)._fingerprint]
+        return [method(scale, fn_kwargs=kwargs).cache_files[-1]["filename"] for method in (data.map, data.filter)]
 
     assert keys(factor=1, verbose=True) == keys(factor=1, verbose=False)
     assert not set(keys(factor=1, verbose=True)) & set(keys(factor=2, verbose=True))
-
-
-REALISTIC = """
-    import random, sqlite3, sys, time
-    START = time.time()
-    DB = sqlite3.connect(":memory:")
-    MEMO, CALLS, _MODEL = {}, 0, None
-    def f(row):
-        global CALLS, _MODEL
-        CALLS += 1
-        _MODEL = _MODEL or {"weight": 2}
-        random.shuffle([DB, START])
-        print(end="", file=sys.stderr)
-        return {"n": MEMO.setdefault(row["n"], row["n"] * _MODEL["weight"])}
-    class Step:
-        def method(self, row): return f(row)
-"""
-
-
-@pytest.mark.parametrize(
-    "pick", [lambda steps: steps.f, lambda steps: steps.Step().method, lambda steps: functools.partial(steps.f)]
-)
-def test_a_module_with_working_state_is_cached_on_every_split_and_after_a_transform(data, steps, pick):
-    import datasets
-
-    def job():
-        module = steps(REALISTIC)
-        splits = datasets.DatasetDict(
-            {name: data.select([index]) for index, name in enumerate(["train", "dev", "test"])}
-        )
-        rows = [split[0]["n"] for split in splits.map(pick(module)).values()]
-        splits.filter(pick(module))
-        data.with_transform(lambda batch: batch).map(pick(module))
-        return rows, module.CALLS
-
-    assert job() == ([2, 4, 6], 9)
-    assert job() == ([2, 4, 6], 0)
 
 
 class OnlyDillReadsIt:
@@ -139,7 +101,7 @@ def test_what_cannot_be_hashed_warns_once_with_the_path_and_is_left_to_datasets(
 
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        keys = {data.map(encode)._fingerprint for _ in range(2)}
+        keys = {data.map(encode).cache_files[0]["filename"] for _ in range(2)}
     ours = [str(warning.message) for warning in caught if warning.category is shims.ShimsWarning]
     assert len(ours) == 1 and "encode.<closure>.odd[0].handle" in ours[0]
     assert len(keys) == 1
@@ -184,11 +146,11 @@ def test_other_keys_and_builder_folders_keep_their_names(project):
 
 def test_every_code_case_gives_the_same_verdict_through_a_real_map(project, data):
     """Each variant runs in a fork of one process, since importing datasets takes a second."""
-    apart = {**test_code.EDITS, **test_working_state.SETTINGS}
-    alike = {
-        **test_code.NON_EDITS,
-        **{f"working {k}": test_working_state.module(v) for k, v in test_working_state.WORKING.items()},
+    # A step sees which modules are imported by name, so its key needn't guess.
+    apart = {
+        name: text for name, text in {**test_code.EDITS, **test_globals.LIVE}.items() if "import_module" not in name
     }
+    alike = {**test_code.NON_EDITS, **test_globals.EXCEPTIONS}
     cases = {**apart, **alike}
     scripts = [
         variants.write(project, text, side, f"case {index}")
@@ -207,7 +169,7 @@ def test_every_code_case_gives_the_same_verdict_through_a_real_map(project, data
                 sys.modules["__main__"] = type(sys)("__main__")
                 exec(compile(open(script).read(), script, "exec"), vars(sys.modules["__main__"]))
                 mapped = data.map(lambda row, f: {"n": 0}, fn_kwargs={"f": sys.modules["__main__"].f})
-                open("key", "w").write(mapped._fingerprint)
+                open("key", "w").write(os.path.basename(mapped.cache_files[0]["filename"]))
                 os._exit(0)
             assert os.wait()[1] == 0, script
         print(json.dumps([open(os.path.join(os.path.dirname(script), "key")).read() for script in scripts]))

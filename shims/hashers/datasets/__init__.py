@@ -1,4 +1,4 @@
-"""datasets: `map`, `filter` and `from_generator` are steps, and `Hasher` asks the fingerprint about code and objects."""
+"""datasets: `map`, `filter` and `from_generator` are steps, and `Hasher` uses the fingerprint."""
 
 from __future__ import annotations
 

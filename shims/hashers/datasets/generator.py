@@ -57,7 +57,7 @@ class Generation(DatasetsStep):
         job.name = f"{job.key}-new"  # the lock is ours, so whatever has this name is from a run that was killed
         shutil.rmtree(os.path.join(self.folder, f"default-{job.name}"), ignore_errors=True)
         job.begin(None, alone=True)
-        with tempfile.TemporaryDirectory(prefix="shims-") as scratch:
+        with tempfile.TemporaryDirectory(prefix="shims-") as scratch, contextlib.closing(job):
             watched = functools.partial(_generate, job, scratch, self.arguments["generator"])
             made = self._call(job.name, generator=watched, keep_in_memory=False)
             found = job.end()

@@ -41,7 +41,7 @@ def _tensor(state: str) -> Any:
 
 def _is_unseeded(_: Any) -> bool:
     """torch starts from a random seed of up to 64 bits. It is noted in case the user's own is as long."""
-    return torch.initial_seed() == _FIRST_SEED >= 2**32
+    return bool(torch.initial_seed() == _FIRST_SEED >= 2**32)
 
 
 def _cuda_state(cuda: Any) -> str | None:

@@ -1,0 +1,140 @@
+"""A global counts by its live value, in any module. A run's stamp and what can't be read are the two exceptions."""
+
+import textwrap
+
+import pytest
+
+from ..support import needs
+from .variants import assert_alike, assert_apart, run
+
+
+def module(text, main=""):
+    return f"import shims.auto, h\n{main}\nf = h.f\n--- h.py\n{textwrap.dedent(text)}"
+
+
+def from_file(text):
+    """The module reads a file, which holds 1 or 2."""
+    return "open('d', 'w').write('«1|2»')\n" + module(text)
+
+
+LAZY = "M = None\ndef get(name='a'):\n    global M\n    M = M or name\n    return M\nf = lambda x: get()"
+CACHED = (
+    "import functools, os\n@functools.lru_cache({})\ndef get(): return os.environ.pop(chr(75))\nf = lambda x: get()"
+)
+SOCKET = "import mmap\nclass Client:\n    def __init__(self, k): self.k, self.link = k, mmap.mmap(-1, 1)\n"
+
+LIVE = {
+    "a lazy model that is loaded": module(LAZY, "h.get('«a|b»')"),
+    "a lazy model that is set by name": module(LAZY, "setattr(h, chr(77), '«a|b»')"),
+    "a memo": module("M = {}\ndef f(x): return M.setdefault(x, 0)", "h.M[3] = «1|2»"),
+    "a counter": module("N = 0\ndef f(x):\n    global N\n    N += 1\n    return N", "«|h.f(0)»"),
+    "a memo in a default": module("def f(x, m={}): return m.setdefault(0, x)", "h.f(«1|2»)"),
+    "an unbounded lru_cache": module(CACHED.format(None), "import os; os.environ['K'] = '«a|b»'; h.get()"),
+    "a bounded lru_cache": module(CACHED.format(1), "import os; os.environ['K'] = '«a|b»'; h.get()"),
+    "a seeded generator": from_file("import random\nR = random.Random(open('d').read())\nf = lambda x: R.random()"),
+    "a generator that is seeded later": module(
+        "import random\nR = random.Random()\nf = lambda x: R.random()", "h.R.seed(«1|2»)"
+    ),
+    "a draw after a seed": module("import random\nrandom.seed(«1|2»)\nK = random.random()\nf = lambda x: K"),
+    "a database in memory": module(
+        "import sqlite3\nDB = sqlite3.connect(':memory:')\nf = lambda x: DB.execute('select * from t').fetchall()",
+        "h.DB.execute('create table t as select «1|2»')",
+    ),
+    "a loaded module that is imported inside": "import h\nh.K = [«1|2»]\ndef f(x):\n    from h import K\n    return K\n--- h.py\nK = []",
+    "a loaded module behind one that isn't": "import i\ni.K = «1|2»\ndef f(x):\n    import h\n    return h.g()\n--- h.py\nimport i\ng = lambda: i.K\n--- i.py\n",
+    "a time of day": from_file("from datetime import time\nT = time(int(open('d').read()))\nf = lambda x: T"),
+    "the user's own function named time": from_file("def time(): return open('d').read()\nT = time()\nf = lambda x: T"),
+    "a key named RANK": from_file("environ = {'RANK': open('d').read()}\nR = environ['RANK']\nf = lambda x: R"),
+    "a file beside a clock": from_file("import time\nT = open('d').read() + str(time.time())\nf = lambda x: T[0]"),
+    "a setting beside a clock": from_file(
+        "import time\nK = open('d').read()\nT = f'{K} {time.time()}'\nf = lambda x: T[0]"
+    ),
+    "a stamp that the script replaces": module(
+        "import time\nSEED = int(time.time())\nf = lambda x: SEED", "h.SEED = «1|2»"
+    ),
+    "a stamp that its module replaces": from_file(
+        "import time\nT = time.time()\ndef load():\n    global T\n    T = open('d').read()\nload()\nf = lambda x: T"
+    ),
+    "a stamp that is replaced by name": from_file(
+        "import time\nT = time.time()\nglobals().update(T=open('d').read())\nf = lambda x: T"
+    ),
+    "a variable that overrides a stamp": "import os; os.environ['S'] = '«1|2»'\n"
+    + module("import os, time\nS = int(os.environ.get('S', time.time()))\nf = lambda x: S"),
+    "a neighbour of what can't be read": module(
+        "import mmap\nC = [0, mmap.mmap(-1, 1)]\nf = lambda x: C[0]", "h.C[0] = «1|2»"
+    ),
+    "a client's setting": module(SOCKET + "C = Client(0)\nf = lambda x: C.k", "h.C.k = «1|2»"),
+    "the code that makes what can't be read": module(
+        "import mmap\nN = «1|2»\nM = mmap.mmap(-1, N)\nf = lambda x: len(M)"
+    ),
+    "a script that replaces what can't be read": module(
+        "M = None\nf = lambda x: len(M)", "import mmap; h.M = mmap.mmap(-1, «1|2»)"
+    ),
+}
+
+EXCEPTIONS = {
+    "a clock": module("import time\nSTART = time.time()\nDEADLINE = START + 9\nf = lambda x: START < DEADLINE"),
+    "a clock under another name": module(
+        "from time import perf_counter as now\nSTART = now()\nf = lambda x: START > 0"
+    ),
+    "a formatted time": module(
+        "import datetime as d\nRUN = 'runs/' + d.datetime.now().strftime('%H%M%S%f')\nf = lambda x: RUN[0]"
+    ),
+    "a run's id": module("import os, uuid\nRUN = f'{uuid.uuid4().hex}-{os.getpid()}'\nf = lambda x: bool(RUN)"),
+    "the rank": "import os; os.environ['LOCAL_RANK'] = '«0|1»'\n"
+    + module("import os\nR = int(os.environ['LOCAL_RANK'])\nDEVICE = f'cuda:{R}'\nf = lambda x: DEVICE[:4]"),
+    "an unseeded generator": module("import random\nR = random.Random()\ndef f(x): R.shuffle([1, 2, 3])"),
+    "what can't be read": module(SOCKET + "C = Client(1)\nf = lambda x: C.k"),
+    "the same on a class": module("import mmap\nclass C: link = mmap.mmap(-1, 1)\nf = lambda x: len(C.link)"),
+    "a thread pool": module(
+        "from concurrent.futures import ThreadPoolExecutor\nP = ThreadPoolExecutor(1)\nf = lambda x: P.submit(abs, x).result()"
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LIVE)
+def test_a_global_counts_as_it_is_now(project, name):
+    assert_apart(project, LIVE[name])
+
+
+@pytest.mark.parametrize("name", EXCEPTIONS)
+def test_an_exception_has_one_fingerprint_in_every_run(project, name):
+    assert_alike(project, EXCEPTIONS[name])
+
+
+@needs("numpy")
+@pytest.mark.parametrize("make", ["default_rng", "RandomState"])
+def test_numpys_generators_count_by_their_state_only_when_seeded(project, make):
+    text = "import numpy as np\nR = np.random.{}({})\nf = lambda x: R.random(){}"
+    assert_alike(project, module(text.format(make, "", " < 1")))
+    assert_apart(project, from_file(text.format(make, "int(open('d').read())", "")))
+
+
+def test_todays_date_is_no_stamp(project):
+    script = "import shims.auto, h; print('stamp' in repr(shims.explain(h.f)))"
+    found = []
+    for made in ("now()", "now().date()", "now().year", "now().strftime('%Y-%m-%d')"):
+        project.write("h.py", f"from datetime import datetime\nT = datetime.{made}\nf = lambda x: T")
+        found.append(project.run(script))
+    assert found == ["True", "False", "False", "False"]
+
+
+@needs("httpx", "requests")
+def test_http_clients_have_one_fingerprint(project):
+    assert_alike(
+        project, module("import httpx, requests\nC = httpx.Client(), requests.Session()\nf = lambda x: len(C)")
+    )
+
+
+def test_results_of_old_code_do_not_get_the_key_of_code_edited_since_the_import(project):
+    new = "import mmap\nM = mmap.mmap(-1, 200)\nf = lambda x: len(M)"
+    edited_late = run(project, module(new.replace("200", "1"), f"open('h.py', 'w').write({new!r})"), 1)
+    fresh = run(project, module(new), 2)
+    assert edited_late["result"] != fresh["result"]
+    assert edited_late["before"] != fresh["before"]
+
+
+def test_reading_a_modules_source_repeats_none_of_its_warnings(project):
+    project.write("h.py", 'import time\nT = time.time()\nf = lambda x: T is 1 or "\\d"')
+    script = "import shims.auto, h, sys, warnings; warnings.simplefilter(sys.argv[1]); print(shims.fingerprint(h.f))"
+    assert project.run(script, "error") == project.run(script, "ignore")

@@ -1,0 +1,293 @@
+"""Records under bad conditions, in workers of every kind, and the switches."""
+
+import json
+import os
+import subprocess
+import sys
+import zlib
+
+import pytest
+
+from ..support import needs
+
+pytestmark = needs("datasets")
+
+READER = "def f(row): return {'x': open(chr(119)).read()}\n"
+JOB = READER + "ds = ds.map(f)\n--- w\n«a|b»"
+
+
+def damage(content):
+    return content[:-5]
+
+
+def newer(content):
+    return zlib.compress(json.dumps({**json.loads(zlib.decompress(content)), "format": 2}).encode())
+
+
+@pytest.mark.parametrize("change", [None, damage, newer, lambda content: b"", lambda content: zlib.compress(b"[]")])
+def test_a_record_that_cannot_be_read_is_a_miss(judge, change):
+    copy = judge.copy.write(JOB)
+    rows = copy.run().rows
+    (path,) = copy.records()
+    path.write_bytes(change(path.read_bytes())) if change else path.unlink()
+    assert [copy.run()[:2], copy.run()[:2]] == [(rows, 1), (rows, 0)]
+
+
+def test_a_record_of_format_1_is_read(tmp_path):
+    from shims._inputs.lookup import Lookup
+
+    files = {"paths": [str(tmp_path / "absent")], "sizes": [-1], "times": [0], "contents": {}}
+    stored = {"format": 1, "inputs": [{"files": files, "answers": []}], "draws": {}, "edits": [], "traces": []}
+    stored.update(is_stateful=False, workers=0, rank=0, shards=1, result="r", rows="d", file="rows", size=1)
+    (tmp_path / "rows").write_text("a")
+    (tmp_path / "shims-key-0.record").write_bytes(zlib.compress(json.dumps(stored).encode()))
+    found = Lookup(str(tmp_path), "key", 0, promises=False)
+    found.search()
+    assert [each.file for each in found.hit] == ["rows"]
+
+
+def test_a_result_that_was_cut_short_is_a_miss(judge):
+    copy = judge.copy.write(JOB)
+    rows = copy.run().rows
+    (result,) = copy.folder.glob("data/cache-*.arrow")
+    result.write_bytes(result.read_bytes()[:100])
+    assert copy.run()[:2] == (rows, 1)
+
+
+@pytest.mark.parametrize("workers", [None, 2])
+def test_a_hit_writes_nothing_and_adds_no_audit_hook(judge, workers):
+    """So a read-only folder hits. Permissions wouldn't show that to root."""
+    text = f"""
+        import os, sys
+        events = []
+        def hear(event, arguments):
+            is_write = event == "open" and arguments[2] & (os.O_WRONLY + os.O_RDWR) and "data" in str(arguments[0])
+            if is_write or event in ("sys.addaudithook", "os.rename", "os.link", "os.remove", "os.utime"):
+                events.append(event)
+        sys.addaudithook(hear)
+        ds.map(lambda row: {{"x": open("w").read()}}, num_proc={workers})
+        show(sorted(set(events)))
+        --- w
+        a
+    """
+    copy = judge.copy.write(text)
+    assert copy.run().rows != "[[]]"
+    assert copy.run().rows == "[[]]"
+
+
+def test_everything_is_unwrapped_after_a_step_also_one_that_fails(judge):
+    text = """
+        import builtins, importlib, os
+        now = lambda: (os.stat, os.getcwd, type(os.environ).__getitem__, builtins.__import__, len(os.supports_fd))
+        before, errors = now(), []
+        for function in (lambda row: {"x": __import__("os").sep}, lambda row: 1 / 0):
+            try:
+                ds.map(function)
+            except ZeroDivisionError as error:
+                errors.append(error)
+        try:
+            Dataset.from_generator(lambda: ({"x": x} for x in [1, "a", [2]] * 999), writer_batch_size=1)
+        except Exception as error:
+            errors.append(error)
+        show(now() == before, len(errors))
+    """
+    assert judge.copy.write(text).run().rows == "[True, 2]"
+
+
+CRASH = """
+    import os, time
+    def f(row):
+        open("calls", "a").write(str(row["id"]))
+        if row["id"] == 5 and os.environ.get("RANK"):
+            while not any(name.endswith(".record") for name in os.listdir("/proc/self/cwd/data")):
+                time.sleep(0.05)
+            raise RuntimeError
+        return {"x": open(f"{row['id'] // 3}").read()}
+    ds = ds.map(f, num_proc=2)
+    --- 0
+    «a|b»
+    --- 1
+    c
+"""
+
+
+def computed_rows(copy):
+    calls = copy.folder / "calls"
+    found = "".join(sorted(calls.read_text())) if calls.exists() else ""
+    calls.write_text("")
+    return found
+
+
+@pytest.mark.parametrize(("side", "computed"), [(1, "345"), (2, "012345")])
+def test_a_shard_that_survived_a_crash_is_used_if_its_inputs_hold(judge, side, computed):
+    copy = judge.copy.write(CRASH)
+    assert copy.run(RANK="1").rows is None
+    computed_rows(copy)
+    assert copy.write(CRASH, side).run().rows == judge.truth(CRASH, side)
+    assert computed_rows(copy) == computed
+    assert copy.run().computed == 0
+
+
+def test_only_the_shard_whose_file_changed_is_computed_again(judge):
+    copy = judge.copy.write(CRASH)
+    copy.run()
+    computed_rows(copy)
+    assert copy.write(CRASH, 2).run().rows == judge.truth(CRASH, 2)
+    assert computed_rows(copy) == "012"
+
+
+def test_a_worker_that_takes_two_shards_records_what_it_read_for_both(judge):
+    text = "import h\nds = ds.map(h.f, num_proc=6)\n--- h.py\nimport functools\n"
+    text += "get = functools.lru_cache(lambda: open(chr(119)).read())\nf = lambda row: {'x': get()}\n--- w\n«a|b»"
+    judge.assert_follows(text)
+
+
+@pytest.mark.parametrize("step", ["ds.map(h.f, num_proc=2)", "Dataset.from_generator(h.g, **h.SHARDS)"])
+def test_spawned_workers_record_though_they_never_import_shims_auto(judge, step):
+    text = f"""
+        import h, inspect, multiprocess
+        if __name__ == "__main__":
+            import shims.auto
+            multiprocess.set_start_method("spawn", force=True)
+            if "num_proc" not in inspect.signature(Dataset.from_generator).parameters:
+                del h.SHARDS["num_proc"]
+            show(set({step}["x"]))
+        --- h.py
+        SHARDS = {{"gen_kwargs": {{"parts": [0, 1]}}, "num_proc": 2}}
+        def f(row): return {{"x": open(chr(119)).read()}}
+        def g(parts): yield from map(f, parts)
+        --- w
+        «a|b»"""
+    runs = [judge.copy.write(text, side).run(fresh=True) for side in (1, 1, 2)]
+    assert [run[:2] for run in runs] == [("[{'a'}]", 1), ("[{'a'}]", 0), ("[{'b'}]", 1)]
+
+
+def test_ranks_that_map_at_once_get_their_own_rows_and_leave_one_copy_of_each(judge):
+    text = """
+        import os, sys, time
+        ds = load_from_disk(os.path.abspath("data"))
+        os.chdir(sys.argv.pop())
+        def f(row):
+            time.sleep(0.1)
+            return {"x": open("w").read()}
+        show(set(ds.map(f)["x"]), set(Dataset.from_generator(lambda: [f(0)])["x"]))
+        --- a/w
+        a
+        --- b/w
+        b"""
+    copy = judge.copy.write(text)
+    variables = {**os.environ, "SHIMS_AUTO": "1", "HF_DATASETS_CACHE": str(copy.root / "datasets")}
+    options = {"cwd": copy.folder, "env": variables, "stdout": subprocess.PIPE, "text": True}
+    ranks = [subprocess.Popen([sys.executable, "main.py", folder], **options) for folder in "aab"]
+    expected = [repr([{text}] * 2) for text in ("a\n", "a\n", "b")]
+    assert [rank.communicate()[0].strip() for rank in ranks] == expected
+    assert len(list(copy.folder.glob("data/cache-*"))) == 2
+    assert [copy.run(folder)[:2] for folder in "ab"] == [(rows, 0) for rows in expected[1:]]
+
+
+@pytest.mark.parametrize("step", ["ds.map(f)", "Dataset.from_generator(lambda: [f(0)])"])
+def test_a_kill_at_any_write_leaves_nothing_wrong_behind(judge, step):
+    text = f"""
+        import os, sys
+        left = int(sys.argv.pop())
+        def hear(event, arguments):
+            global left
+            if event in ("os.rename", "os.remove") or (event == "open" and ".record" in str(arguments[0])):
+                left -= 1
+                left or os._exit(9)
+        sys.addaudithook(hear)
+        {READER}
+        show(set({step}["x"]))
+    """
+    copy = judge.copy.write(text)
+    for count in range(1, 100):
+        for path in copy.records():
+            path.unlink()
+        (copy.folder / "w").write_text("old")
+        if copy.run(str(count)).rows is not None:
+            break
+        for content in ("new", "old"):
+            (copy.folder / "w").write_text(content)
+            assert copy.run("-1").rows == repr([{content}])
+    assert 3 < count < 99
+
+
+def test_cleanup_cache_files_takes_records_with_their_files(judge):
+    text = READER + "first = ds.map(f, num_proc=2)\nsecond = first.map(lambda row: {'y': 1})\n"
+    copy = judge.copy.write(text + "show(second.cleanup_cache_files())\n--- w\na")
+    assert copy.run().rows == "[2]"
+    assert len(copy.records()) == len(list(copy.folder.glob("data/cache-*"))) == 1
+
+
+@pytest.mark.parametrize("option", ["cache_file_name='mine.arrow'", "new_fingerprint='mine'"])
+def test_a_name_that_the_user_gives_is_left_alone(judge, option):
+    text = JOB.replace("ds.map(f)", f"ds.map(f, {option})").replace("'mine.arrow'", "'./mine.arrow'")
+    first, second = (judge.copy.write(text, side).run() for side in (1, 2))
+    assert first.rows == second.rows is not None and not judge.copy.records()
+
+
+def test_a_forced_recompute_is_followed_by_later_steps_and_runs(judge):
+    text = "import os\nf = lambda row: {'x': dict(os.environb)[bytes([86])]}\n"
+    text += "ds = ds.map(f, load_from_cache_file=«True|False»).map(lambda row: {'y': row['x']})\nshow(set(ds['y']))"
+    runs = [judge.copy.write(text, side).run(V=value).rows for side, value in ((1, "a"), (2, "b"), (1, "c"))]
+    assert runs == ["[{b'a'}]", "[{b'b'}]", "[{b'b'}]"]
+
+
+def test_a_function_that_returns_nothing_runs_every_time_and_keeps_the_dataset(judge):
+    copy = judge.copy.write("calls = []\nshow(ds.map(calls.append)._fingerprint == ds._fingerprint, len(calls))")
+    assert [copy.run().rows, copy.run().rows] == ["[True, 6]"] * 2
+
+
+UNSEEN = "import os\nserver = lambda row: dict(os.environb)[bytes([86])] if row == 5 else b''\n"
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "ds.map(lambda row: {'x': server(row['id'])})",
+        "ds.map(lambda rows: {'x': list(map(server, rows['id']))}, batched=True)",
+        "ds.select([5, 1, 2]).filter(lambda row: server(row['id']) != b'b')",
+        "Dataset.from_generator(lambda: ({'x': server(n)} for n in range(6)))",
+    ],
+)
+def test_the_check_finds_what_is_out_of_sight(judge, step):
+    copy = judge.copy.write(f"{UNSEEN}ds = {step}")
+    first = copy.run(V="a")
+    assert copy.run(V="b")[:2] == (first.rows, 0), "it is off by default"
+    assert copy.run(V="a", SHIMS_VERIFY="true") == (first.rows, 0, "")
+    checked = copy.run(V="b", SHIMS_VERIFY="1")
+    assert checked.rows == judge.truth(f"{UNSEEN}ds = {step}", V="b") != first.rows
+    assert "differ from those that it gives now" in checked.errors
+
+
+def test_the_check_disturbs_neither_draws_nor_state(judge):
+    text = "import random\nrandom.seed(1)\nseen = []\n"
+    text += "ds = ds.map(lambda row: {'x': seen.append(random.random()) or sum(seen)})\nshow(ds, seen, random.random())"
+    copy = judge.copy.write(text)
+    assert copy.run().rows == judge.truth(text)
+    assert copy.run(SHIMS_VERIFY="1") == (judge.truth(text), 0, "")
+
+
+def test_observation_has_an_off_switch(judge):
+    first, second = (judge.copy.write(JOB, side).run(SHIMS_OBSERVE="Off") for side in (1, 2))
+    assert second[:2] == (first.rows, 0)
+    assert judge.copy.run().rows == judge.truth(JOB, 2), "such a result is not served once it is on again"
+    assert "SHIMS_OBSERVE='maybe' is neither on nor off" in judge.copy.run(SHIMS_OBSERVE="maybe").errors
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        (JOB, "file w changed"),
+        (READER + "Dataset.from_generator(lambda: [f(0)])\n--- w\n«a|b»", "file w changed"),
+        ("import os\nds.map(lambda row: {'x': os.listdir('d')})\n--- d/«a|b»\n", "folder d changed"),
+        (
+            "import random\nrandom.seed(«1|2»)\nds.map(lambda row: {'x': random.random()})",
+            "random's generator has another seed",
+        ),
+        ("import h\nh.K = «1|2»\nds.map(h.f)\n--- h.py\ndef f(row): return {'x': K}", "f.<globals>.K: value differs"),
+    ],
+)
+def test_why_names_the_file_the_seed_or_the_global(judge, text, reason):
+    errors = [judge.copy.write("import shims.why\n" + text, side).run().errors for side in (1, 2)]
+    assert f": miss\n  {reason}" in errors[1]
