@@ -143,6 +143,9 @@ def _open(path: Any, mode: Any, flags: int) -> None:
         _tell_path(Watch.writes, path)
     elif flags & os.O_RDWR:
         _tell_path(Watch.may_use, path)
+    elif type(path) is str and not path.endswith(".py"):  # once a row, so by the shortest way
+        for watch in _watches:
+            watch.read(path)
     elif not _is_quoted(path):
         _tell_path(Watch.read, path)
 

@@ -42,6 +42,7 @@ class Watch:
         self._passed_over: set[str] = set()
         self._maybe_written: set[str] = set()  # by native code, which we wouldn't see
         self._written: set[str] = set()
+        self._written_names: set[str] = set()  # rules out most paths at once
         self._made: set[str] = set()  # folders
         self._answers: dict[tuple[str, ...], Any] = {}
         self._describe_import = describe_import
@@ -76,7 +77,9 @@ class Watch:
                     self.may_use(path)
 
     def writes(self, path: str) -> None:
-        self._written.add(os.path.normpath(os.path.join(self._folder, path)))
+        whole = os.path.normpath(os.path.join(self._folder, path))
+        self._written.add(whole)
+        self._written_names.add(os.path.basename(whole))
 
     def makes_folder(self, path: str) -> None:
         if files.state(path) == ABSENT:
@@ -152,7 +155,7 @@ class Watch:
         return whole.startswith(self._skipped) or _INSTALLED[0] in whole or _INSTALLED[1] in whole
 
     def _is_own(self, path: str) -> bool:
-        if not self._written:
+        if not self._made and path.rstrip(os.sep).rpartition(os.sep)[2] not in self._written_names:
             return False
         path = os.path.normpath(os.path.join(self._start_folder, path))
         if path in self._written:

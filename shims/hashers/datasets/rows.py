@@ -8,6 +8,10 @@ from typing import Any, Iterable
 import pyarrow as pa
 from xxhash import xxh3_128
 
+from ... import _digest
+
+_BATCHES = 16  # for one thread at a time
+
 
 class _Sink:
     closed = False
@@ -19,13 +23,21 @@ class _Sink:
 
 def digest(tables: Iterable[Any], *context: Any) -> str:
     """Of Arrow's own stream format, which is written from the buffers as they lie."""
-    sink = _Sink()
-    sink.write(ascii(context).encode())
+    pieces, size = [], 0
     for table in tables:
         table = table.replace_schema_metadata()  # it holds the name of the file
-        with pa.ipc.new_stream(pa.PythonFile(sink, mode="w"), table.schema) as writer:
-            writer.write_table(table)
-    return str(sink.digest.hexdigest())
+        batches = table.to_batches()
+        pieces += [(table.schema, batches[start : start + _BATCHES]) for start in range(0, len(batches) or 1, _BATCHES)]
+        size += table.get_total_buffer_size()
+    return _digest.of_blocks([ascii(context).encode(), *_digest.in_threads(_of_piece, pieces, size)]).hex()
+
+
+def _of_piece(piece: tuple[Any, list[Any]]) -> bytes:
+    sink = _Sink()
+    with pa.ipc.new_stream(pa.PythonFile(sink, mode="w"), piece[0]) as writer:
+        for batch in piece[1]:
+            writer.write_batch(batch)
+    return sink.digest.digest()
 
 
 def of(dataset: Any) -> str:
