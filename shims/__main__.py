@@ -8,9 +8,12 @@ import runpy
 import site
 import sys
 
+from ._errors import ShimsError
+from ._ignore import parse
+
 _RUNNERS = {
     "run": "run an unedited script with the shims on, in its workers too",
-    "why": "run it, and say for each map and filter why it hit or missed the cache",
+    "why": "run it, and say for each map, filter and from_generator why it hit or missed the cache",
 }
 _REPORTS = {
     "list": "show each shim, its library's version, and whether it is on",
@@ -22,8 +25,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m shims", description="Picklable, stably hashable objects.")
     commands = parser.add_subparsers(dest="command", required=True)
     for name, summary in _RUNNERS.items():
-        usage = f"python -m shims {name} (script.py | -m module) [argument ...]"
-        commands.add_parser(name, help=summary, description=summary, usage=usage)
+        usage = f"python -m shims {name} [--ignore NAME[,NAME]] (script.py | -m module) [argument ...]"
+        runner = commands.add_parser(name, help=summary, description=summary, usage=usage)
+        runner.add_argument("--ignore", metavar="NAME", help="leave a variable or field out of keys: args.output_dir")
     for name, summary in _REPORTS.items():
         report = commands.add_parser(name, help=summary, description=summary)
         report.add_argument("names", nargs="*", help="only these shims, whose libraries must then be installed")
@@ -31,6 +35,10 @@ def main() -> int:
 
     command, *program = sys.argv[1:] or [""]
     if command in _RUNNERS and program[:1] not in (["-h"], ["--help"]):  # the arguments are the script's, not ours
+        try:
+            program = _take_ignored(program)
+        except ShimsError as error:
+            commands.choices[command].error(str(error))
         if not program or program == ["-m"] or (program[0].startswith("-") and program[0] != "-m"):
             commands.choices[command].error("give a script, or -m and a module")
         if program[0] != "-m" and not os.path.exists(program[0]):
@@ -44,6 +52,17 @@ def main() -> int:
     if unknown:
         parser.error(f"there is no shim named {unknown[0]!r}; choose from {', '.join(_status.names())}")
     return _status.report(list(map(str.lower, options.names)), try_them=command == "doctor", as_json=options.json)
+
+
+def _take_ignored(program: list[str]) -> list[str]:
+    """Move the names of each leading --ignore to the switch, which workers inherit."""
+    while program and program[0].partition("=")[0] == "--ignore":
+        option, *program = program
+        names, *program = [option.partition("=")[2], *program] if "=" in option else program or [""]
+        if not parse(names):
+            raise ShimsError("--ignore needs a name, such as args.output_dir")
+        os.environ["SHIMS_IGNORE"] = f"{os.environ.get('SHIMS_IGNORE', '')},{names}".strip(",")
+    return program
 
 
 def _run(program: list[str], *, why: bool) -> int:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from functools import partial
+import os
+from functools import lru_cache, partial
 from types import FunctionType, MethodType
 from typing import Any, Callable, Iterator, Mapping, TypeVar
 
@@ -17,8 +18,9 @@ MARK = "__shims_ignore__"
 def ignore(*names: str) -> Callable[[T], T]:
     """Decorator: leave ``names`` out of fingerprints, as they don't change the result.
 
-    On a function, each is one of its arguments, or a global or closure variable that it reads. On a class, each is a
-    field of its instances. A name that doesn't exist raises `ShimsError`.
+    On a function, each is one of its arguments, or a global or closure variable that it reads, or a field or key under
+    one of those, as in ``"args.output_dir"``. On a class, each is a field of its instances.
+    A name that doesn't exist raises `ShimsError`.
     """
     if not names or not all(isinstance(name, str) for name in names):
         raise ShimsError('shims.ignore takes names. Write, say, @shims.ignore("verbose", "RUN_NAME").')
@@ -33,12 +35,8 @@ def ignore(*names: str) -> Callable[[T], T]:
         else:
             raise ShimsError(f"shims.ignore can't mark a {type(marked).__name__}. Put it on a function or a class.")
         for name in names:
-            if name not in known:
-                fix = (
-                    f'For a field of self, put @shims.ignore("{name[5:]}") on the class.'
-                    if name.startswith("self.")
-                    else f"Choose from: {', '.join(sorted(n for n in known if not n.startswith('__'))[:30]) or 'none'}."
-                )
+            if (name if isinstance(marked, type) else name.partition(".")[0]) not in known or "" in name.split("."):
+                fix = f"Choose from: {', '.join(sorted(n for n in known if not n.startswith('__'))[:30]) or 'none'}."
                 raise ShimsError(f"cannot ignore {name!r}: {marked.__qualname__} has no such {what}. {fix}")
         for holder in holders:
             setattr(holder, MARK, frozenset(names) | vars(holder).get(MARK, frozenset()))
@@ -52,7 +50,26 @@ def ignored_fields(cls: type) -> frozenset[str]:
 
 
 def ignored_arguments(function: Any) -> frozenset[str]:
+    return own_names(function) | parse(os.environ.get("SHIMS_IGNORE", ""))
+
+
+@lru_cache(maxsize=8)
+def parse(text: str) -> frozenset[str]:
+    """The names in SHIMS_IGNORE, which hold for every function."""
+    names = frozenset(text.replace(",", " ").split())
+    for name in names:
+        if not name.partition(".")[0].isidentifier() or "" in name.split(".") or "[" in name:
+            raise ShimsError(
+                f"cannot ignore {name!r}: it is no variable or field. Write names as in `args.output_dir,RUN_NAME`, "
+                "with a dot before a key too."
+            )
+    return names
+
+
+def own_names(function: Any) -> frozenset[str]:
     """The ignored names of whatever is called: a function, a method, a partial or a callable object."""
+    if type(function) is FunctionType:
+        return vars(function).get(MARK, frozenset())  # type: ignore[no-any-return]
     while isinstance(function, (MethodType, partial)):
         function = function.__func__ if isinstance(function, MethodType) else function.func
     call = inspect.getattr_static(type(function), "__call__", None)

@@ -38,6 +38,9 @@ class GeneratorKind:
 recipes: dict[type, View] = {}
 identities: dict[type, list[View]] = {}  # the latest first
 noises: dict[type, list[Noise]] = {}
+readers: dict[
+    type, Callable[[Any, Any], Any]
+] = {}  # for a config, the value under a key, so that others can be left out
 class_fields: list[Callable[[type], dict[str, Any]]] = []  # each gives what else counts for a class of the user's
 generator_kinds: dict[type, GeneratorKind] = {}
 global_generators: dict[str, tuple[object, GeneratorKind]] = {}  # those that libraries draw from unasked, by name

@@ -12,6 +12,11 @@ RANK_VARIABLES = frozenset(
     {"CUDA_VISIBLE_DEVICES", "GROUP_RANK", "LOCAL_RANK", "NODE_RANK", "RANK", "SLURM_LOCALID", "SLURM_PROCID"}
 )
 _ENVIRONMENT_READERS = frozenset({"environ", "environb", "expandvars", "getenv", "getenvb"})
+# Through these, code gets at variables and names that it was never given.
+_FRAMES = frozenset(
+    {"_getframe", "currentframe", "extract_stack", "f_code", "f_locals", "f_globals", "gi_frame", "tb_frame"}
+    | {"__closure__", "__globals__", "__self__", "get_objects", "get_referrers", "getclosurevars"}
+)
 
 
 class Facts:
@@ -20,9 +25,12 @@ class Facts:
         self.accessed: set[str] = set()  # `x.name` alone
         self.own_names: set[str] = set()  # `self.name`
         self.variables: set[str] = set()
+        self.stored: set[str] = set()  # as in `Summary`
+        self.ignored: dict[int, tuple[Any, set[Any]]] = {}  # for an object's id, itself and the fields to leave out
         self.strings: set[str] = set()
         self.asked: set[tuple[str, bool]] = set()  # the fields that would count if named; with `accesses`, True
         self.databases: set[str] = set()  # the files of SQLite connections
+        self._sees_frames = False
         self.uses_libraries = False
         self.reads_environment = False
         self.environment_writes: set[str] = set()
@@ -31,6 +39,9 @@ class Facts:
         self.attributes |= summary.attributes
         self.accessed |= summary.accessed
         self.own_names |= summary.own_names
+        self.stored |= summary.stored
+        self._sees_frames = self._sees_frames or not _FRAMES.isdisjoint(summary.attributes)
+        self._sees_frames |= any(chain[-1] == "stack" and chain[0] in ("inspect", "stack") for chain in summary.globals)
         self.variables.update(chain[0] for chain in summary.globals)
         self.strings |= summary.strings
         self.environment_writes |= summary.environment_writes
@@ -57,6 +68,13 @@ class Facts:
         self.asked.add((name, True))
         is_by_string = name in self.strings and not self.variables.isdisjoint(("getattr", "vars"))
         return name in self.accessed or is_by_string or (own and name in self.own_names)
+
+    def sees_frames(self) -> bool:
+        return self._sees_frames
+
+    def may_replace(self, name: str) -> bool:
+        """Whether the code may put something else under this name, so that what is there now tells nothing."""
+        return name in self.stored or "setattr" in self.variables
 
     def environment(self) -> dict[str, str]:
         """The environment variables that the code names. Any string may be one, as a helper may do the reading."""

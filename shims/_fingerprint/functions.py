@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import os
 import sys
-from types import BuiltinFunctionType, FunctionType, MethodType
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
-from .._ignore import MARK
-from . import definitions, imports, origins, patches, variables
+from .._ignore import MARK, ignored_arguments
+from . import definitions, imports, narrowing, origins, patches, scopes, variables
 from .bytecode import summarize
+from .flow import parameters
 from .graph import FIELDS, Parts
 from .origins import Origin, is_module, namespace_of
 from .rules import RULES
+from .shapes import shape
 
 if TYPE_CHECKING:
     from .walk import Walk
@@ -27,30 +29,75 @@ def _function(walk: Walk, function: FunctionType) -> Parts:
     if origin is not None and _is_published(function):
         # A wrapper of ours stands in a library's place.
         return _by_name(walk, function, (origin is origins.SHIMS and origins.of_module(function.__module__)) or origin)
-    summary = summarize(function.__code__)
-    parts = Parts("function", FIELDS, {"<code>": summary.digest, "__name__": function.__name__})
-    fields = parts.content
-    cells = cells_of(function)
-    fields.update({f"<defaults>.{name}": value for name, value in _defaults(function).items()})
-    if origin is None:
-        walk.facts.learn(summary)
-        fields.update(variables.closure_fields(walk, summary, cells))
-        fields.update(variables.global_fields(walk, summary, function.__globals__))
-        fields.update(imports.fields(walk, summary, function.__globals__.get("__package__")))
-        fields.update({"__doc__": function.__doc__, "__annotations__": _annotations(function) or None})
-    else:
-        fields.update({f"<closure>.{name}": value for name, value in cells.items()})
-        fields["<package>"] = origins.loaded(origin)
-    fields.update({f"<attributes>.{name}": value for name, value in vars(function).copy().items() if name != MARK})
-
-    for label in list(fields):
-        name = label.partition(".")[2].partition(".")[0]
-        if name in vars(function).get(MARK, ()) and not label.startswith("<attributes>"):
+    parts = _users(walk, function) if origin is None else _librarys(walk, function, origin)
+    ignored = ignored_arguments(function)
+    for label in list(parts.content) if ignored else ():
+        variable = label.partition(".")[2]
+        if not label.startswith("<attributes>") and (variable.partition(".")[0] in ignored or variable in ignored):
             parts.leave_out(label, "shims.ignore")
-        elif origin is origins.PYTHON and name in _DISPATCH_CACHE:
-            parts.leave_out(label, "filled by use")
-    walk.facts.mention(fields.values())
+    walk.facts.mention(parts.content.values())
     return parts
+
+
+def _users(walk: Walk, function: FunctionType) -> Parts:
+    code, calls = function.__code__, narrowing.calls(walk, function)
+    summary, scope = summarize(code), scopes.of_function(walk, function)
+    walk.facts.learn(summary)
+    named = {**variables.closure_fields(walk, code, scope), **variables.global_fields(walk, code, scope)}
+    fields = {"<code>": summary.digest if calls is None else shape(code).digest}
+    parts = Parts("function", FIELDS, fields)
+    if calls is None:  # whoever is handed it can read all of it
+        fields.update({f"<defaults>.{name}": value for name, value in _defaults(function).items()})
+        fields.update({"__name__": function.__name__, "__doc__": function.__doc__})
+        fields.update({"__annotations__": _annotations(function) or None, **_attributes(function), **named})
+    else:
+        for name, value in _defaults(function).items():
+            uses = scopes.uses_of_parameter(walk, value, function, name)
+            fields[f"<defaults>.{name}"] = narrowing.narrowed(value, uses)
+        fields["<keywords>"] = _keywords(code, calls)
+        parts.hashed_as = _numbered(walk, code, named, fields)
+    fields.update(imports.fields(walk, code, scope))
+    return parts
+
+
+def _keywords(code: CodeType, calls: frozenset[Any]) -> str:
+    """The names of the parameters that some call gives by name."""
+    given = [use.steps[0].keywords for use in calls]
+    return " ".join(name if any(each is None or name in each for each in given) else "_" for name in parameters(code))
+
+
+def _numbered(walk: Walk, code: CodeType, named: dict[str, Any], fields: dict[str, Any]) -> dict[str, str]:
+    """Add the variables to ``fields`` in the order of their numbers, and return labels with those for names.
+
+    A name stays where nothing else tells which variable it is: a builtin's, and one that some code assigns.
+    """
+    numbers, hashed_as = shape(code).outer, {}
+    kept = walk.decide(lambda: {name for name in numbers if name.partition(".")[2] in walk.facts.stored})
+    left = dict(numbers)
+    for label in named:
+        variable = ".".join(label.split(".")[:2])
+        if variable in numbers and variable not in kept:
+            hashed_as[label] = f"{numbers[variable]}{label[len(variable) :]}"
+            left.pop(variable, None)
+    fields["<names>"] = " ".join(f"{number} {name}" for name, number in left.items())
+    fields.update(sorted(named.items(), key=lambda item: hashed_as.get(item[0], item[0])))
+    return hashed_as
+
+
+def _librarys(walk: Walk, function: FunctionType, origin: Origin) -> Parts:
+    """A closure, or a wrapper around the user's code."""
+    fields = {"<code>": summarize(function.__code__).digest, "__name__": function.__name__}
+    fields.update({f"<defaults>.{name}": value for name, value in _defaults(function).items()})
+    fields.update({f"<closure>.{name}": value for name, value in scopes.cells_of(function).items()})
+    parts = Parts("function", FIELDS, {**fields, "<package>": origins.loaded(origin), **_attributes(function)})
+    for label in list(parts.content) if origin is origins.PYTHON else ():
+        if label.partition(".")[2] in _DISPATCH_CACHE:
+            parts.leave_out(label, "filled by use")
+    return parts
+
+
+def _attributes(function: FunctionType) -> dict[str, Any]:
+    return {f"<attributes>.{name}": value for name, value in vars(function).copy().items() if name != MARK}
 
 
 def _by_name(walk: Walk, function: FunctionType, origin: Origin) -> Parts:
@@ -70,17 +117,6 @@ def _is_published(function: FunctionType) -> bool:
     found = definitions.look_up(function)
     found = getattr(found, "__func__", found) if type(found) in (staticmethod, classmethod) else found
     return found is function and not patches.wraps_users_code(function)
-
-
-def cells_of(function: FunctionType) -> dict[str, Any]:
-    cells = {}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
-        try:
-            cells[name] = cell.cell_contents
-        except ValueError:  # not assigned yet
-            continue
-    cells.pop("__classdict__", None)  # for a class's lazy annotations: its raw dict, and the class counts anyway
-    return cells
 
 
 def _defaults(function: FunctionType) -> dict[str, Any]:
@@ -108,7 +144,12 @@ def _method(walk: Walk, method: Any) -> Parts:
     is_exported = namespace_of(sys.modules.get(home)).get(name) is method and origins.of_module(home) is not None
     if is_exported and not walk.plan(type(owner)).views:
         return _native(f"{home}.{name}", home)
-    return Parts("method", FIELDS, {"__func__": getattr(method, "__func__", name), "__self__": owner})
+    if type(method) is not MethodType:
+        return Parts("method", FIELDS, {"__func__": name, "__self__": owner})
+    function = narrowing.narrowed(method.__func__, narrowing.calls(walk, method))
+    return Parts(
+        "method", FIELDS, {"__func__": function, "__self__": narrowing.as_argument(walk, owner, method.__func__, 0)}
+    )
 
 
 def _is_capsule(owner: Any) -> bool:

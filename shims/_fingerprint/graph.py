@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from enum import Enum
-from typing import TYPE_CHECKING, Any, Hashable, Iterator
+from typing import TYPE_CHECKING, Any, Callable, Hashable, Iterator
 
 if TYPE_CHECKING:
     from .walk import Walk
@@ -28,7 +28,7 @@ FIELDS, KEYS, ITEMS, UNORDERED, FLAT, BUFFER = Style
 class Parts:
     """What one object is made of. Only ``kind`` and ``content`` reach the digest."""
 
-    __slots__ = ("content", "kind", "left_out", "shim", "size", "style")
+    __slots__ = ("content", "hashed_as", "is_narrowed", "kind", "left_out", "shim", "size", "style")
 
     def __init__(self, kind: str, style: Style, content: Any, size: int = 0) -> None:
         self.kind = kind
@@ -36,6 +36,8 @@ class Parts:
         self.content = content
         self.size = size  # entries if FLAT, bytes if BUFFER
         self.shim: str | None = None  # the module of the shim that described it
+        self.is_narrowed = False  # whether it has only what the code reads
+        self.hashed_as: dict[str, str] | None = None  # for the labels that hold a name which doesn't count
         self.left_out: tuple[tuple[str, str], ...] = ()  # (field, why)
 
     def leave_out(self, field: Any, why: str) -> None:
@@ -58,7 +60,7 @@ class Parts:
 
 
 class Node:
-    __slots__ = ("depth", "digest", "head", "index", "kids", "low", "obj", "parent", "parts", "shared")
+    __slots__ = ("depth", "digest", "head", "index", "kids", "low", "obj", "parent", "parts", "shared", "uses")
     parts: Parts
     head: bytes  # the kind, the labels and the scalar parts, with a gap for each kid
     kids: list[Node]
@@ -69,6 +71,7 @@ class Node:
         self.index = index
         self.depth: int = parent.depth + 1 if parent else 0
         self.shared = False
+        self.uses: frozenset[Any] | None = None  # if these are all its uses
         self.digest = b""
         self.low = 0
 
@@ -87,6 +90,16 @@ class Node:
         if len(steps) > 30:
             shown.insert(15, ".<...>")
         return root_name(node.obj) + "".join(reversed(shown))
+
+
+class Narrowed:
+    """Among an object's parts, one that the code only uses in these ways. The walk takes the wrapping off."""
+
+    __slots__ = ("obj", "uses")
+
+    def __init__(self, obj: Any, uses: frozenset[Any]) -> None:
+        self.obj = obj
+        self.uses = uses
 
 
 class Reference:
@@ -113,17 +126,18 @@ class Late(Reference):
 
 
 class Named(Reference):
-    """Several objects under one root, such as a function and its arguments."""
+    """Several objects under one root, such as a function and its arguments. ``narrow`` tells how they are used."""
 
-    __slots__ = ("fields", "name")
+    __slots__ = ("fields", "name", "narrow")
 
-    def __init__(self, name: str, fields: dict[str, Any]) -> None:
+    def __init__(self, name: str, fields: dict[str, Any], narrow: Callable[[Walk], dict[str, Any]]) -> None:
         self.name = name
         self.fields = fields
+        self.narrow = narrow
 
     def describe(self, walk: Walk) -> Parts:
         walk.facts.mention(self.fields.values())
-        return Parts("named", FIELDS, dict(self.fields))
+        return Parts("named", FIELDS, {**self.fields, **self.narrow(walk)})
 
 
 def root_name(obj: Any) -> str:

@@ -6,29 +6,41 @@ One that is loaded counts as if it were imported at the top. Any other counts by
 from __future__ import annotations
 
 import sys
+from collections import Counter
 from functools import partial
 from importlib.machinery import ModuleSpec, PathFinder
-from typing import TYPE_CHECKING, Any, Hashable, Iterable
+from types import CodeType
+from typing import TYPE_CHECKING, Any, Hashable, Iterable, Mapping, NamedTuple
 
 from .. import _imports
-from . import origins, source, variables
-from .bytecode import Import, Summary, summarize
-from .graph import FIELDS, Late, Parts, Reference
+from . import origins, scopes, unloaded, variables
+from .bytecode import summarize
+from .flow import ESCAPES, Use, flow
+from .graph import FIELDS, Late, Narrowed, Parts, Reference
+from .scopes import Scope
 
 if TYPE_CHECKING:
     from .walk import Walk
 
 
+class Import(NamedTuple):
+    module: str
+    level: int = 0
+    from_top: bool = False  # whether it gives the top-level package, as `import a.b` does
+
+
 class Imported(Reference):
-    """What one import gives."""
+    """What an import by name gives: a module, or one name in it."""
 
-    __slots__ = ("wanted",)
+    __slots__ = ("module", "name")
 
-    def __init__(self, wanted: Import) -> None:
-        self.wanted = wanted
+    def __init__(self, module: str, name: str) -> None:
+        self.module = module
+        self.name = name
 
     def describe(self, walk: Walk) -> Parts:
-        return Parts("modules", FIELDS, _modules(walk, [self.wanted], None))
+        uses = [Use((self.name,) if self.name else (), ESCAPES)]
+        return Parts("modules", FIELDS, _modules(walk, {Import(self.module): uses}, None))
 
 
 class Unloaded(Reference):
@@ -43,9 +55,14 @@ class Unloaded(Reference):
         return self.spec.name
 
     def describe(self, walk: Walk) -> Parts:
-        summary = summarize(source.compiled(source.parse(self.spec)))
-        walk.facts.learn(summary)
-        return Parts("module source", FIELDS, {"<code>": summary.digest, **fields(walk, summary, self.spec.parent)})
+        module = walk.once(("source", self.spec.name), lambda: unloaded.Module(self.spec))
+        content: dict[str, Any] = {}
+        scope = walk.once(("unloaded", self.spec.name), lambda: Scope({"__package__": self.spec.parent}, {}))
+        for label, digest, code in module.reached(walk.uses):
+            walk.facts.learn(summarize(code))
+            content[f"{label}<code>"] = digest
+            content.update({label + name: value for name, value in fields(walk, code, scope).items()})
+        return Parts("module source", FIELDS, content)
 
 
 class _Spelled(Late):
@@ -63,52 +80,81 @@ class _Spelled(Late):
         starts = [text for text in texts if text.endswith((".", "_")) and "." in text]
         starts = [text for text in starts if text[0] == "." or _spec(text.rpartition(".")[0])]
         names = [start + text for start in ("", *starts) for text in texts if text[-1] != "."]
-        wanted = [Import(name.lstrip("."), len(name) - len(name.lstrip(".")), False, ()) for name in names]
+        wanted = {Import(name.lstrip("."), len(name) - len(name.lstrip("."))): [Use((), ESCAPES)] for name in names}
         return Parts("modules", FIELDS, _modules(walk, wanted, self.package))
 
 
-def fields(walk: Walk, summary: Summary, package: str | None) -> dict[str, Any]:
-    found = _modules(walk, summary.imports, package)
+def fields(walk: Walk, code: CodeType, scope: Scope) -> dict[str, Any]:
+    summary, package = summarize(code), scope.namespace.get("__package__")
+    wanted = {Import(*name): scope.bind(uses) for (kind, name), uses in flow(code).uses.items() if kind == "import"}
+    found = _modules(walk, wanted, package)
     is_by_name = "import_module" in summary.accessed or {("__import__",), ("import_module",)} & summary.globals
     if is_by_name and not walk.is_watched:  # a step sees which modules it is
         found["<imports by name>"] = walk.once(("by name", package), lambda: _Spelled(package))
     return found
 
 
-def _modules(walk: Walk, wanted: Iterable[Import], package: str | None) -> dict[str, Any]:
+def _modules(walk: Walk, wanted: Mapping[Import, Iterable[Use]], package: str | None) -> dict[str, Any]:
     found: dict[str, Any] = {}
-    for name, level, from_top, chain in sorted(wanted):
-        base = (package or "").rsplit(".", level - 1)[0] if level else ""
-        path = [part for part in f"{base}.{name}".split(".") if part]
-        start = ".".join(path[:1] if from_top else path)
-        is_covered = not walk.is_loaded(start)  # whether the chain leads into a module that counts whole
-        for each in [*(".".join(path[: end + 1]) for end in range(len(path))), *(f"{start}.{m}" for m in chain[:1])]:
-            module = walk.once(("import", each), partial(_find, walk, each))
+    counts: Counter[str] = Counter()
+    for each in sorted(wanted):
+        path = scopes.absolute(each.module, each.level, package).split(".")
+        label = f"<imports>.{'/'.join(path)}"
+        label += "'" * counts[label]  # `import a` beside `from a import b`
+        counts[label.rstrip("'")] += 1
+        for end in range(1, len(path) + 1):  # each of these runs, whatever is used of it
+            module = _found(walk, ".".join(path[:end]))
             if module is not None:
-                found[f"<imports>.{each}"] = module
-                is_covered |= ".".join((start, *chain, "")).startswith(f"{each}.")
+                found[f"{label}.<{path[end - 1]}>"] = Narrowed(module, frozenset())
             if isinstance(module, origins.Origin):
-                found.update(_state(walk, each, start, chain))
                 break  # its version covers its submodules
-        if not is_covered:
-            variables.add_module(walk, found, f"<imports>.{start}", sys.modules[start], chain)
+        _add(walk, found, label, ".".join(path[:1] if each.from_top else path), list(wanted[each]))
     return found
 
 
-def _state(walk: Walk, package: str, name: str, chain: tuple[str, ...]) -> dict[str, Any]:
+def _add(walk: Walk, found: dict[str, Any], label: str, name: str, uses: list[Use]) -> None:
+    module = _found(walk, name)
+    if isinstance(module, origins.Origin):
+        found[label] = module
+        found.update(_state(walk, label, name, uses))
+        return
+    own = []
+    for attribute, rest in variables.by_attribute(uses):
+        inner = f"{name}.{attribute}"
+        if attribute and (type(_found(walk, inner)) is Unloaded or (module is not None and walk.is_loaded(inner))):
+            _add(walk, found, f"{label}.<{attribute}>", inner, rest)
+            own += [use._replace(steps=(attribute, *use.steps)) for use in rest if module is not None]
+        else:
+            own += [use._replace(steps=(attribute, *use.steps)) if attribute else use for use in rest]
+    if module is not None:
+        found[label] = Narrowed(module, frozenset(own))
+    elif walk.is_loaded(name):
+        variables.add_module(walk, found, label, sys.modules[name], own)
+
+
+def _state(walk: Walk, label: str, name: str, uses: list[Use]) -> dict[str, Any]:
     """What a shim knows of in a library, such as added words or flags. Nothing else may tell whether it is loaded."""
-    found = {f"<imports>.{package}.<state>": sys.modules.get(package)}
-    found.update(variables.installed_attribute(walk, f"<imports>.{name}", sys.modules.get(name), chain))
+    found = {f"{label}.<state>": sys.modules.get(name.partition(".")[0])}
+    found.update(variables.installed_attributes(walk, label, sys.modules.get(name), uses))
     return {
         label: value
         for label, value in found.items()
-        if any(view(value) is not NotImplemented for view, _ in walk.plan(type(value)).views)
+        if _is_known(walk, getattr(value, "obj", None) if type(value) is Narrowed else value)
     }
+
+
+def _is_known(walk: Walk, value: Any) -> bool:
+    return any(view(value) is not NotImplemented for view, _ in walk.plan(type(value)).views)
+
+
+def _found(walk: Walk, name: str) -> Reference | None:
+    parent = _found(walk, name.rpartition(".")[0]) if "." in name else None
+    return parent if isinstance(parent, origins.Origin) else walk.once(("import", name), partial(_find, walk, name))
 
 
 def _find(walk: Walk, name: str) -> Reference | None:
     """None for a module of the user's that is loaded, and for one that isn't there."""
-    spec = None if name in origins.MAIN else _spec(name)
+    spec = None if name in origins.MAIN or not name else _spec(name)
     if spec is None or spec.origin is None or spec.origin == "namespace":
         return None
     if not spec.has_location:

@@ -13,7 +13,7 @@ from .. import _registry, _stand_in
 from .._errors import Unrecorded
 from .._ignore import ignored_fields
 from .._table import row_of
-from . import classes, containers, functions, modules, objects, origins, running, stdlib  # noqa: F401  # these fill RULES
+from . import classes, containers, functions, ignoring, modules, narrowing, objects, origins, running, scopes, stdlib  # noqa: F401  # some only fill RULES
 from .graph import FIELDS, Parts
 from .rules import RULES
 
@@ -38,22 +38,22 @@ class Plan:
         self.noises = tuple(noise for base in mro for noise in _registry.noises.get(base, ()))
         self.ignored = ignored_fields(cls)
         self._slots = copyreg._slotnames(cls) if self.views and self.is_users else ()  # type: ignore[attr-defined]
+        self.reader = next((reader for known, reader in _registry.readers.items() if known is cls), None)
+        # Whether an instance is just its fields, so that it can count by some of them.
+        hooks = [scopes.member(cls, name) for name in ("__reduce__", "__reduce_ex__", "__setstate__", "__getattr__")]
+        hooks = [
+            hook
+            for index, hook in enumerate(hooks)
+            if type(hook) is FunctionType and (index < 2 or origins.is_users(hook))
+        ]
+        self.is_plain = self.rule is objects.by_protocol and not (self.views or self.noises or hooks)
         self._noise_of = _known_noise(self.noises) if self.noises else {}
 
     def describe(self, walk: Walk, obj: Any) -> Parts:
-        for view, is_recipe in self.views:
-            seen = view(obj)
-            if seen is not NotImplemented:
-                parts = Parts("shimmed", FIELDS, self._fields(obj, _of_recipe(seen) if is_recipe else seen))
-                parts.shim = view.__module__
-                break
-        else:
-            # Whatever type a notebook or a test runner has put there.
-            parts = (
-                stdlib.output()
-                if (obj is sys.stderr or obj is sys.stdout) and obj is not None
-                else self.rule(walk, obj)
-            )
+        uses = walk.uses
+        parts = (uses is not None and narrowing.describe(walk, obj, uses)) or self._whole(walk, obj)
+        if walk.facts.ignored:
+            parts = ignoring.apply(walk, obj, parts)
         if parts.style is FIELDS:
             if self.ignored:
                 for field in self.ignored.intersection(parts.content):
@@ -62,7 +62,20 @@ class Plan:
                 self._drop_noise(walk, parts)
             if self.is_users:
                 walk.facts.mention(parts.content.values())
+        if parts.is_narrowed:
+            walk.facts.mention(parts.content.values())
         return parts
+
+    def _whole(self, walk: Walk, obj: Any) -> Parts:
+        for view, is_recipe in self.views:
+            seen = view(obj)
+            if seen is not NotImplemented:
+                parts = Parts("shimmed", FIELDS, self._fields(obj, _of_recipe(seen) if is_recipe else seen))
+                parts.shim = view.__module__
+                return parts
+        if (obj is sys.stderr or obj is sys.stdout) and obj is not None:  # whatever type a notebook has put there
+            return stdlib.output()
+        return self.rule(walk, obj)
 
     def _fields(self, obj: Any, seen: Any) -> dict[str, Any]:
         is_fields = type(seen) is dict and set(map(type, seen)) <= {str}

@@ -9,7 +9,7 @@ import os
 import types
 from typing import TYPE_CHECKING, Any
 
-from . import definitions, imports, origins, variables
+from . import definitions, imports, narrowing, origins, scopes, variables
 from .bytecode import summarize
 from .graph import FIELDS, Parts
 from .rules import RULES
@@ -25,6 +25,9 @@ LRU_CACHE: Any = type(functools.lru_cache(len))
 def _lru_cache(walk: Walk, cached: Any) -> Parts:
     parts = Parts("cached function", FIELDS, own_attributes(cached))
     parts.content["typed"] = parts.content.pop("cache_parameters", dict)().get("typed")
+    calls = narrowing.calls(walk, cached)
+    if calls is not None and "__wrapped__" in parts.content:
+        parts.content = {"__wrapped__": narrowing.narrowed(cached.__wrapped__, calls), "typed": parts.content["typed"]}
     is_librarys = origins.of_module(getattr(cached, "__module__", None)) and definitions.look_up(cached) is cached
     if is_librarys:
         parts.leave_out("<cache>", "a library's own, filled by use")
@@ -58,8 +61,12 @@ def _generator(walk: Walk, generator: Any) -> Parts:
     held = (part for holder in (generator, frame) for part in gc.get_referents(holder))
     loops = [part for part in held if hasattr(type(part), "__next__")]
     fields = {"<code>": summary.digest, "<position>": frame.f_lasti, "<locals>": dict(local), "<loops>": loops}
-    fields.update(variables.global_fields(walk, summary, frame.f_globals))
-    return Parts("generator", FIELDS, {**fields, **imports.fields(walk, summary, frame.f_globals.get("__package__"))})
+    code, scope = generator.gi_code, scopes.of_module(walk, frame.f_globals)
+    return Parts(
+        "generator",
+        FIELDS,
+        {**fields, **variables.global_fields(walk, code, scope), **imports.fields(walk, code, scope)},
+    )
 
 
 @RULES.exactly(itertools.count)

@@ -17,9 +17,11 @@ from typing import TYPE_CHECKING, Any
 
 from .._files import File
 from .._ignore import ignored_arguments
-from . import origins
+from . import narrowing, origins
 from .bytecode import summarize
+from .flow import ESCAPES, Call, Use
 from .graph import FIELDS, Parts, inert
+from .patches import wraps_users_code
 from .rules import RULES
 
 if TYPE_CHECKING:
@@ -90,8 +92,16 @@ def _partial(walk: Walk, call: functools.partial[Any]) -> Parts:
     parts = _fields("partial", call, "func")
     parts.content.update({**arguments, **{f"keywords.{name}": value for name, value in call.keywords.items()}})
     parts.content.update({f"<attributes>.{name}": value for name, value in own_attributes(call).items()})
+    walk.facts.mention(parts.content.values())
+    calls = narrowing.calls(walk, call)
+    if calls is not None:
+        given = [use.steps[0].keywords for use in calls]
+        uses = [Use((Call(None if each is None else (*each, *call.keywords)),), ESCAPES) for each in given]
+        parts.content["func"] = narrowing.narrowed(call.func, uses)
+        for label, position in [*zip(arguments, range(len(arguments))), *((f"keywords.{k}", k) for k in call.keywords)]:
+            parts.content[label] = narrowing.as_argument(walk, parts.content[label], call.func, position)
     ignored = ignored_arguments(call.func)
-    if ignored:
+    if ignored and wraps_users_code(call.func):
         parameters = inspect.signature(call.func).parameters.values()
         positional = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
         for label, name in zip(arguments, positional):
@@ -99,7 +109,6 @@ def _partial(walk: Walk, call: functools.partial[Any]) -> Parts:
                 parts.leave_out(label, "shims.ignore")
         for name in ignored.intersection(call.keywords):
             parts.leave_out(f"keywords.{name}", "shims.ignore")
-    walk.facts.mention(parts.content.values())
     return parts
 
 

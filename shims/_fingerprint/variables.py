@@ -6,19 +6,24 @@ import builtins
 import os
 import re
 import sys
-from types import ModuleType
-from typing import TYPE_CHECKING, Any, Hashable, Sequence
+from collections import defaultdict
+from types import CodeType, ModuleType
+from typing import TYPE_CHECKING, Any, Hashable, Iterable
 
 from .. import _imports
-from . import origins, patches, source, stamps
-from .bytecode import WORDS, Chain, Summary, summarize
+from . import ignoring, origins, patches, scopes, source, stamps
+from .bytecode import WORDS, Chain, summarize
+from .flow import ESCAPES, STORED, UNREAD, Use, flow
 from .graph import FIELDS, Late, Node, Parts, Reference
+from .narrowing import narrowed
 from .origins import is_module, namespace_of
+from .scopes import Scope
 
 if TYPE_CHECKING:
     from .walk import Walk
 
 _ABSENT = object()
+_ASSIGNED = Use((), STORED)
 _LOOK_UP_BY_NAME = frozenset({("eval",), ("exec",), ("globals",), ("sys", "modules")})
 _DOTTED = re.compile(rf"{WORDS.pattern}(?:\.{WORDS.pattern})*")
 _THIS_PROCESS = os.urandom(16)
@@ -43,7 +48,7 @@ class Global(Reference):
             return parts
         value = self.namespace.get(self.name, _ABSENT)
         walk.facts.mention([value])
-        return Parts("global", FIELDS, {} if value is _ABSENT else {"": value})
+        return Parts("global", FIELDS, {} if value is _ABSENT else {"": narrowed(value, walk.uses)})
 
 
 class _MadeBy(Reference):
@@ -59,9 +64,10 @@ class _MadeBy(Reference):
         text = source.of_running(self.namespace)
         if text is None:
             return Parts("statement", FIELDS, {"<stale>": _THIS_PROCESS})
-        summary = summarize(text.code(self.name))
+        code = text.code(self.name)
+        summary = summarize(code)
         walk.facts.learn(summary)
-        fields = {"<code>": summary.digest, **global_fields(walk, summary, self.namespace)}
+        fields = {"<code>": summary.digest, **global_fields(walk, code, scopes.of_module(walk, self.namespace))}
         arrival = _imports.arrival(self.namespace["__spec__"])
         if arrival and not arrival.still_holds(self.name, self.namespace.get(self.name)):
             script = source.running_script()  # it was set after the import, perhaps from the script's arguments
@@ -103,7 +109,9 @@ class NamedAtRunTime(Late):
         fields: dict[str, Any] = {}
         attributes = walk.facts.attributes if self.as_module else set()
         for chain in walk.decide(lambda: self._chains(walk.facts.strings | attributes)):
-            _add_global(walk, fields, "", self.namespace, chain)
+            _add_global(
+                walk, fields, "", self.namespace, chain[0], [Use(_module_steps(self.namespace, chain), ESCAPES)]
+            )
         return Parts("globals", FIELDS, fields)
 
     def _chains(self, strings: set[str]) -> list[Chain]:
@@ -117,6 +125,12 @@ class NamedAtRunTime(Late):
         return sorted(chain for chain in chains if chain[0] in self.namespace)
 
 
+def _module_steps(namespace: dict[str, Any], chain: Chain) -> Chain:
+    """The attributes that a string spells after a module. Any other object counts whole."""
+    value = namespace.get(chain[0])
+    return (chain[1], *_module_steps(namespace_of(value), chain[1:])) if is_module(value) and chain[1:] else ()
+
+
 def named_at_run_time(walk: Walk, namespace: dict[str, Any], *, as_module: bool) -> NamedAtRunTime:
     return walk.once(("run time", id(namespace), as_module), lambda: NamedAtRunTime(namespace, as_module))
 
@@ -125,32 +139,47 @@ def variable(walk: Walk, namespace: dict[str, Any], name: str) -> Global:
     return walk.once(("global", id(namespace), name), lambda: Global(namespace, name))
 
 
-def global_fields(walk: Walk, summary: Summary, namespace: dict[str, Any]) -> dict[str, Any]:
+def global_fields(walk: Walk, code: CodeType, scope: Scope) -> dict[str, Any]:
     fields: dict[str, Any] = {}
-    for chain in sorted(summary.globals):
-        _add_global(walk, fields, "<globals>.", namespace, chain)
-    fields.update({f"<globals>.{name}": variable(walk, namespace, name) for name in sorted(summary.stored_globals)})
+    summary, namespace = summarize(code), scope.namespace
+    for name, uses in _uses(code, scope, "global"):
+        ignoring.mark(walk, scope.function, name, namespace.get(name))
+        _add_global(walk, fields, "<globals>.", namespace, name, uses)
     if any(chain[:1] in _LOOK_UP_BY_NAME or chain[:2] in _LOOK_UP_BY_NAME for chain in summary.globals):
         is_own = ("__name__",) in summary.globals or "__main__" in summary.strings  # sys.modules[__name__].K
         fields["<globals by name>"] = named_at_run_time(walk, namespace, as_module=is_own)
     return fields
 
 
-def closure_fields(walk: Walk, summary: Summary, cells: dict[str, Any]) -> dict[str, Any]:
-    fields = {f"<closure>.{name}": value for name, value in cells.items() if not is_module(value)}
-    for name, *attributes in sorted(summary.free):
-        if is_module(cells.get(name)):
-            add_module(walk, fields, f"<closure>.{name}", cells[name], attributes)
+def closure_fields(walk: Walk, code: CodeType, scope: Scope) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    used = dict(_uses(code, scope, "local"))
+    for name, value in sorted(scope.values.items()):
+        ignoring.mark(walk, scope.function, name, value)
+        if is_module(value):
+            add_module(walk, fields, f"<closure>.{name}", value, used.get(name, ()))
+        else:
+            fields[f"<closure>.{name}"] = narrowed(value, used.get(name, ()))
     return fields
 
 
-def _add_global(walk: Walk, fields: dict[str, Any], prefix: str, namespace: dict[str, Any], chain: Chain) -> None:
-    name, *attributes = chain
+def _uses(code: CodeType, scope: Scope, kind: str) -> list[tuple[str, frozenset[Use]]]:
+    return sorted((name, scope.bind(uses)) for (each, name), uses in flow(code).uses.items() if each == kind)
+
+
+def _add_global(
+    walk: Walk,
+    fields: dict[str, Any],
+    prefix: str,
+    namespace: dict[str, Any],
+    name: str,
+    uses: Iterable[Use],
+) -> None:
     value = namespace.get(name, _ABSENT)
     if name == "__name__":
         fields[prefix + name] = "__main__" if value in origins.MAIN else value
-    elif is_module(value):
-        add_module(walk, fields, prefix + name, value, attributes)
+    elif is_module(value) and not any(use == _ASSIGNED for use in uses):
+        add_module(walk, fields, prefix + name, value, uses)
     elif value is _ABSENT and name in vars(builtins):
         value = vars(builtins)[name]
         is_added = name == "_" or not (callable(value) or value is NotImplemented or value is ...)  # gettext adds `_`
@@ -158,25 +187,39 @@ def _add_global(walk: Walk, fields: dict[str, Any], prefix: str, namespace: dict
         if is_added or (name != "print" and patches.wraps_users_code(value)):
             fields[prefix + name] = value
     else:
-        fields[prefix + name] = variable(walk, namespace, name)
+        fields[prefix + name] = narrowed(value, uses, variable(walk, namespace, name))
 
 
-def add_module(walk: Walk, fields: dict[str, Any], label: str, module: ModuleType, attributes: Sequence[str]) -> None:
+def add_module(walk: Walk, fields: dict[str, Any], label: str, module: ModuleType, uses: Iterable[Use]) -> None:
     namespace = namespace_of(module)
     if origins.of_module(namespace.get("__name__")) is not None:
         fields[label] = module
-        fields.update(installed_attribute(walk, label, module, attributes))
-    elif attributes and attributes[0] != "__dict__" and (attributes[0] in namespace or "__getattr__" not in namespace):
-        _add_global(walk, fields, f"{label}.", namespace, tuple(attributes))
-    else:  # passed around, so any of its names may be used
-        fields[label] = module
+        fields.update(installed_attributes(walk, label, module, uses))
+        return
+    for name, rest in by_attribute(uses):
+        if name and name != "__dict__" and (name in namespace or "__getattr__" not in namespace):
+            ignoring.mark(walk, None, name, namespace.get(name))
+            _add_global(walk, fields, f"{label}.", namespace, name, rest)
+        elif name or any(use.steps or use.end is not UNREAD for use in rest):  # passed around: any name may be used
+            fields[label] = module
 
 
-def installed_attribute(walk: Walk, label: str, module: Any, names: Sequence[str]) -> dict[str, Any]:
-    """The attribute that ``names`` lead to, if it is more than its package's name and version tell."""
-    for name in names:
-        label, value = f"{label}.{name}", namespace_of(module).get(name, _ABSENT)
-        if not is_module(value):
-            return {label: value} if value is not _ABSENT and patches.counts_by_value(walk, module, name, value) else {}
-        module = value
-    return {}
+def installed_attributes(walk: Walk, label: str, module: Any, uses: Iterable[Use]) -> dict[str, Any]:
+    """Those of the used ones that are more than their package's name and version tell."""
+    found: dict[str, Any] = {}
+    for name, rest in by_attribute(uses):
+        value = namespace_of(module).get(name, _ABSENT)
+        if is_module(value):
+            found.update(installed_attributes(walk, f"{label}.{name}", value, rest))
+        elif value is not _ABSENT and patches.counts_by_value(walk, module, name, value):
+            found[f"{label}.{name}"] = narrowed(value, rest)
+    return found
+
+
+def by_attribute(uses: Iterable[Use]) -> list[tuple[str, list[Use]]]:
+    """What remains of the uses after their first attribute, by its name. Those without one are under ""."""
+    found = defaultdict(list)
+    for use in uses:
+        has_one = bool(use.steps) and type(use.steps[0]) is str
+        found[use.steps[0] if has_one else ""].append(use._replace(steps=use.steps[has_one:]))
+    return sorted(found.items(), key=lambda item: item[0])

@@ -5,20 +5,25 @@ from __future__ import annotations
 import marshal
 import sys
 from collections import deque
+from functools import partial
+from types import FunctionType, MethodType, ModuleType
 from typing import Any, Callable, Hashable, Iterable, TypeVar
 
 from .. import _activation
 from .._errors import ShimsError, cause_of, type_name
 from . import variables
 from .facts import Facts
-from .graph import BUFFER, FIELDS, FLAT, KEYS, SCALARS, UNORDERED, Late, Node, Parts
+from .graph import BUFFER, FIELDS, FLAT, KEYS, SCALARS, UNORDERED, Late, Narrowed, Node, Parts, Reference
+from .narrowing import CALLED
 from .plans import Plan
+from .running import LRU_CACHE
 
 T = TypeVar("T")
 W = TypeVar("W", bound="Walk")
 
 _TEXT = frozenset({str, bytes})
 _ATOMS = SCALARS - _TEXT
+_CODE = frozenset({FunctionType, MethodType, ModuleType, partial, property, staticmethod, classmethod})
 _INLINE = 1024  # longer text gets a node, so that it is hashed once however often it is used
 # Only reducers that invent objects for ever get this far. Scalars in flat containers are not nodes.
 _MAX_DEPTH, _MAX_NODES = 500_000, 10_000_000
@@ -37,9 +42,13 @@ class Walk:
 
     is_watched = False  # whether a step's record covers the files and modules that the code turns out to read
 
-    def __init__(self, obj: Any, *, keep_going: bool = False) -> None:
+    def __init__(self, obj: Any, *, keep_going: bool = False, whole: bool = False) -> None:
+        """A function or method is taken to be called, unless it is to count ``whole``."""
         _activation.declare_loaded()
         self.obj = obj
+        self._root_uses = CALLED if type(obj) in (FunctionType, MethodType, partial, LRU_CACHE) and not whole else None
+        self._uses: dict[int, tuple[Any, frozenset[Any] | None]] = {}  # those found late, for the next run
+        self._is_outdated = False
         self.facts = Facts()
         self.nodes: list[Node] = []  # the root first
         self.failures: list[tuple[Node, Exception]] = []
@@ -52,7 +61,7 @@ class Walk:
         try:
             while True:
                 self._run()
-                if all(ask() == answer for ask, answer in self._decisions):
+                if not self._is_outdated and all(ask() == answer for ask, answer in self._decisions):
                     return self
         except BaseException:
             self.__exit__()
@@ -60,8 +69,12 @@ class Walk:
 
     def __exit__(self, *error: object) -> None:
         """Let go of everything now: left to the garbage collector, a view of a bytearray would stop it growing."""
+        self._clear()
+        self._made, self._uses, self.facts.ignored = {}, {}, {}
+
+    def _clear(self) -> None:
         for node in self.nodes:
-            node.obj = node.parts = node.kids = None  # type: ignore[assignment]
+            node.obj = node.parts = node.kids = node.uses = None  # type: ignore[assignment]
         self.nodes, self.failures, self._decisions = [], [], []
 
     def decide(self, ask: Callable[[], T]) -> T:
@@ -69,6 +82,9 @@ class Walk:
         answer = ask()
         self._decisions.append((ask, answer))
         return answer
+
+    def again(self) -> None:
+        self._is_outdated = True
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
         """One ``make()`` for each key, for the length of this fingerprint."""
@@ -91,20 +107,28 @@ class Walk:
     def describe(self, plan: Plan, obj: Any) -> Parts:
         return plan.describe(self, obj)
 
+    @property
+    def uses(self) -> frozenset[Any] | None:
+        """All the uses of the object that is being described; None if there may be others."""
+        uses = self._current.uses
+        return None if uses is None or self.decide(self.facts.sees_frames) else uses
+
     def is_loaded(self, module: str) -> bool:
         return sys.modules.get(module) is not None
 
     def _run(self) -> None:
         root = Node(self.obj, None, 0)
-        self.__exit__()
-        self.nodes = [root]
+        self._clear()
+        self.nodes, self._is_outdated = [root], False
+        root.uses = self._root_uses and self._with_known(self.obj, self._root_uses)
         seen = {id(self.obj): root}
-        queue = deque([root])  # breadth first, so that errors give the shortest path
-        late: list[Node] = []
-        while queue or late:
-            if not queue:
-                queue, late = deque(late), []
-            node = queue.popleft()
+        # Code first: it decides what counts of the data, which is slow to read. Otherwise breadth first, so that errors
+        # give a short path.
+        code = deque([root])
+        data: deque[Node] = deque()
+        late: deque[Node] = deque()
+        while code or ((data or late) and not self._is_outdated):
+            node = (code or data or late).popleft()
             parts = node.parts = self._describe(node)
             style, content = parts.style, parts.content
             kids = node.kids = []
@@ -114,20 +138,41 @@ class Walk:
             labelled = style is FIELDS or style is KEYS
             values = list(content.values() if labelled else content)
             for index, value in enumerate(values):
-                kind = type(value)
+                kind, uses = type(value), None
                 if (kind in _ATOMS or (kind in _TEXT and len(value) <= _INLINE)) and style is not UNORDERED:
                     continue
+                if kind is Narrowed:
+                    value, uses, kind = value.obj, value.uses, type(value.obj)
                 kid = seen.get(id(value))
                 if kid is None:
                     kid = seen[id(value)] = Node(value, node, index)
                     self.nodes.append(kid)
-                    (late if issubclass(kind, Late) else queue).append(kid)
+                    if uses is not None:
+                        kid.uses = self._with_known(value, uses)
+                    if kid.uses is not None or kind in _CODE or issubclass(kind, (type, Reference)):
+                        (late if issubclass(kind, Late) else code).append(kid)
+                    else:
+                        data.append(kid)
                 else:
                     kid.shared = True
+                    if kid.uses is not None and not (uses is not None and uses <= kid.uses):
+                        self._widen(kid, uses)
                 kids.append(kid)
                 values[index] = ...
+            labels = list(content) if labelled else None
+            if labels and parts.hashed_as:
+                labels = list(map(parts.hashed_as.get, labels, labels))
             # Version 2 of marshal has no back-references, so equal strings give equal bytes.
-            node.head = marshal.dumps((parts.kind, list(content) if labelled else None, values), 2)
+            node.head = marshal.dumps((parts.kind, labels, values), 2)
+
+    def _with_known(self, obj: Any, uses: frozenset[Any]) -> frozenset[Any] | None:
+        known = self._uses.get(id(obj), (obj, uses))[1]
+        return None if known is None else known | uses
+
+    def _widen(self, node: Node, uses: frozenset[Any] | None) -> None:
+        node.uses = None if uses is None or node.uses is None else node.uses | uses
+        if hasattr(node, "parts"):  # described already
+            self._uses[id(node.obj)], self._is_outdated = (node.obj, node.uses), True
 
     def _describe(self, node: Node) -> Parts:
         plan, self._current = self.plan(type(node.obj)), node

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, Dict, List, Tuple
 
 from .. import _registry
 from .._fingerprint import origins
-from .._fingerprint.functions import cells_of
 from .._fingerprint.graph import SCALARS
 from .._fingerprint.imports import Unloaded
+from .._fingerprint.scopes import cells_of
 from .._fingerprint.variables import Global
 
 if TYPE_CHECKING:

@@ -8,7 +8,6 @@ import sys
 from typing import Any
 
 from .._errors import ShimsError
-from .._fingerprint.bytecode import Import
 from .._fingerprint.graph import place_of
 from .._fingerprint.imports import Imported, Unloaded
 from .._fingerprint.seal import seal
@@ -45,7 +44,7 @@ def _unloaded_in(walk: StepWalk) -> dict[str, Unloaded]:
 
 def describe_import(module: str, name: str, found: dict[str, Unloaded], **options: Any) -> str:
     """The digest of what an import would give. Adds the modules that it would run to ``found``."""
-    with StepWalk(Imported(Import(module, 0, False, (name,) if name else ())), **options) as walk:
+    with StepWalk(Imported(module, name), **options) as walk:
         found.update(_unloaded_in(walk))
         try:
             return seal(walk).hex()

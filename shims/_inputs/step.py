@@ -80,7 +80,7 @@ class _Attempt:
         self.job: Job | None = None
         self.start: Start | None = None
         observes = is_on("SHIMS_OBSERVE", default=True)
-        root = Named(step.root.name, {**step.root.fields, "<settings>": settings.PYTHON})
+        root = Named(step.root.name, {**step.root.fields, "<settings>": settings.PYTHON}, step.root.narrow)
         root.fields["<libraries' settings>"] = settings.IfLibraries()
         with StepWalk(root, promises=promises, loaded=frozenset(sys.modules)) as walk:
             self.key = xxh3_64_hexdigest(ascii((step.source, _digest(step, walk), observes)).encode())

@@ -47,7 +47,7 @@ left: dict[Hashable, dict[str | None, Left]] = {}  # by place, then by label
 def value_at(holder: Any, label: str | None) -> Value:
     obj = holder if label is WHOLE else holders.entries(holder).get(label)
     try:
-        with Walk(obj, keep_going=True) as walk:
+        with Walk(obj, keep_going=True, whole=True) as walk:
             digest = seal(walk).hex()
             own, clients = snapshot.own_digests(walk)
             root = walk.nodes[0]
@@ -85,6 +85,9 @@ class StepWalk(Walk):
         parts = plan.describe(self, obj)
         if cuts and parts.style in (FIELDS, KEYS):
             for label in sorted(cuts):  # type: ignore[type-var]
+                if parts.is_narrowed and label not in parts.content:
+                    cuts.pop(label) if not self._is_fixed else None
+                    continue
                 if parts.style is FIELDS:  # a promised one may not be there yet, so all go last
                     parts.content.pop(label, None)
                 parts.content[label] = f"<trace {cuts[label].left.digest}>"

@@ -14,11 +14,13 @@ from .._table import row_of
 
 
 def try_fingerprint(obj: Any, cache: str, *, quiet: bool = False) -> str | None:
-    """The fingerprint; or, after one warning, None. With ``SHIMS_STRICT=1`` it raises instead."""
-    from .._fingerprint import fingerprint
+    """The fingerprint of all of it; or, after one warning, None. With ``SHIMS_STRICT=1`` it raises instead."""
+    from .._fingerprint.seal import seal
+    from .._fingerprint.walk import Walk
 
     try:
-        return fingerprint(obj)
+        with Walk(obj, whole=True) as walk:
+            return seal(walk).hex()
     except ShimsError as error:
         give_up(error, cache, quiet=quiet)
         return None

@@ -4,15 +4,22 @@ from __future__ import annotations
 
 from typing import Any
 
+from absl.flags import FlagHolder, FlagValues
+
 import shims
 
+from .. import _registry
 
-@shims.identity("absl.flags:FlagValues")
+
+@shims.identity(FlagValues)
 def _flags(flags: Any) -> dict[str, Any]:
     # Not by getattr, which raises before they are parsed.
     return {name: flags[name].value for name in flags}
 
 
-@shims.identity("absl.flags:FlagHolder")
+@shims.identity(FlagHolder)
 def _holder(holder: Any) -> dict[str, Any]:
     return {"name": holder.name, "value": holder._flagvalues[holder.name].value}
+
+
+_registry.readers[FlagValues] = lambda flags, name: flags[name].value if name in flags else KeyError

@@ -8,13 +8,20 @@ from omegaconf import DictConfig, ListConfig, OmegaConf
 
 import shims
 
+from .. import _registry
+
 
 @shims.identity(DictConfig)
 def _mapping(config: Any) -> dict[str, Any]:
     if config._is_none() or config._is_missing():
         return {"<text>": config._value()}
-    entries = {key: _value(config, key) for key in config}
-    return {"<entries>": entries, "<type>": OmegaConf.get_type(config), "<struct>": OmegaConf.is_struct(config)}
+    entries = {key if type(key) is str else repr([key]): _value(config, key) for key in config}
+    return {
+        **entries,
+        "<keys>": list(config),
+        "<type>": OmegaConf.get_type(config),
+        "<struct>": OmegaConf.is_struct(config),
+    }
 
 
 @shims.identity(ListConfig)
@@ -32,3 +39,13 @@ def _value(config: Any, key: Any) -> Any:
     except Exception as error:  # as it would in the function
         value = type(error)
     return (config._get_node(key)._value(), value) if is_interpolation else value
+
+
+def _read(config: Any, key: Any) -> Any:
+    try:
+        return config[key]
+    except Exception as error:
+        return repr((type(error), OmegaConf.is_struct(config)))
+
+
+_registry.readers[DictConfig] = _read

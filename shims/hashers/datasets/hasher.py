@@ -63,7 +63,10 @@ def quietly() -> Iterator[None]:
 
 def call(arguments: dict[str, Any], name: str, more: str = "fn_kwargs") -> Any:
     """The function with all else that the transform was given, named so that paths read `encode.<fn_kwargs>.model`."""
+    from ..._fingerprint import ignoring
+    from ..._fingerprint.flow import ESCAPES, Call, Use
     from ..._fingerprint.graph import Named, root_name
+    from ..._fingerprint.narrowing import as_argument, narrowed
     from ..._ignore import without_ignored
 
     function = arguments[name]
@@ -72,9 +75,14 @@ def call(arguments: dict[str, Any], name: str, more: str = "fn_kwargs") -> Any:
     keywords = without_ignored(function, arguments.get(more) or {})
     fields = {"": function, **{f"<{more}>.{key}": value for key, value in keywords.items()}}
     fields.update({f"<options>.{key}": arguments[key] for key in sorted(arguments) if key not in (name, more)})
-    return Named(
-        root_name(getattr(function, "func", function) if isinstance(function, functools.partial) else function), fields
-    )
+
+    def narrow(walk: Any) -> dict[str, Any]:
+        found = {f"<{more}>.{key}": as_argument(walk, value, function, key) for key, value in keywords.items()}
+        for key, value in keywords.items():
+            ignoring.mark(walk, function, key, value)
+        return {"": narrowed(function, [Use((Call(tuple(keywords)),), ESCAPES)]), **found}
+
+    return Named(root_name(function.func if isinstance(function, functools.partial) else function), fields, narrow)
 
 
 def warn_of_stale_files(walk: Any) -> None:

@@ -9,6 +9,8 @@ import inspect
 import os
 from typing import TYPE_CHECKING, Any, Callable, Iterator, NamedTuple
 
+from . import hasher
+
 if TYPE_CHECKING:
     from ..._inputs.job import Job
 
@@ -92,7 +94,7 @@ def _recorded(order: Order, arguments: dict[str, Any]) -> Iterator[None]:
     from ..._inputs import record
 
     job, path = order.job, arguments["cache_file_name"]
-    job.begin([order.function, arguments["fn_kwargs"]])
+    job.begin(hasher.call({"function": order.function, "fn_kwargs": arguments["fn_kwargs"]}, "function"))
     token = is_inner.set(None)
     try:
         with job.watching():
