@@ -24,6 +24,13 @@ class Noise:
         self.module = module
 
 
+class SameAs:
+    """As an identity: it behaves like this other object, and has its fingerprint."""
+
+    def __init__(self, obj: object) -> None:
+        self.obj = obj
+
+
 class GeneratorKind:
     """How to read and set one type of random generator. Its state is plain data."""
 

@@ -1,5 +1,6 @@
 """`explain` and `diff` name the cause, whatever the object is like."""
 
+import dataclasses
 import functools
 import json
 import mmap
@@ -203,3 +204,17 @@ def test_a_bad_saved_explanation_is_a_clear_error(tmp_path, content, message):
         (tmp_path / "saved.json").write_text(content)
     with pytest.raises(shims.ShimsError, match=f"saved.json.*{message}"):
         explain.load(tmp_path / "saved.json")
+
+
+def test_a_dataclass_shows_its_field_and_not_its_machinery():
+    @dataclasses.dataclass
+    class Options:
+        size: int
+
+    assert repr(explain(Options(1))).partition("\n\n")[0].splitlines()[1:] == ["  values: size"]
+
+
+def test_it_shows_which_fields_count_and_which_do_not():
+    args = SimpleNamespace(length=1, rate=2, folder="a")
+    text = repr(explain(lambda: args.length))
+    assert "values: length" in text and "<closure>.args: the code doesn't read rate, folder" in text

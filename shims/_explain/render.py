@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from typing import TYPE_CHECKING, Iterable, Iterator
 
+from .._fingerprint.narrowing import UNREAD_WHY
 from .outline import Part
 
 if TYPE_CHECKING:
@@ -79,6 +80,8 @@ def _rows(parts: list[Part], position: int, shown: set[int]) -> Iterator[tuple[s
         while isinstance(child, int) and parts[child].kind == "global" and "" in parts[child].children:
             child = parts[child].children[""]
         name = step.lstrip(".")
+        if isinstance(child, int) and _is_machinery(parts, name, child, parts[position]):
+            continue
         if isinstance(child, str):
             scalars += [name] if not name.startswith(("$", "_")) and not name.endswith(">") else []
         elif parts[child].kind not in _PLUMBING and (parts[child].count or parts[child].size or parts[child].left_out):
@@ -101,12 +104,23 @@ def _rows(parts: list[Part], position: int, shown: set[int]) -> Iterator[tuple[s
         yield f"values: {_listed(scalars, 6)}", None
 
 
+def _is_machinery(parts: list[Part], name: str, position: int, owner: Part) -> bool:
+    """What Python or a decorator keeps on a class; and the class of an object, if it has nothing else to show."""
+    part = parts[position]
+    if name == "__class__" and part.kind == "class":
+        members = ((step[1:], child) for step, child in part.children.items() if isinstance(child, int))
+        return all(parts[child].kind in _PLUMBING or _is_machinery(parts, step, child, part) for step, child in members)
+    is_written = part.kind == "function" and ".<package>" not in part.children and not part.note.endswith("(<string>)")
+    return owner.kind == "class" and name.startswith("__") and not is_written
+
+
 def _is_setting(part: Part) -> bool:
     return not part.size and part.kind in (*_CONTAINERS, "member") and part.count <= 64
 
 
 def _describe(name: str, part: Part) -> str:
     is_container = part.kind in _CONTAINERS
+    is_container = is_container and UNREAD_WHY not in part.left_out.values()
     entries = f"{part.count // (2 if part.kind == 'dict of objects' else 1):,} entries" if is_container else ""
     details = (part.type, part.note, entries, _size(part.size), f"by the {part.shim} shim" if part.shim else "")
     return f"{name or 'function'}: {', '.join(filter(None, details))}"
@@ -131,7 +145,10 @@ def _left_out(name: str, parts: list[Part]) -> Iterator[str]:
         for step, child in part.children.items():
             if isinstance(child, int):
                 paths.setdefault(child, (paths[position] + step)[-200:])
-        for field, why in part.left_out.items():
+        unread = [field for field, why in part.left_out.items() if why == UNREAD_WHY]
+        if unread:
+            yield f"  {paths[position]}: the code doesn't read {_listed(unread, 8)}"
+        for field, why in (item for item in part.left_out.items() if item[1] != UNREAD_WHY):
             path = paths[position] if field == "*" else f"{paths[position]}.{field}"
             reasons.setdefault(why, {}).setdefault(path if field == "*" else field, path)
     for why, fields in reasons.items():

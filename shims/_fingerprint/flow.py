@@ -253,7 +253,7 @@ class _Machine:
         ]
         second = constants[1] if constants[1:] and type(constants[1]) is str else None
         for position, value in zip([*range(len(constants)), *keywords], arguments):
-            self._end(value, Passed(callee, position, second) if callee else ESCAPES)  # type: ignore[arg-type]
+            self._end(value, Passed(callee, position, second) if callee else ESCAPES)
         if callee in (Chain(("global", "vars")), Chain(("global", "dir"))) and not arguments:
             self.reads_names = True
         if callee == Chain(("global", "super")) and not arguments and self.code.co_argcount:
@@ -310,7 +310,7 @@ def flow(code: CodeType) -> Flow:
             return None if kind in ("code", "name") else chain
         if name in outer:
             return None if stores.get(name) else chain
-        given = stores.get(name, ())
+        given = stores.get(name, [])
         is_fixed = depth and len(given) == 1 and type(given[0]) is Chain
         return callee(Chain(given[0].root, given[0].steps + chain.steps), depth - 1) if is_fixed else None
 
@@ -319,7 +319,7 @@ def flow(code: CodeType) -> Flow:
     def follow(root: Root, depth: int = 30) -> frozenset[Use]:
         if root not in followed:
             followed[root] = frozenset({Use((), ESCAPES)})  # for a loop such as `node = node.next`
-            found = set()
+            found: set[Use] = set()
             for steps, end, _ in sorted(uses.get(root, ()), key=repr) if depth else followed[root]:
                 if type(end) is _Alias:
                     rest = follow(("local", end.name), depth - 1) - {Use((), STORED)}

@@ -44,7 +44,7 @@ def _users(walk: Walk, function: FunctionType) -> Parts:
     summary, scope = summarize(code), scopes.of_function(walk, function)
     walk.facts.learn(summary)
     named = {**variables.closure_fields(walk, code, scope), **variables.global_fields(walk, code, scope)}
-    fields = {"<code>": summary.digest if calls is None else shape(code).digest}
+    fields: dict[str, Any] = {"<code>": summary.digest if calls is None else shape(code).digest}
     parts = Parts("function", FIELDS, fields)
     if calls is None:  # whoever is handed it can read all of it
         fields.update({f"<defaults>.{name}": value for name, value in _defaults(function).items()})

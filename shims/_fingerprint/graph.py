@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Callable, Hashable, Iterator
 if TYPE_CHECKING:
     from .walk import Walk
 
+SAME = "wrapper"  # the kind of a node that has the digest of its one kid
 SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes})
 
 

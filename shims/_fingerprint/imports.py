@@ -134,7 +134,7 @@ def _add(walk: Walk, found: dict[str, Any], label: str, name: str, uses: list[Us
 
 def _state(walk: Walk, label: str, name: str, uses: list[Use]) -> dict[str, Any]:
     """What a shim knows of in a library, such as added words or flags. Nothing else may tell whether it is loaded."""
-    found = {f"{label}.<state>": sys.modules.get(name.partition(".")[0])}
+    found: dict[str, Any] = {f"{label}.<state>": sys.modules.get(name.partition(".")[0])}
     found.update(variables.installed_attributes(walk, label, sys.modules.get(name), uses))
     return {
         label: value

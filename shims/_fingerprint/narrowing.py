@@ -134,7 +134,8 @@ def _instance(walk: Walk, obj: Any, uses: frozenset[Use]) -> Parts:
             raise _Escapes
         if name in own and kept.get(name, ABSENT) is not value:  # the class says that it isn't part of its state
             raise _Escapes
-        content[name] = narrowed(value, fields[name])
+        if value is not _MISSING or type(member) not in (FunctionType, property, staticmethod, classmethod):
+            content[name] = narrowed(value, fields[name])
     content["__class__"] = Narrowed(cls, frozenset(members))
     return _leaving_out(Parts("object", FIELDS, content), own)
 

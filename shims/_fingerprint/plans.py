@@ -14,7 +14,7 @@ from .._errors import Unrecorded
 from .._ignore import ignored_fields
 from .._table import row_of
 from . import classes, containers, functions, ignoring, modules, narrowing, objects, origins, running, scopes, stdlib  # noqa: F401  # some only fill RULES
-from .graph import FIELDS, Parts
+from .graph import FIELDS, SAME, Parts
 from .rules import RULES
 
 if TYPE_CHECKING:
@@ -69,6 +69,8 @@ class Plan:
     def _whole(self, walk: Walk, obj: Any) -> Parts:
         for view, is_recipe in self.views:
             seen = view(obj)
+            if type(seen) is _registry.SameAs:
+                return Parts(SAME, FIELDS, {"": narrowing.narrowed(seen.obj, walk.uses)})
             if seen is not NotImplemented:
                 parts = Parts("shimmed", FIELDS, self._fields(obj, _of_recipe(seen) if is_recipe else seen))
                 parts.shim = view.__module__

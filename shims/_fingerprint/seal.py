@@ -10,7 +10,7 @@ from typing import Any, Callable
 from xxhash import xxh3_128, xxh3_128_digest
 
 from .. import _digest
-from .graph import BUFFER, UNORDERED, Node, Reference
+from .graph import BUFFER, SAME, UNORDERED, Node, Reference
 from .walk import Walk, failure
 
 MUTABLE = "<mutable>"  # the field by which an identity says that it matters which equal instances are one
@@ -63,7 +63,9 @@ def _hash_nodes(root: Node) -> None:
                 stack[-1][0].low = min(stack[-1][0].low, node.low)
                 continue
             digests = [kid.digest for kid in node.kids]
-            if all(digests):
+            if node.parts.kind is SAME and all(digests):
+                node.digest = digests[0]
+            elif all(digests):
                 if node.parts.style is UNORDERED:
                     digests.sort()
                 node.digest = xxh3_128_digest(node.head + b"".join(digests))

@@ -35,7 +35,7 @@ def _body(code: CodeType, free: dict[str, str], numbers: dict[str, int]) -> Any:
     body: list[Any] = [numbers.setdefault(labels[name], len(numbers)) for name in parameters(code)]
     steps = instructions(code)
     for step, following in zip(steps, [*steps[1:], steps[-1]]):
-        value = step.value if step.kind else step.number
+        value: Any = step.value if step.kind else step.number
         if step.op == "LOAD_CLOSURE" or (following.op == "MAKE_FUNCTION" and type(value) is str):
             value = None  # the cells, which come in the order of their names, and the qualified name
         elif step.kind == "variable":

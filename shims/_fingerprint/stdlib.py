@@ -98,7 +98,9 @@ def _partial(walk: Walk, call: functools.partial[Any]) -> Parts:
         given = [use.steps[0].keywords for use in calls]
         uses = [Use((Call(None if each is None else (*each, *call.keywords)),), ESCAPES) for each in given]
         parts.content["func"] = narrowing.narrowed(call.func, uses)
-        for label, position in [*zip(arguments, range(len(arguments))), *((f"keywords.{k}", k) for k in call.keywords)]:
+        positions: dict[str, int | str] = {f"keywords.{name}": name for name in call.keywords}
+        positions.update(zip(arguments, range(len(arguments))))
+        for label, position in positions.items():
             parts.content[label] = narrowing.as_argument(walk, parts.content[label], call.func, position)
     ignored = ignored_arguments(call.func)
     if ignored and wraps_users_code(call.func):

@@ -12,6 +12,7 @@ from .bytecode import summarize
 from .flow import UNREAD, Call, Use, flow, parameters
 from .shapes import shape
 
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 # With one of these, any of its functions may be reached without being named.
 _BY_NAME = frozenset(
     {"__globals__", "__import__", "eval", "exec", "f_globals", "globals", "import_module", "locals", "modules", "vars"}
@@ -23,11 +24,8 @@ class Module:
         tree = source.parse(spec)
         self._whole = source.compiled(tree)
         bound = source.Source(tree).statements
-        self._functions = {
-            each.name: each
-            for each in tree.body
-            if _is_inert(each) and len(bound[each.name]) == 1  # type: ignore[attr-defined]
-        }
+        inert = (each for each in tree.body if isinstance(each, _FUNCTIONS) and _is_inert(each))
+        self._functions = {each.name: each for each in inert if len(bound[each.name]) == 1}
         body = tree.body[ast.get_docstring(tree) is not None :]
         self._rest = source.compiled(ast.Module([each for each in body if each not in self._functions.values()], []))
 
@@ -62,19 +60,17 @@ class Module:
             return summarize(definition).digest
         code = next(each for each in definition.co_consts if type(each) is CodeType and each.co_name == name)
         defaults = list(map(ast.dump, _defaults(self._functions[name])))
-        keywords = [each is None for each in self._functions[name].args.kw_defaults]  # type: ignore[attr-defined]
+        keywords = [each is None for each in self._functions[name].args.kw_defaults]
         return repr((shape(code), parameters(code), defaults, keywords))
 
 
-def _is_inert(statement: ast.stmt) -> bool:
-    """Whether it only defines a function, and gives that to no one."""
-    is_function = isinstance(statement, (ast.FunctionDef, ast.AsyncFunctionDef)) and not statement.decorator_list
-    return is_function and all(isinstance(each, ast.Constant) for each in _defaults(statement))
+def _is_inert(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
+    """Whether defining it runs nothing, and gives it to no one."""
+    return not function.decorator_list and all(isinstance(each, ast.Constant) for each in _defaults(function))
 
 
-def _defaults(function: ast.stmt) -> list[ast.expr]:
-    arguments: ast.arguments = function.args  # type: ignore[attr-defined]
-    return [*arguments.defaults, *filter(None, arguments.kw_defaults)]
+def _defaults(function: ast.FunctionDef | ast.AsyncFunctionDef) -> list[ast.expr]:
+    return [*function.args.defaults, *filter(None, function.args.kw_defaults)]
 
 
 def _globals(code: CodeType) -> Iterator[tuple[str, tuple[object, ...]]]:

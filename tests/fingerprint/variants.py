@@ -35,8 +35,9 @@ def assert_apart(project, text):
     assert a["before"] != b["before"]
 
 
-def assert_alike(project, text):
+def assert_alike(project, text, after_use=True):
     """Across the edit, two processes and folders, and use."""
     a, b = run(project, text, 1), run(project, text, 2)
     assert a["result"] == b["result"]
-    assert a["before"] == a["after"] == b["before"] == b["after"]
+    assert a["before"] == b["before"]
+    assert not after_use or a["before"] == a["after"] == b["after"]

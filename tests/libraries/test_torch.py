@@ -214,6 +214,12 @@ def double(module, inputs, output):
     return output * 2
 
 
+def test_compiling_keeps_a_key(torch, compile_):
+    layer = torch.nn.Linear(2, 2)
+    for obj in (layer, lambda x: layer(x)):
+        assert fingerprint(obj) == fingerprint(compile_(obj)) == fingerprint(torch.compile(obj))
+
+
 def test_what_is_put_around_compiled_code_counts(torch, compile_):
     def scale(x):
         return x * 2

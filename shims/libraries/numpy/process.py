@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -51,16 +52,17 @@ def _words(state: dict[str, Any]) -> list[int]:
 
 
 def _declare_generators() -> None:
+    home = sys.modules["numpy.random"]  # not yet an attribute of numpy, which loads it on demand
     legacy = _registry.GeneratorKind(
-        lambda generator: _plain(generator.get_state(legacy=False)), np.random.RandomState.set_state, _is_unseeded_state
+        lambda generator: _plain(generator.get_state(legacy=False)), home.RandomState.set_state, _is_unseeded_state
     )
-    _registry.generator_kinds[np.random.RandomState] = legacy
-    _registry.generator_kinds[np.random.Generator] = _registry.GeneratorKind(
+    _registry.generator_kinds[home.RandomState] = legacy
+    _registry.generator_kinds[home.Generator] = _registry.GeneratorKind(
         lambda generator: _plain(generator.bit_generator.state),
         lambda generator, state: setattr(generator.bit_generator, "state", state),
         _is_unseeded_generator,
     )
-    _registry.global_generators["numpy.random"] = np.random.mtrand._rand, legacy
+    _registry.global_generators["numpy.random"] = home.mtrand._rand, legacy
 
 
 _registry.settings.append(_print_options)

@@ -1,4 +1,7 @@
-"""torch.compile: its wrappers hold addresses and caches, and a compiled module's pickle drops the wrapper's hooks."""
+"""torch.compile: its wrappers hold addresses and caches, and a compiled module's pickle drops the wrapper's hooks.
+
+Compiling with one of torch's own backends keeps a key, as it does in datasets.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +10,7 @@ from typing import Any
 
 import shims
 
+from ..._registry import SameAs
 from . import hooks, modules
 
 _DYNAMO = "torch._dynamo.eval_frame"
@@ -22,15 +26,19 @@ def _function(function: Any) -> Any:
         return NotImplemented
     closure = dict(zip(function.__code__.co_freevars, (cell.cell_contents for cell in function.__closure__)))
     original = getattr(function, "_torchdynamo_orig_callable", closure["fn"])
-    return {"__wrapped__": original, "<compiled>": _settings(closure.get("self"))}
+    settings = _settings(closure.get("self"))
+    return SameAs(original) if _is_stock(settings) else {"__wrapped__": original, "<compiled>": settings}
 
 
 shims.noise(FunctionType, "dynamo's own record", *(f"<attributes>.{mark}" for mark in _MARKS), unless=())
 
 
 @shims.identity(_WRAPPER)
-def _module(module: Any) -> dict[str, Any]:
-    return {**modules.fields(module), "dynamo_ctx": _settings(module.dynamo_ctx)}
+def _module(module: Any) -> Any:
+    settings = _settings(module.dynamo_ctx)
+    if _is_stock(settings) and not _added(module):
+        return SameAs(module._orig_mod)
+    return {**modules.fields(module), "dynamo_ctx": settings}
 
 
 shims.noise(_WRAPPER, "dynamo's own record", *_MARKS, unless=())
@@ -45,15 +53,26 @@ def _settings(context: Any) -> dict[str, Any]:
     return {"context": type(context), "backend": backend}
 
 
-@shims.recipe(_WRAPPER)
-def _reduce(module: Any) -> Any:
-    hooks.make_picklable(module)
+def _is_stock(settings: dict[str, Any]) -> bool:
+    backend = getattr(settings["backend"], "compiler_fn", settings["backend"])
+    return backend is None or str(getattr(backend, "__module__", "")).partition(".")[0] == "torch"
+
+
+def _added(module: Any) -> dict[str, Any]:
+    """The hooks and the forward that were put on the wrapper itself."""
     added = {name: table for name, table in vars(module).items() if name in hooks.TABLES and table}
     if "_backward_hooks" in added:
         added["_is_full_backward_hook"] = vars(module)["_is_full_backward_hook"]
     forward = getattr(module.forward, "__func__", module.forward)
     if getattr(forward, "__globals__", {}).get("__name__") != _DYNAMO:
         added["forward"] = module.forward
+    return added
+
+
+@shims.recipe(_WRAPPER)
+def _reduce(module: Any) -> Any:
+    hooks.make_picklable(module)
+    added = _added(module)
     return (_compiled, (type(module), module._orig_mod, module.dynamo_ctx, added)) if added else NotImplemented
 
 
