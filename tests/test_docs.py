@@ -23,10 +23,7 @@ def blocks(name):
 
 def test_the_table_of_libraries_has_every_shim_at_a_version_that_a_lane_installs():
     rows = re.findall(r"(?m)^\| `(\w+)` \| ([\w-]+) (\d[^|]+) \|", text("docs/libraries.md"))
-    assert {name: package for name, package, _ in rows} == {
-        trigger.lower(): package
-        for trigger, package in {**_table.LIBRARIES, **_table.READERS, **_table.HASHERS}.items()
-    }
+    assert {name: package for name, package, _ in rows} == {row.name: row.distribution for row in _table.rows()}
     pins = (
         (text("tests/requirements/tested.txt") + text("tests/requirements/2022.txt")).replace("-prebuilt", "").split()
     )
@@ -36,7 +33,7 @@ def test_the_table_of_libraries_has_every_shim_at_a_version_that_a_lane_installs
 
 def test_every_row_of_the_code_has_its_shim_and_every_shim_its_row():
     for folder in ("libraries", "hashers"):
-        files = {path.stem for path in (ROOT / "shims" / folder).iterdir() if path.name[0] != "_"} - {"datasets_why"}
+        files = {path.stem for path in (ROOT / "shims" / folder).iterdir() if path.name[0] != "_"}
         assert files == {row.module.split(".")[2] for row in _table.rows() if row.module.startswith(f"shims.{folder}")}
 
 
@@ -58,7 +55,6 @@ def test_ci_runs_the_readmes_test_command():
 
 @pytest.mark.parametrize("page", ["docs/api.md", "docs/debugging.md", "docs/fingerprints.md"])
 def test_the_examples_run_and_their_assertions_hold(project, page):
-    project.write("stopwords.txt", "a the")
     examples = "\n".join(blocks(page))
     assert "assert " in examples
     project.run(examples)

@@ -42,9 +42,9 @@ CAUSES = {
     "f.<globals>.C.k: value differs": edit("class C: k = ?\ndef f(): return C.k", "1", "2"),
     "f.<globals>.RULES: order differs": edit("RULES = dict(?)\ndef f(): return RULES", "a=1, b=2", "b=2, a=1"),
     "f.<globals>.CONFIG['model']['size']: value differs": edit(
-        "CONFIG = {'model': {'size': ?}}\ndef f(): CONFIG", "1", "2"
+        "CONFIG = {'model': {'size': ?}}\ndef f(): return CONFIG", "1", "2"
     ),
-    "f.<globals>.CONFIG['new']: added": edit("CONFIG = {'a': 1, ?}\ndef f(): CONFIG", "", "'new': 2"),
+    "f.<globals>.CONFIG['new']: added": edit("CONFIG = {'a': 1, ?}\ndef f(): return CONFIG", "", "'new': 2"),
     "f.<globals>.STOP: length differs: 1 -> 2": edit("STOP = {?}\ndef f(): STOP", "'a'", "'a', 'b'"),
     "f.<globals>.G: builtins.min -> builtins.max": edit("G = ?\ndef f(): G()", "min", "max"),
     "partial.keywords.base: value differs": pair(lambda base: functools.partial(int, base=base), 2, 3),

@@ -25,8 +25,9 @@ def mark(walk: Walk, function: Any, variable: str, value: Any) -> None:
         for field in path[:-1]:
             owner = _get(walk, owner, field)
         if _get(walk, owner, path[-1]) is not _ABSENT:
-            for holder in (owner, namespace_of(owner)):  # pydantic's fields are met as its `__dict__`
-                _add(walk, holder, path[-1])
+            _add(walk, owner, path[-1])
+            if path[-1] in namespace_of(owner):  # pydantic's fields are met as its `__dict__`
+                _add(walk, namespace_of(owner), path[-1])
         elif name in own_names(function) and type(value) not in SCALARS:
             warn_once(f"shims.ignore names {name!r}, but {variable} has no such field. Check its spelling.")
 

@@ -27,6 +27,7 @@ _CODE = frozenset({FunctionType, MethodType, ModuleType, partial, property, stat
 _INLINE = 1024  # longer text gets a node, so that it is hashed once however often it is used
 # Only reducers that invent objects for ever get this far. Scalars in flat containers are not nodes.
 _MAX_DEPTH, _MAX_NODES = 500_000, 10_000_000
+_NARROW_RUNS = 30  # if new uses still turn up after these, everything counts whole
 
 
 def is_inline(value: Any) -> bool:
@@ -59,10 +60,12 @@ class Walk:
 
     def __enter__(self: W) -> W:
         try:
-            while True:
+            for run in range(2 * _NARROW_RUNS):
+                self._may_narrow = run < _NARROW_RUNS
                 self._run()
                 if not self._is_outdated and all(ask() == answer for ask, answer in self._decisions):
                     return self
+            raise failure(self.nodes[0], ShimsError("it is different each time it is read. Give it a shims.identity."))
         except BaseException:
             self.__exit__()
             raise
@@ -142,7 +145,7 @@ class Walk:
                 if (kind in _ATOMS or (kind in _TEXT and len(value) <= _INLINE)) and style is not UNORDERED:
                     continue
                 if kind is Narrowed:
-                    value, uses, kind = value.obj, value.uses, type(value.obj)
+                    value, uses, kind = value.obj, value.uses if self._may_narrow else None, type(value.obj)
                 kid = seen.get(id(value))
                 if kid is None:
                     kid = seen[id(value)] = Node(value, node, index)
