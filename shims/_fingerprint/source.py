@@ -121,8 +121,8 @@ def _is_main_guard(statement: ast.stmt) -> bool:
 
 
 def running_script() -> CodeType | None:
-    """The top-level code of the script or notebook cell that this thread is running."""
+    """The top-level code of the script that this thread is running. A notebook has none: any cell may have run."""
     frame: Any = sys._getframe()
     while frame is not None and not (frame.f_globals.get("__name__") in MAIN and frame.f_code.co_name == "<module>"):
         frame = frame.f_back
-    return frame.f_code if frame else None
+    return frame.f_code if frame and "__file__" in frame.f_globals else None

@@ -68,10 +68,10 @@ class _MadeBy(Reference):
         summary = summarize(code)
         walk.facts.learn(summary)
         fields = {"<code>": summary.digest, **global_fields(walk, code, scopes.of_module(walk, self.namespace))}
-        arrival = _imports.arrival(self.namespace["__spec__"])
-        if arrival and not arrival.still_holds(self.name, self.namespace.get(self.name)):
+        arrival, value = _imports.arrival(self.namespace["__spec__"]), self.namespace.get(self.name)
+        if arrival and not arrival.still_holds(self.name, value):
             script = source.running_script()  # it was set after the import, perhaps from the script's arguments
-            fields["<script>"] = script and summarize(script).digest, sys.argv[1:]
+            fields["<script>"] = (summarize(script).digest, sys.argv[1:]) if script else (_THIS_PROCESS, id(value))
         return Parts("statement", FIELDS, fields)
 
 

@@ -25,9 +25,9 @@ DATA = {
 }
 # Bytecode differs between minor versions.
 CODE = {
-    (3, 8): "df94ddc58ed6069a08e780b98b9536d4",
-    (3, 11): "d74da59f438dde2a12baf35e4342ea63",
-    (3, 13): "9d8542f9432f98abe930c124d49c2898",
+    (3, 8): "a9e08c9762dc4bb72e12bcdad87c9f03",
+    (3, 11): "3fa27dce0fade856ed2f858eb725315b",
+    (3, 13): "73b66e31ca2a4eb21864acf3fe744694",
 }
 
 

@@ -147,9 +147,9 @@ def test_other_keys_and_builder_folders_keep_their_names(project):
 def test_every_code_case_gives_the_same_verdict_through_a_real_map(project, data):
     """Each variant runs in a fork of one process, since importing datasets takes a second."""
     # A step sees which modules are imported by name, so its key needn't guess.
-    apart = {
-        name: text for name, text in {**test_code.EDITS, **test_globals.LIVE}.items() if "import_module" not in name
-    }
+    apart = {**test_code.EDITS, **test_globals.LIVE}
+    # Here the function is never called, and the script has ended before the map.
+    apart = {name: text for name, text in apart.items() if "import_module" not in name and "replaces what" not in name}
     alike = {**test_code.NON_EDITS, **test_globals.EXCEPTIONS}
     cases = {**apart, **alike}
     scripts = [
@@ -168,7 +168,7 @@ def test_every_code_case_gives_the_same_verdict_through_a_real_map(project, data
                 sys.path.insert(0, os.getcwd())
                 sys.modules["__main__"] = type(sys)("__main__")
                 exec(compile(open(script).read(), script, "exec"), vars(sys.modules["__main__"]))
-                mapped = data.map(lambda row, f: {"n": 0}, fn_kwargs={"f": sys.modules["__main__"].f})
+                mapped = data.map(lambda row, f: {"n": 0 if row else f(0)}, fn_kwargs={"f": sys.modules["__main__"].f})
                 open("key", "w").write(os.path.basename(mapped.cache_files[0]["filename"]))
                 os._exit(0)
             assert os.wait()[1] == 0, script
