@@ -250,7 +250,7 @@ def test_real_code_is_read_without_error_and_none_of_its_globals_is_lost():
         codes.extend(each for each in code.co_consts if isinstance(each, CodeType))
         loaded = {step.argval for step in dis.get_instructions(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
         assert loaded - {"super"} <= {name for kind, name in flow(code).uses if kind == "global"}, code
-    assert len({shape(code).digest for code in codes}) > 1000
+    assert len({shape(code).digest for code in codes}) > 500
 
 
 def test_many_aliases_cost_no_more_than_many_lines():

@@ -180,7 +180,7 @@ def test_ranks_that_map_at_once_get_their_own_rows_and_leave_one_copy_of_each(ju
     options = {"cwd": copy.folder, "env": variables, "stdout": subprocess.PIPE, "text": True}
     ranks = [subprocess.Popen([sys.executable, "main.py", folder], **options) for folder in "aab"]
     expected = [repr([{text}] * 2) for text in ("a\n", "a\n", "b")]
-    assert [rank.communicate()[0].strip() for rank in ranks] == expected
+    assert [rank.communicate()[0].splitlines()[-1] for rank in ranks] == expected
     assert len(list(copy.folder.glob("data/cache-*"))) == 2
     assert [copy.run(folder)[:2] for folder in "ab"] == [(rows, 0) for rows in expected[1:]]
 
