@@ -19,7 +19,7 @@ def python(version):
 def test(session, lane, requirements, *pip_options):
     session.install("--upgrade", "pip")
     session.install("-e", ".", "-r", f"tests/requirements/{requirements}.txt", *pip_options)
-    session.run("pytest", "-n", "2", "--dist", "loadfile", *session.posargs, env={"SHIMS_TEST_LANE": lane})
+    session.run("pytest", "-n", "2", "--dist", "loadfile", *session.posargs, env={"TEST_LANE": lane})
 
 
 @nox.session(python=python("3.11"))

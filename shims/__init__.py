@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 
+from . import _forks
 from ._errors import ShimsError, ShimsWarning
 
 TYPE_CHECKING = False  # importing typing would double the cost of `import shims.auto`
@@ -51,7 +52,8 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'shims' has no attribute {name!r}")
-        value = globals()[name] = getattr(__import__(f"shims.{_HOMES[name]}", fromlist=[name]), name)
+        with _forks.must_wait:
+            value = globals()[name] = getattr(__import__(f"shims.{_HOMES[name]}", fromlist=[name]), name)
         return value
 
     def __dir__() -> list[str]:

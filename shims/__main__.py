@@ -8,6 +8,7 @@ import runpy
 import site
 import sys
 
+from . import _switches
 from ._errors import ShimsError
 from ._ignore import parse
 
@@ -41,6 +42,7 @@ def main() -> int:
             commands.choices[command].error(str(error))
         if not program or program == ["-m"] or (program[0].startswith("-") and program[0] != "-m"):
             commands.choices[command].error("give a script, or -m and a module")
+        program[0] = os.path.expanduser(program[0])
         if program[0] != "-m" and not os.path.exists(program[0]):
             commands.choices[command].error(f"there is no file {program[0]!r}")
         return _run(program, why=command == "why")
@@ -61,7 +63,7 @@ def _take_ignored(program: list[str]) -> list[str]:
         names, *program = [option.partition("=")[2], *program] if "=" in option else program or [""]
         if not parse(names):
             raise ShimsError("--ignore needs a name, such as args.output_dir")
-        os.environ["SHIMS_IGNORE"] = f"{os.environ.get('SHIMS_IGNORE', '')},{names}".strip(",")
+        os.environ["SHIMS_IGNORE"] = f"{_switches.text('SHIMS_IGNORE')},{names}".strip(",")
     return program
 
 

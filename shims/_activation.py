@@ -6,12 +6,12 @@ library: recipes reach pickle, stand-ins take over their names, and the module's
 
 from __future__ import annotations
 
-import os
+import _thread
 import sys
 
-from . import _imports
-from ._errors import ShimsError, cause_of, warn_once
-from ._table import Row, row_of, rows
+from . import _forks, _imports, _switches
+from ._errors import ShimsError, cause_of, warn_at_start
+from ._table import Row, row_of, rows, triggers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,6 +21,8 @@ requested: set[str] = set()  # all three by shim module
 active: set[str] = set()
 failed: dict[str, str] = {}
 _held_back: dict[str, list[Callable[[], None]]] = {}
+_locks: dict[str, _thread.RLock] = {}
+_declared: set[str] = set()  # by trigger
 
 
 def install(*names: str) -> None:
@@ -28,6 +30,7 @@ def install(*names: str) -> None:
 
     This imports their libraries, and raises `ShimsError` where ``import shims.auto`` would warn.
     """
+    _check_switches()
     known = sorted({row.name for row in rows()})
     unknown = [name for name in names if not isinstance(name, str) or name.lower() not in known]
     if unknown or not names:
@@ -47,6 +50,7 @@ def install(*names: str) -> None:
 
 
 def activate_all() -> None:
+    _check_switches()
     if any(row.kind == "cache" and not is_disabled(row) for row in rows()):
         _imports.note_arrivals()
     for row in rows():
@@ -60,16 +64,34 @@ def activate_all() -> None:
 def declare_loaded() -> None:
     """Declare the shim of every library that is loaded."""
     _imports.catch_up()
-    for row in rows():
-        wanted = row.kind != "cache" and row.module not in failed and row.trigger in sys.modules
-        wanted = wanted and not _imports.is_imported(row.module) and _imports.is_imported(row.trigger)
-        if wanted and not is_disabled(row) and not _declare(row):
+    loaded = sys.modules.keys() & triggers()
+    if loaded <= _declared:  # a cache calls this for each key that it makes
+        return
+    loaded = set(filter(_imports.is_imported, loaded - _declared))
+    wanted = [row for row in rows() if row.trigger in loaded and row.kind != "cache"]
+    for row in wanted:
+        if row.module not in failed and not is_disabled(row) and not _declare(row):
             _warn(row)
+    _declared.update(loaded.difference(row.trigger for row in wanted if is_disabled(row)))
 
 
 def is_disabled(row: Row) -> bool:
-    names = os.environ.get("SHIMS_DISABLE", "").lower().replace(",", " ").split()
-    return "all" in names or row.name in names
+    return not _disabled().isdisjoint(_names_of(row))
+
+
+def _disabled() -> set[str]:
+    return {name.lower() for name in _switches.names("SHIMS_DISABLE") if _switches.WORDS.get(name.lower(), True)}
+
+
+def _names_of(row: Row) -> list[str]:
+    return [row.name, row.trigger.lower(), row.distribution.lower(), "all", *_switches.WORDS]
+
+
+def _check_switches() -> None:
+    _switches.check()
+    for name in _disabled():
+        if all(name not in _names_of(row) for row in rows()):
+            warn_at_start(f"SHIMS_DISABLE names {name!r}, which is no shim. `python -m shims list` shows their names.")
 
 
 def on_activation(module: str, change: Callable[[], None]) -> None:
@@ -82,16 +104,16 @@ def on_activation(module: str, change: Callable[[], None]) -> None:
 
 
 def activate(row: Row) -> None:
+    """If another thread is at it already, this waits for that."""
     requested.add(row.module)
-    if row.module in active or row.module in failed:
-        return
-    if row.module in sys.modules and not _imports.is_imported(row.module):
-        # The shim's own import of its library set this off. Its changes take effect as it goes on.
-        active.add(row.module)
-        _imports.when_imported(row.module, lambda: _apply(row))
-    elif _declare(row) and row.module not in active:
-        active.add(row.module)
-        _apply(row)
+    with _forks.must_wait:
+        # The import is outside the lock: a thread that is importing the library may be on its way here.
+        if row.module not in failed and _declare(row):
+            with _locks.setdefault(row.module, _thread.RLock()):
+                if row.module not in active:
+                    active.add(row.module)
+                    # At once, unless the shim's own import of its library set this off.
+                    _imports.when_imported(row.module, lambda: _apply(row))
 
 
 def step_aside(module: str, error: Exception) -> None:
@@ -105,7 +127,8 @@ def step_aside(module: str, error: Exception) -> None:
 
 def _declare(row: Row) -> bool:
     try:
-        __import__(row.module)
+        with _forks.must_wait:
+            __import__(row.module)
     except Exception as error:
         failed[row.module] = cause_of(error)
         _held_back.pop(row.module, None)
@@ -129,14 +152,11 @@ def _activate_or_warn(row: Row) -> None:
 
 
 def _warn(row: Row) -> None:
-    import contextlib
-
     from ._fingerprint.origins import of_module
 
     if row.kind != "plugin" and of_module(row.trigger) is None:
         return  # the user's own package, under a library's name
-    with contextlib.suppress(Warning):  # under -W error too, an import must not break
-        warn_once(_misfit(row))
+    warn_at_start(_misfit(row))
 
 
 def _misfit(row: Row) -> str:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import errno
+import functools
 import os
 import sys
 import threading
 import time
 from typing import Any, Iterator, NamedTuple
 
-from xxhash import xxh3_64_hexdigest, xxh3_128
+from xxhash import xxh3_64_hexdigest, xxh3_128, xxh3_128_digest
 
-from . import _digest
+from . import _digest, _switches, _times
 from ._errors import ShimsError
 
 PROGRESS_AFTER_SECONDS = 2.0
@@ -32,7 +34,7 @@ class Stamp(NamedTuple):
 
     @classmethod
     def of(cls, status: os.stat_result) -> Stamp:
-        return cls(status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        return cls(status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, _times.changed_at(status))
 
     def unsettled(self) -> float:
         """Seconds for which another write could still get this very stamp, as file clocks tick coarsely."""
@@ -42,8 +44,8 @@ class Stamp(NamedTuple):
 
 def cache_folder(name: str) -> str:
     # Beside Hugging Face's and torch's, on every system. platformdirs takes longer to import than a shim does.
-    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser(os.path.join("~", ".cache"))
-    root = os.environ.get("SHIMS_CACHE") or os.path.join(caches, "pickle-shims")
+    caches = _switches.folder("XDG_CACHE_HOME") or os.path.expanduser(os.path.join("~", ".cache"))
+    root = _switches.folder("SHIMS_CACHE") or os.path.join(caches, "pickle-shims")
     return os.path.abspath(os.path.join(root, name))
 
 
@@ -83,7 +85,7 @@ def of_open(fd: int, path: str) -> str:
 
 def remembered(stamp: Stamp) -> str | None:
     known = _known.get(stamp)
-    if known is not None:
+    if known is not None or not _times.IS_RELIABLE:
         return known
     try:
         with open(_entry(stamp), "rb", buffering=0) as file:
@@ -127,7 +129,37 @@ def _read(fd: int, size: int, path: str) -> str:
                     bar.update(end - start)
             return digest.digest()
 
-        return _digest.of_blocks(_digest.in_threads(block, range(0, size, _digest.BLOCK), size)).hex()
+        starts = list(_blocks_with_data(fd, size))
+        if bar is not None:
+            bar.total = min(size, len(starts) * _digest.BLOCK)
+        digests = dict(zip(starts, _digest.in_threads(block, starts, len(starts) * _digest.BLOCK)))
+        every = range(0, size, _digest.BLOCK)
+        return _digest.of_blocks(digests.get(at) or _of_zeros(min(size - at, _digest.BLOCK)) for at in every).hex()
+
+
+def _blocks_with_data(fd: int, size: int) -> Iterator[int]:
+    """Where each starts. A sparse file, such as an lmdb store, may be a terabyte of holes."""
+    position = 0
+    while position < size:
+        if size > _digest.BLOCK and hasattr(os, "SEEK_DATA"):
+            try:
+                position = os.lseek(fd, position, os.SEEK_DATA) // _digest.BLOCK * _digest.BLOCK
+            except OSError as error:
+                if error.errno == errno.ENXIO:  # only holes follow. Any other error means that it can't tell.
+                    return
+        yield position
+        position += _digest.BLOCK
+
+
+@functools.lru_cache(maxsize=4)
+def _of_zeros(count: int) -> bytes:
+    return xxh3_128_digest(bytes(count))
+
+
+def of_samples(fd: int, size: int) -> bytes:
+    """A digest of 64 pages from the start to the end. It can show that a file changed, and never stands for it."""
+    starts = sorted({max(0, size - 4096) * index // 63 for index in range(64)})
+    return xxh3_128_digest(b"".join(read_at(fd, 4096, start) for start in starts))
 
 
 def read_at(fd: int, count: int, position: int) -> bytes:

@@ -2,46 +2,74 @@
 
 from __future__ import annotations
 
+import contextvars
 import os
 import stat
 import time
 import weakref
+
+from xxhash import xxh3_128_hexdigest
 
 from . import _checksums
 from ._checksums import Stamp
 from ._errors import ShimsError
 
 READ_AT_ONCE = 256 << 20
+MAX_HELD = 32 if os.name == "posix" else 0  # on Windows, no one could replace or delete a file that we hold
+
+# While this is set, a live file stands for its stamp and is not read. That is for keys that needn't outlast the file.
+by_stamp = contextvars.ContextVar("by_stamp", default=False)
+_held: weakref.WeakSet[Content] = weakref.WeakSet()
 
 
 class Content:
-    """A small file is checksummed at once. A large one is held open, and read when its checksum is first needed."""
+    """A small file is checksummed at once, and a large one when that is first needed.
 
-    def __init__(self, path: str) -> None:
+    Until then a few are held open, so that their content outlives a later replacement. The others must stay in place.
+    """
+
+    def __init__(self, path: str, *, live: bool = False) -> None:
         self.path = path
-        self._fd = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+        self._fd = _open(path)
         self._close = weakref.finalize(self, os.close, self._fd)
         self._status = os.fstat(self._fd)
         self.stamp = Stamp.of(self._status)
         self._is_settled = not self.stamp.unsettled()  # whether any later write will show in the stamp
+        self._samples = b""
         self._checksum: str | None
-        if self.stamp.size <= READ_AT_ONCE:
+        if live and by_stamp.get():
+            self._settle()
+            self._checksum = xxh3_128_hexdigest(repr(self.stamp).encode())
+        elif self.stamp.size <= READ_AT_ONCE:
             self._checksum = _checksums.of_open(self._fd, path)
         else:
             self._checksum = _checksums.remembered(self.stamp)
         if self._checksum is None:
-            time.sleep(self.stamp.unsettled())
-            self._is_settled = True
+            self._settle()
+            self._samples = _checksums.of_samples(self._fd, self.stamp.size)
+        if self._checksum is None and len(_held) < MAX_HELD:
+            _held.add(self)
         else:
             self._close()
+
+    def _settle(self) -> None:
+        time.sleep(self.stamp.unsettled())
+        self._is_settled = True
 
     @property
     def checksum(self) -> str:
         if self._checksum is None:
-            self._check_unwritten()
-            checksum = _checksums.of_open(self._fd, self.path)
-            self._check_unwritten()
-            # The file stays open: another thread may be in the middle of reading it.
+            try:
+                fd = self._fd if self._close.alive else _open(self.path)
+            except OSError:
+                raise self._lost() from None
+            try:
+                self._check_unwritten(fd)
+                checksum = _checksums.of_open(fd, self.path)
+                self._check_unwritten(fd)
+            finally:
+                if not self._close.alive:  # one that is held stays open: another thread may be reading it
+                    os.close(fd)
             self._checksum = checksum
         return self._checksum
 
@@ -73,12 +101,17 @@ class Content:
         except OSError:
             return False
 
-    def _check_unwritten(self) -> None:
-        then, now = self._status, os.fstat(self._fd)
-        # ctime also moves on chmod, link, unlink and rename. With none of those to blame, mtime was set back.
-        blameless = any(
-            getattr(then, name) != getattr(now, name) for name in ("st_mode", "st_nlink", "st_uid", "st_gid")
-        )
-        same_ctime = then.st_ctime_ns == now.st_ctime_ns or blameless or not self._has_its_name()
-        if (then.st_size, then.st_mtime_ns) != (now.st_size, now.st_mtime_ns) or not same_ctime:
-            raise ShimsError(f"{self.path} changed since it was loaded, so the old content is unknown. Load it again.")
+    def _check_unwritten(self, fd: int) -> None:
+        now = Stamp.of(os.fstat(fd))
+        if now == self.stamp:
+            return
+        # ctime alone moves on chmod, chown, link and rename; but also on a write after which mtime was set back.
+        if now._replace(ctime=self.stamp.ctime) != self.stamp or _checksums.of_samples(fd, now.size) != self._samples:
+            raise self._lost()
+
+    def _lost(self) -> ShimsError:
+        return ShimsError(f"{self.path} changed since it was loaded, so the old content is unknown. Load it again.")
+
+
+def _open(path: str) -> int:
+    return os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import re
 import shutil
 import stat
 import tempfile
@@ -18,22 +17,7 @@ from ._checksums import cache_folder
 from ._errors import ShimsError
 from ._files import File, Manifest, join
 
-DEFAULT_LIMIT = 100 * 10**6
-_UNITS = {"k": 10**3, "m": 10**6, "g": 10**9}
 _PATIENCE = 60.0  # seconds to wait for another process that is unpacking the same file
-
-
-def limit() -> int | None:
-    """The size up to which a `File` is embedded; None if embedding is off."""
-    setting = os.environ.get("SHIMS_EMBED", "").strip()
-    if setting in ("", "0"):
-        return None
-    if setting == "1":
-        return DEFAULT_LIMIT
-    size = re.fullmatch(r"(\d+(?:\.\d+)?) ?([kmg])b?", setting.lower())
-    if size is None:
-        raise ShimsError(f"SHIMS_EMBED is {setting!r}. Set it to 0, to 1, or to a size limit such as 500MB.")
-    return int(float(size[1]) * _UNITS[size[2]])
 
 
 def read(file: File) -> tuple[bytes, ...]:

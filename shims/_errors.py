@@ -9,6 +9,9 @@ class ShimsError(Exception):
     # Not an OSError, even for a missing file: datasets' workers print no traceback for those.
     __module__ = "shims"
 
+    def __str__(self) -> str:
+        return _safe(super().__str__())
+
 
 class Unrecorded(ShimsError):
     """An object that can't tell how it was made is older than its shim. Takes what to call it, if not "it"."""
@@ -29,12 +32,27 @@ class ShimsWarning(UserWarning):
 _warned: set[str] = set()
 
 
-def warn_once(message: str) -> None:
+def warn_once(message: str, *, about: str = "") -> None:
+    """Once for each message, or for all that are ``about`` the same."""
     import warnings
 
-    if message not in _warned:
-        _warned.add(message)
-        warnings.warn(message, ShimsWarning, stacklevel=3)
+    if (about or message) not in _warned:
+        _warned.add(about or message)
+        warnings.warn(_safe(message), ShimsWarning, stacklevel=3)
+
+
+def warn_at_start(message: str) -> None:
+    """Under ``-W error`` too, an import must not break."""
+    import contextlib
+
+    with contextlib.suppress(Warning):
+        warn_once(message)
+
+
+def _safe(message: str) -> str:
+    from ._text import escaped
+
+    return "\n".join(map(escaped, message.split("\n")))
 
 
 def type_name(cls: type) -> str:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import os
 import stat
+import time
 from typing import Any, Tuple
 
 from ._errors import ShimsError
 
 Manifest = Tuple[Tuple[str, str, int], ...]  # (name inside the folder or "", checksum, size) for each file
+
+_FEW = 100  # a folder with more files is not listed on every use
 
 
 class File:
@@ -30,6 +33,7 @@ class File:
             name = os.fsdecode(path)
         except TypeError:
             raise ShimsError(f"shims.File needs a path, not a {type(path).__name__}. Pass a str or a Path.") from None
+        name = name if os.path.lexists(name) else os.path.expanduser(name)
         # Not abspath, which would resolve `link/..` by its spelling.
         self._path = os.path.realpath(name) if ".." in name.replace(os.sep, "/").split("/") else os.path.abspath(name)
         self._live = live
@@ -40,7 +44,10 @@ class File:
         try:
             if not name:
                 raise FileNotFoundError(2, "the path is empty")
-            self._contents = {name: Content(join(self._path, name)) for name in members(self._path)}
+            started, names = time.monotonic(), members(self._path)
+            took = time.monotonic() - started
+            self._contents = {name: Content(join(self._path, name), live=live) for name in names}
+            self._was_listed(took)
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", None) or error
             raise ShimsError(f"cannot read {name and self._path!r}: {reason}. Check the path.") from None
@@ -66,7 +73,7 @@ class File:
         return xxh3_128_hexdigest(ascii([entry[:2] for entry in self._manifest()]).encode())
 
     def __fspath__(self) -> str:
-        if not self._is_current():
+        if not (self._was_just_listed() or self._is_current()):
             problem = "changed" if os.path.exists(self._path) else "was removed"
             raise ShimsError(f"{self._path} {problem} since it was loaded. Load it again, or make a new shims.File.")
         return self._path
@@ -95,13 +102,33 @@ class File:
     def __reduce__(self) -> tuple[Any, ...]:
         from ._loader import pack
 
-        return pack("shims", "shims.File", _itself, (self,))
+        try:
+            return pack("shims", "shims.File", _itself, (self,))
+        except ShimsError as error:
+            from . import _refusal
+
+            raise _refusal.of(File, error) from None
 
     def _is_current(self) -> bool:
         if "" in self._contents:
             return self._contents[""].is_at_path()
         try:
-            return members(self._path) == list(self._contents) and all(c.is_at_path() for c in self._contents.values())
+            started, self._next_listing = time.monotonic(), 0.0
+            if members(self._path) != list(self._contents) or not all(c.is_at_path() for c in self._contents.values()):
+                return False
+            self._was_listed(time.monotonic() - started)
+            return True
+        except OSError:
+            return False
+
+    def _was_listed(self, seconds: float) -> None:
+        self._folder_time, self._next_listing = os.stat(self._path).st_mtime_ns, time.monotonic() + 50 * seconds
+
+    def _was_just_listed(self) -> bool:
+        """Code joins a name to a folder once a row. This keeps the checks to a fiftieth of its time."""
+        try:
+            is_due = len(self._contents) <= _FEW or time.monotonic() > self._next_listing
+            return not is_due and os.stat(self._path).st_mtime_ns == self._folder_time
         except OSError:
             return False
 

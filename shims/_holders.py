@@ -21,6 +21,13 @@ _HAS_MIDDLE_GENERATION = sys.version_info < (3, 14)
 _SEARCHED = 1000  # longer containers are data, not handles
 
 
+def has_exact_counts() -> bool:
+    """A free-threaded build defers some references, and another interpreter may count none."""
+    import sysconfig
+
+    return sys.implementation.name == "cpython" and not sysconfig.get_config_var("Py_GIL_DISABLED")
+
+
 def shared_parts(root: int, kept: dict[int, Any]) -> dict[int, Any] | None:
     """The nearest parts of ``kept[root]`` that something else holds too; None if something holds the object itself.
 
@@ -43,7 +50,10 @@ def shared_parts(root: int, kept: dict[int, Any]) -> dict[int, Any] | None:
 
 
 def _add_parts(parts: dict[int, Any], key: int) -> list[int]:
+    attributes = vars(parts[key]) if type(parts[key]).__dictoffset__ else None
     held = gc.get_referents(parts[key]) if not _is_long(parts[key]) else []
+    if id(attributes) not in map(id, held):  # SWIG's types don't tell the collector of theirs
+        held.append(attributes)
     held = [part for part in held if type(part) not in _DATA and not issubclass(type(part), _CODE)]
     parts.update({id(part): part for part in held})
     return list(map(id, held))

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import inspect
-import os
 from functools import lru_cache, partial
 from types import FunctionType, MethodType
 from typing import Any, Callable, Iterator, Mapping, TypeVar
 
+from . import _switches
 from ._errors import ShimsError
 
 T = TypeVar("T")
@@ -50,7 +50,7 @@ def ignored_fields(cls: type) -> frozenset[str]:
 
 
 def ignored_arguments(function: Any) -> frozenset[str]:
-    return own_names(function) | parse(os.environ.get("SHIMS_IGNORE", ""))
+    return own_names(function) | parse(_switches.text("SHIMS_IGNORE"))
 
 
 @lru_cache(maxsize=8)

@@ -5,6 +5,9 @@ from __future__ import annotations
 import os
 import sys
 import time
+from _thread import get_ident
+
+from . import _times
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,6 +20,7 @@ _STDLIB = os.path.dirname(os.__file__)
 _SMALL = ("datetime", "pathlib", "uuid")  # the modules whose objects can be kept at no cost
 
 _waiting: dict[str, list[Callable[[], None]]] = {}
+_finishing: set[tuple[str, int]] = set()  # modules that have run, each with the thread that runs its callbacks
 _arrivals: dict[str, Arrival] = {}
 
 
@@ -25,7 +29,7 @@ def is_imported(name: str) -> bool:
     module = sys.modules.get(name)
     # Not getattr: that would wake a lazy module.
     spec = object.__getattribute__(module, "__dict__").get("__spec__") if module is not None else None
-    return module is not None and not getattr(spec, "_initializing", False)
+    return module is not None and (not getattr(spec, "_initializing", False) or (name, get_ident()) in _finishing)
 
 
 def when_imported(name: str, callback: Callable[[], None]) -> None:
@@ -53,8 +57,8 @@ def _hook() -> None:
 
 def catch_up() -> None:
     """Run the callbacks of modules that got past the hook: half imported when it was set, or by an earlier finder."""
-    for name in list(_waiting):
-        if name in sys.modules and is_imported(name):
+    for name in sorted(sys.modules.keys() & _waiting.keys()):
+        if is_imported(name):
             _run(name)
 
 
@@ -74,7 +78,7 @@ def find_spec(name: str, path: Sequence[str] | None) -> ModuleSpec | None:
 
 
 class _Finder:
-    searching: set[str] = set()  # other hooks also ask every finder, and would call back here for ever
+    searching: set[tuple[str, int]] = set()  # other hooks also ask every finder, and would call back here for ever
     notes_arrivals = False
 
     @classmethod
@@ -82,13 +86,13 @@ class _Finder:
         may_be_users = (
             cls.notes_arrivals and target is None and not (type(path) is list and all(map(_is_installed, path)))
         )
-        if not (may_be_users or name in _waiting) or name in cls.searching:
+        if not (may_be_users or name in _waiting) or (name, get_ident()) in cls.searching:
             return None
-        cls.searching.add(name)
+        cls.searching.add((name, get_ident()))
         try:
             spec = find_spec(name, path)
         finally:
-            cls.searching.discard(name)
+            cls.searching.discard((name, get_ident()))
         if spec is not None and name in _waiting and hasattr(spec.loader, "exec_module"):
             spec.loader = _Loader(spec)  # type: ignore[assignment]
         elif spec and type(spec) is _Spec and str(spec.origin).endswith(".py") and not _is_installed(spec.origin):
@@ -105,7 +109,7 @@ class Arrival:
 
     def __init__(self, spec: ModuleSpec) -> None:
         self.spec = spec
-        self.changed = os.stat(str(spec.origin)).st_ctime_ns
+        self.changed = _times.changed_at(os.stat(str(spec.origin)))
         self.ids: dict[str, int] = {}
         self.values: dict[str, object] = {}  # the small ones, whose ids are soon used again
         self.states: dict[str, Any] = {}  # of each `random.Random`
@@ -156,6 +160,11 @@ class _Loader:
         if self._spec.loader is self:  # type: ignore[comparison-overlap]
             self._spec.loader = module.__loader__ = self._loader
         self._loader.exec_module(module)
-        if self._spec.name in sys.modules:
-            self._spec._initializing = False  # type: ignore[attr-defined]  # so callbacks see it as imported
-            _run(self._spec.name)
+        # For other threads it is still being imported, so they wait until its shim is in place.
+        mark = self._spec.name, get_ident()
+        _finishing.add(mark)
+        try:
+            if self._spec.name in sys.modules:
+                _run(self._spec.name)
+        finally:
+            _finishing.discard(mark)

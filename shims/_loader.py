@@ -14,7 +14,7 @@ import sys
 from types import BuiltinFunctionType, FunctionType
 from typing import Any, Callable
 
-from . import _activation, _reuse, _workers
+from . import _activation, _forks, _reuse, _workers
 from ._errors import ShimsError, cause_of
 from ._files import File
 from ._table import row_of
@@ -63,7 +63,8 @@ def load(version: int, *stored: Any) -> Any:
             raise ShimsError(
                 f"this pickle is in format {version}, and this shims reads up to {FORMAT}. Upgrade pickle-shims."
             )
-        return _load(*stored)
+        with _forks.must_wait:
+            return _load(*stored)
     except ShimsError as error:
         if _workers.cannot_report_errors():
             return _workers.Unbuilt(str(error), (load, (version, *stored)))
@@ -79,7 +80,8 @@ def _load(shim: str, label: str, rebuild: Any, args: tuple[Any, ...], subclass: 
                 _activation.activate(row)
         subclass = subclass.resolve() if type(subclass) is Later else subclass
         # A reused object is never finalized between its holders.
-        key = _reuse_key(rebuild, args) if _workers.is_worker() and not hasattr(subclass, "__del__") else None
+        may_reuse = _workers.is_worker() and _reuse.is_allowed() and not hasattr(subclass, "__del__")
+        key = _reuse_key(rebuild, args) if may_reuse else None
         obj = _build(rebuild, args)[0] if key is None else _reuse.obtain(key, lambda: _build(rebuild, args))
         if subclass is not None:
             obj.__class__ = subclass

@@ -15,10 +15,11 @@ import re
 import sys
 from typing import Any, Iterator
 
-from . import _imports
+from . import _imports, _switches
 from ._errors import ShimsError, warn_once
 from ._files import File, Manifest, join
 
+_EMBEDDED = 100 * 10**6  # bytes, unless SHIMS_EMBED gives a size
 _SITES = ("site-packages", "dist-packages")
 
 
@@ -37,9 +38,7 @@ def hints(file: File, *, embed: bool) -> dict[str, Any]:
 
 
 def _is_to_embed(file: File) -> bool:
-    from . import _embed
-
-    limit, size = _embed.limit(), sum(size for _, _, size in file._manifest())
+    limit, size = _switches.size("SHIMS_EMBED", when_on=_EMBEDDED), sum(size for _, _, size in file._manifest())
     if limit is not None and size > limit:
         warn_once(
             f"{file.path} is not embedded: it has {size:,} bytes, and the limit is {limit:,}.\n"
@@ -105,7 +104,7 @@ def _candidates(path: str, origin: str, hints: dict[str, Any]) -> Iterator[str]:
         yield from (join(folder, inside) for folder in _folders_of(package))
         yield from (join(entry, hints["package"]) for entry in sys.path if isinstance(entry, str))
     parts = _parts(origin)
-    for entry in filter(None, os.environ.get("SHIMS_PATH", "").split(os.pathsep)):
+    for entry in _switches.folders("SHIMS_PATH"):
         yield from (os.path.join(entry, *parts[-count:]) for count in range(1, len(parts) + 1))
         yield entry
 

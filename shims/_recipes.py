@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import copyreg
 
-from . import _activation, _registry, _stand_in
-from ._errors import ShimsError, type_name
+from . import _activation, _forks, _registry, _stand_in
+from ._errors import ShimsError, cause_of, type_name, warn_once
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -44,12 +44,10 @@ def _attach(cls: type, reducer: _registry.View) -> None:
 
     def __reduce_ex__(obj: Any, protocol: int = 4) -> Any:
         if type(obj) is cls or not _registry.has_own_reduce(type(obj), cls):
-            try:
-                reduced = reducer(obj)
-                if reduced is not NotImplemented:
-                    return _through_loader(obj, cls, reducer.__module__, reduced)
-            except ShimsError as error:
-                raise ShimsError(f"cannot pickle {type_name(type(obj))}: {error}") from error.__cause__
+            with _forks.must_wait:
+                reduced = _by_recipe(obj, cls, reducer)
+            if reduced is not NotImplemented:
+                return reduced
         if registered and type(obj) is cls:
             return registered(obj)
         return own(obj, protocol) if own else super(cls, obj).__reduce_ex__(protocol)  # type: ignore[arg-type]
@@ -61,6 +59,28 @@ def _attach(cls: type, reducer: _registry.View) -> None:
         copyreg.pickle(cls, __reduce_ex__)
     else:
         copyreg.dispatch_table.pop(cls, None)
+
+
+def _by_recipe(obj: Any, cls: type, reducer: _registry.View) -> Any:
+    try:
+        reduced = reducer(obj)
+        if reduced is NotImplemented or type(reduced) is _registry.Direct:
+            return getattr(reduced, "reduced", reduced)
+        return _through_loader(obj, cls, reducer.__module__, reduced)
+    except ShimsError as error:
+        from . import _refusal
+
+        raise _refusal.of(type(obj), error) from error.__cause__
+    except (RecursionError, MemoryError, Warning):  # these are no fault of the shim's
+        raise
+    except Exception as error:
+        warn_once(
+            f"the recipe for {type_name(cls)} in {reducer.__module__} failed: {cause_of(error)}\n"
+            "It is pickled as it would be without shims, so a copy may lose state. Report this with the output of "
+            "`python -m shims doctor`.",
+            about=f"the recipe in {reducer.__module__}",
+        )
+        return NotImplemented
 
 
 def _through_loader(obj: Any, cls: type, shim: str, reduced: Any) -> tuple[Any, ...]:

@@ -31,6 +31,13 @@ class SameAs:
         self.obj = obj
 
 
+class Direct:
+    """As a recipe's result: pickle is to get this as it is, so that it loads without shims."""
+
+    def __init__(self, *reduced: object) -> None:
+        self.reduced = reduced
+
+
 class GeneratorKind:
     """How to read and set one type of random generator. Its state is plain data."""
 
@@ -42,16 +49,21 @@ class GeneratorKind:
         self.is_unseeded = is_unseeded  # whether its state surely goes back to the system's entropy
 
 
+edition = 0  # goes up with each declaration, for those who remember what they found here
 recipes: dict[type, View] = {}
 identities: dict[type, list[View]] = {}  # the latest first
 noises: dict[type, list[Noise]] = {}
-readers: dict[
-    type, Callable[[Any, Any], Any]
-] = {}  # for a config, the value under a key, so that others can be left out
+# For a config, the value under a key, so that others can be left out.
+readers: dict[type, Callable[[Any, Any], Any]] = {}
 class_fields: list[Callable[[type], dict[str, Any]]] = []  # each gives what else counts for a class of the user's
 generator_kinds: dict[type, GeneratorKind] = {}
 global_generators: dict[str, tuple[object, GeneratorKind]] = {}  # those that libraries draw from unasked, by name
 settings: list[Callable[[], dict[str, Any]]] = []  # each gives a library's process-wide ones that aren't the defaults
+
+
+def changed() -> None:
+    global edition
+    edition += 1
 
 
 def generator_kind(cls: type) -> GeneratorKind | None:
@@ -94,6 +106,7 @@ def noise(
 def with_class(cls: type | str, shim: str, action: Callable[[type], None]) -> None:
     if isinstance(cls, type):
         action(cls)
+        changed()
         return
     if not isinstance(cls, str) or ":" not in cls:
         raise ShimsError(f'expected a class or "module:Class", got {cls!r}. Write, say, @shims.recipe(Tagger).')
@@ -102,6 +115,7 @@ def with_class(cls: type | str, shim: str, action: Callable[[type], None]) -> No
     def resolve() -> None:
         try:
             action(getattr(sys.modules[module], name))
+            changed()
         except Exception as error:
             _activation.step_aside(shim, error)
 

@@ -13,13 +13,12 @@ import gc
 import io
 import os
 import pickle
-import sys
 import threading
 import weakref
 from types import BuiltinFunctionType
 from typing import Any, Callable
 
-from . import _holders, _registry, _stand_in
+from . import _holders, _registry, _stand_in, _switches
 from ._files import File
 
 MAX_OBJECTS = 8
@@ -28,6 +27,10 @@ _CONSTANTS = (type, BuiltinFunctionType, enum.Enum)
 _entries: list[_Entry] = []  # the most recently used last
 _inherited: list[_Entry] = []
 _lock = threading.RLock()
+
+
+def is_allowed() -> bool:
+    return _switches.is_on("SHIMS_REUSE", default=True) and _holders.has_exact_counts()
 
 
 def obtain(call: tuple[Any, ...], build: Callable[[], tuple[Any, list[File]]]) -> Any:
@@ -80,7 +83,7 @@ class _Entry:
 
     def record(self) -> bool:
         """Note how the new object is. Returns whether it can be reused at all."""
-        if not hasattr(sys, "getrefcount") or self.cls is File:
+        if self.cls is File:
             return False
         # A handle on a database is quick to open, and while it is kept it locks others out. A stand-in is a model.
         if not _stand_in.is_stand_in(self.cls) and _holders.is_open([file for file in self.files if file._live]):

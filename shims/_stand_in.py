@@ -6,8 +6,8 @@ import copyreg
 import sys
 from types import FunctionType, MethodType
 
-from . import _activation, _imports
-from ._errors import ShimsError, Unrecorded, type_name
+from . import _activation, _imports, _registry
+from ._errors import ShimsError, Unrecorded
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,9 +30,8 @@ def stand_in(cls: T) -> T:
     cls.__shims_original__ = original  # type: ignore[attr-defined]
     if "__setstate__" not in vars(cls):
         cls.__setstate__ = _set_attributes  # type: ignore[attr-defined]
-    if not replaced:
-        _imports.when_imported("dill", _pickle_methods_by_name)
     replaced[original] = cls
+    _registry.changed()
     _activation.on_activation(cls.__module__, lambda: _take_over(original, cls))
     return cls
 
@@ -79,8 +78,11 @@ def _take_over(original: type, cls: type) -> None:
             rebuild = None
         if rebuild is original:  # the library's own pickle works, but its name now leads to the stand-in
             return (cls, *rest)
-        raise ShimsError(f"cannot pickle {type_name(original)}: {Unrecorded()}")
+        from . import _refusal
 
+        raise _refusal.of(original, Unrecorded())
+
+    _imports.when_imported("dill", _pickle_methods_by_name)
     if original not in copyreg.dispatch_table:
         copyreg.pickle(original, reduce_unrecorded)
     for module in list(sys.modules.values()):
@@ -106,6 +108,8 @@ def _pickle_methods_by_name() -> None:
     """dill binds a method's function to whatever its object loads as. On a pool's placeholder, Cython's would crash."""
     dispatch = sys.modules["dill"].Pickler.dispatch
     own = dispatch[MethodType]
+    if own.__module__ == __name__:
+        return
 
     def save_method(pickler: Any, method: Any) -> None:
         owner, name = method.__self__, getattr(method.__func__, "__name__", "")

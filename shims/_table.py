@@ -24,6 +24,7 @@ LIBRARIES = {
     "pycrfsuite": "python-crfsuite",
     "sent2vec": "sent2vec",
     "sentence_transformers": "sentence-transformers",
+    "sentencepiece": "sentencepiece",
     "spacy": "spacy",
     "Stemmer": "PyStemmer",
     "sudachipy": "SudachiPy",
@@ -55,7 +56,6 @@ OPENERS = {
     "cv2": "opencv-python-headless",
     "pyarrow": "pyarrow",
     "safetensors": "safetensors",
-    "sentencepiece": "sentencepiece",
     "soundfile": "soundfile",
 }
 
@@ -83,6 +83,7 @@ def _name(trigger: str) -> str:
 
 
 _rows: list[Row] = []
+_triggers: set[str] = set()
 _row_of: dict[str, Row | None] = {}
 
 
@@ -99,6 +100,12 @@ def rows() -> list[Row]:
         taken = {row.trigger for row in plugins}
         _rows[:] = [row for row in found if row.kind != "library" or row.trigger not in taken] + plugins
     return _rows
+
+
+def triggers() -> set[str]:
+    if not _triggers:
+        _triggers.update({row.trigger for row in rows()})
+    return _triggers
 
 
 def row_of(module: str) -> Row | None:

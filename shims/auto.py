@@ -1,10 +1,9 @@
 """Importing this module activates every shim, each when its library is imported."""
 
-import os
-
 from ._activation import activate_all
+from ._switches import is_on
 
 activate_all()
 
-if os.environ.get("SHIMS_WHY") == "1":
+if is_on("SHIMS_WHY"):
     from . import why  # noqa: F401

@@ -17,7 +17,7 @@ settings.load_profile("seeded")
 def _private_environment(tmp_path_factory):
     """Tests and their subprocesses see none of the user's settings, and leave nothing in the user's caches."""
     root = tmp_path_factory.mktemp("caches")
-    for name in [name for name in os.environ if name.startswith("SHIMS_") and name != "SHIMS_TEST_LANE"]:
+    for name in [name for name in os.environ if name.startswith("SHIMS_")]:
         del os.environ[name]
     os.environ.update(
         SHIMS_CACHE=str(root / "shims"),

@@ -10,7 +10,7 @@ import textwrap
 import pytest
 
 # What each lane of noxfile.py is not expected to have. Any other missing library fails there, rather than skips.
-LANE = os.environ.get("SHIMS_TEST_LANE")
+LANE = os.environ.get("TEST_LANE")
 _ONLY_IN_2022 = {"sent2vec"}
 _IN_CORE = {"cloudpickle", "numpy"}
 _IN_2022 = _IN_CORE | _ONLY_IN_2022 | {"datasets", "fugashi", "ipadic", "joblib", "pandas", "pyarrow", "regex"}

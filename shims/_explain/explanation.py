@@ -45,7 +45,7 @@ class Explanation:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write it as JSON, for `shims.diff(shims.explain.load(path), obj)` in a later process."""
-        with open(path, "w", encoding="ascii") as file:
+        with open(os.path.expanduser(path), "w", encoding="ascii") as file:
             json.dump(self.to_dict(), file)
 
 
@@ -83,7 +83,7 @@ class _Explain:
     def load(path: str | os.PathLike[str]) -> Explanation:
         """Read an explanation that was saved with its ``save(path)``."""
         try:
-            with open(path, encoding="utf-8") as file:
+            with open(os.path.expanduser(path), "rb") as file:
                 return from_dict(json.load(file))
         except (OSError, ValueError, KeyError, TypeError, ShimsError) as error:
             raise ShimsError(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import marshal
 import os
+import re
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from itertools import islice
@@ -16,9 +17,11 @@ from .._fingerprint.graph import BUFFER, FIELDS, FLAT, KEYS, UNORDERED, Node, Re
 from .._fingerprint.seal import sharing
 from .._fingerprint.walk import Walk, is_inline
 from .._table import row_of
+from .._text import as_name, hidden
 
 MAX_PARTS = 50_000
 MAX_CHILDREN = 2_000
+_FIELD = re.compile(r"(?:[\w.]|<[\w ]+>)*")  # such as `<globals>.model` and `<base 0>`
 
 
 @dataclass
@@ -54,10 +57,7 @@ def outline(walk: Walk, hide_keys: bool) -> list[Part]:
             if kid is not None and kid not in positions:
                 positions[kid] = len(kept)
                 kept.append(kid)
-            is_secret = (
-                hide_keys and style is KEYS and not (type(label) is str and label.isidentifier() and len(label) < 25)
-            )
-            step = f"[<key {_conceal(label)[:6]}>]" if is_secret else node.parts.step(label)
+            step = f"[{hidden(repr(label))}]" if hide_keys and _is_data(style, label) else node.parts.step(label)
             part.children[step if step not in part.children else f"{step}#{len(part.children)}"] = (
                 _conceal(value) if kid is None else positions[kid]
             )
@@ -65,6 +65,13 @@ def outline(walk: Walk, hide_keys: bool) -> list[Part]:
     if pattern := sharing(walk.nodes):
         parts[0].children["$"] = _conceal(pattern)
     return parts
+
+
+def _is_data(style: Any, label: Any) -> bool:
+    """Whether a key or a field's name is not one that code would spell."""
+    if style is FIELDS:
+        return not _FIELD.fullmatch(label)
+    return style is KEYS and not (type(label) is str and label.isidentifier() and len(label) < 25)
 
 
 def _conceal(value: Any) -> str:
@@ -83,7 +90,7 @@ def _part(node: Node, size: int) -> Part:
         count=parts.size if parts.style is FLAT else 0 if parts.style is BUFFER else len(parts.content),
         shim=row.name if row else parts.shim,
         note=_note(node),
-        left_out=dict(parts.left_out[:MAX_CHILDREN]),
+        left_out={as_name(name): why for name, why in parts.left_out[:MAX_CHILDREN]},
     )
 
 

@@ -13,6 +13,7 @@ import dill
 from .._errors import ShimsError, cause_of
 from .._fingerprint.graph import FLAT, Node
 from .._fingerprint.walk import Walk
+from .._text import as_name
 
 _FIX = "Create it inside the function that uses it, or give its type a shims.recipe."
 
@@ -77,7 +78,9 @@ def _path(trail: list[Any], nodes: dict[int, Node]) -> str:
     path = nodes[id(trail[known])].path()
     for holder, held in zip(trail[known:], trail[known + 1 :]):
         if type(holder) is dict:
-            path += next((f".{key}" for key, value in holder.items() if value is held and type(key) is str), "")
+            path += next(
+                (f".{as_name(key)}" for key, value in holder.items() if value is held and type(key) is str), ""
+            )
     return path
 
 

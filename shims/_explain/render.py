@@ -6,6 +6,7 @@ from collections import deque
 from typing import TYPE_CHECKING, Iterable, Iterator
 
 from .._fingerprint.narrowing import UNREAD_WHY
+from .._text import escaped
 from .outline import Part
 
 if TYPE_CHECKING:
@@ -20,9 +21,7 @@ _PLUMBING = ("package", "installed class", "buffer", "statement", "descriptor")
 
 
 def printable(text: str, width: int = 300) -> str:
-    """With control characters escaped, so that no name can rewrite the terminal."""
-    text = text if len(text) <= width else f"{text[: width // 2]} ... {text[-width // 2 :]}"
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    return escaped(text if len(text) <= width else f"{text[: width // 2]} ... {text[-width // 2 :]}")
 
 
 def at_most(lines: list[str], limit: int, indent: str = "") -> list[str]:

@@ -128,7 +128,7 @@ def _defaults(function: FunctionType) -> dict[str, Any]:
 def _annotations(function: FunctionType) -> Any:
     try:
         return dict(function.__annotations__)
-    except NameError:  # from Python 3.14 they are evaluated here, and may name what is only imported for type checkers
+    except Exception:  # from Python 3.14 they are evaluated here, and may name what is only imported for type checkers
         return getattr(function, "__annotate__", None)
 
 

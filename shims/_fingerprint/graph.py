@@ -5,6 +5,8 @@ from __future__ import annotations
 from enum import Enum
 from typing import TYPE_CHECKING, Any, Callable, Hashable, Iterator
 
+from .._text import as_name
+
 if TYPE_CHECKING:
     from .walk import Walk
 
@@ -29,7 +31,7 @@ FIELDS, KEYS, ITEMS, UNORDERED, FLAT, BUFFER = Style
 class Parts:
     """What one object is made of. Only ``kind`` and ``content`` reach the digest."""
 
-    __slots__ = ("content", "hashed_as", "is_narrowed", "kind", "left_out", "shim", "size", "style")
+    __slots__ = ("_labels", "content", "hashed_as", "is_narrowed", "kind", "left_out", "shim", "size", "style")
 
     def __init__(self, kind: str, style: Style, content: Any, size: int = 0) -> None:
         self.kind = kind
@@ -40,23 +42,27 @@ class Parts:
         self.is_narrowed = False  # whether it has only what the code reads
         self.hashed_as: dict[str, str] | None = None  # for the labels that hold a name which doesn't count
         self.left_out: tuple[tuple[str, str], ...] = ()  # (field, why)
+        self._labels: list[Any] | None = None
 
     def leave_out(self, field: Any, why: str) -> None:
         self.content.pop(field, None)
         self.left_out += ((str(field), why),)
 
     def label(self, index: int) -> Any:
-        return list(self.content)[index] if self.style in (FIELDS, KEYS) else index
+        if self.style not in (FIELDS, KEYS):
+            return index
+        self._labels = self._labels or list(self.content)
+        return self._labels[index]
 
     def step(self, label: Any) -> str:
         """How a path spells the way to one of these parts."""
         if self.style is FIELDS:
-            return f".{label}" if label else ""
+            return f".{as_name(label)}" if label else ""
         if self.kind == "dict of objects":
             return f".{'values' if label % 2 else 'keys'}()[{label // 2}]"
         if self.style is UNORDERED:
             return ".<member>"
-        text = repr(label)
+        text = as_name(repr(label))
         return f"[{text if len(text) <= 60 else text[:57] + '...'}]"
 
 

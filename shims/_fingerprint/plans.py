@@ -71,7 +71,7 @@ class Plan:
             seen = view(obj)
             if type(seen) is _registry.SameAs:
                 return Parts(SAME, FIELDS, {"": narrowing.narrowed(seen.obj, walk.uses)})
-            if seen is not NotImplemented:
+            if seen is not NotImplemented and type(seen) is not _registry.Direct:
                 parts = Parts("shimmed", FIELDS, self._fields(obj, _of_recipe(seen) if is_recipe else seen))
                 parts.shim = view.__module__
                 return parts

@@ -11,6 +11,7 @@ from xxhash import xxh3_128, xxh3_128_digest
 
 from .. import _digest
 from .graph import BUFFER, SAME, UNORDERED, Node, Reference
+from .scopes import ABSENT, member
 from .walk import Walk, failure
 
 MUTABLE = "<mutable>"  # the field by which an identity says that it matters which equal instances are one
@@ -142,4 +143,5 @@ def _is_mutable(obj: Any, depth: int = 10) -> bool:
         return depth > 0 and any(_is_mutable(item, depth - 1) for item in obj)
     if issubclass(cls, (type, FunctionType, ModuleType, Reference, type(None))):
         return False
-    return cls.__hash__ in (None, object.__hash__) or hasattr(cls, "__setitem__")
+    hashing = member(cls, "__hash__")  # not by getattr, which a mock would note
+    return hashing is None or hashing is object.__hash__ or member(cls, "__setitem__") is not ABSENT

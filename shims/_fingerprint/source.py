@@ -15,7 +15,7 @@ from importlib.machinery import ModuleSpec
 from types import CodeType
 from typing import Any, Iterator
 
-from .. import _imports
+from .. import _imports, _times
 from .origins import MAIN
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -83,7 +83,7 @@ def of_running(namespace: dict[str, Any]) -> Source | None:
 
 
 def _is_unedited(spec: ModuleSpec) -> bool:
-    arrival, changed = _imports.arrival(spec), os.stat(str(spec.origin)).st_ctime_ns
+    arrival, changed = _imports.arrival(spec), _times.changed_at(os.stat(str(spec.origin)))
     return changed == arrival.changed if arrival else changed < _imports.STARTED
 
 

@@ -9,7 +9,7 @@ from functools import partial
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, Callable, Hashable, Iterable, TypeVar
 
-from .. import _activation
+from .. import _activation, _forks
 from .._errors import ShimsError, cause_of, type_name
 from . import variables
 from .facts import Facts
@@ -59,6 +59,7 @@ class Walk:
         self._decisions: list[tuple[Callable[[], Any], Any]] = []
 
     def __enter__(self: W) -> W:
+        _forks.must_wait.__enter__()
         try:
             for run in range(2 * _NARROW_RUNS):
                 self._may_narrow = run < _NARROW_RUNS
@@ -74,6 +75,7 @@ class Walk:
         """Let go of everything now: left to the garbage collector, a view of a bytearray would stop it growing."""
         self._clear()
         self._made, self._uses, self.facts.ignored = {}, {}, {}
+        _forks.must_wait.__exit__()
 
     def _clear(self) -> None:
         for node in self.nodes:

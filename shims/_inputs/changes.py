@@ -8,13 +8,16 @@ the skipped step has to run.
 
 from __future__ import annotations
 
+import os
 import time
-from typing import Any, Hashable, NamedTuple
+from itertools import islice
+from typing import Any, Hashable, Iterable, NamedTuple
 
 from .._fingerprint.graph import SCALARS, place_of
 from .._fingerprint.imports import Unloaded
 from .._fingerprint.running import LRU_CACHE
 from .._registry import generator_kind
+from .._text import tokens_in
 from . import holders, plain
 from .holders import CONTAINERS, Edit
 from .settings import Settings
@@ -37,8 +40,16 @@ class Effects:
     """From the snapshots before a step, after its first call (None if that was the only one) and after its last."""
 
     def __init__(
-        self, before: Snapshot, first: Snapshot | None, after: Snapshot, started: list[float], known: list[Trace]
+        self,
+        before: Snapshot,
+        first: Snapshot | None,
+        after: Snapshot,
+        started: list[float],
+        known: list[Trace],
+        held: Iterable[str],
     ) -> None:
+        """``held`` is the text that the code has at hand. What may be a credential in it stays out of the record."""
+        self._secrets = set(tokens_in(" ".join([*held, *os.environ.values()])))
         self.edits: list[tuple[Seen, str]] = []
         self._first, self._after, self._known = first, after, known
         self._times = [(start - 1, clock() + 1) for start, clock in zip(started, CLOCKS)]
@@ -54,6 +65,7 @@ class Effects:
         is_doubtful = first is None and any(type(value) in SCALARS - {bool} for value in values)
         self.is_stateful = bool(self._edits) or is_doubtful or any(trace.matters for trace in self.traces)
         self._settle(before)
+        self.traces = [each._replace(label=WHOLE) if tokens_in(each.label or "") else each for each in self.traces]
 
     def _compare_opaque(self, place: Hashable, old: Seen, new: Seen) -> None:
         if old.own != new.own:
@@ -85,6 +97,8 @@ class Effects:
                 self._loads.append((place, label, {label: changed.pop(label)}))
         if removed or changed:
             self._edits[place] = removed, changed
+            old_keys = old.entries.keys() & {*removed, *changed} if type(old.entries) is dict else ()
+            self._secrets.update(islice(tokens_in(" ".join(key for key in old_keys if type(key) is str)), _BY_ENTRY))
 
     def _holds_time(self, trace: Trace) -> bool:
         return trace.label is not WHOLE and self._is_time(holders.entries(trace.holder).get(trace.label))
@@ -110,7 +124,7 @@ class Effects:
                 self._edits.setdefault(place, ([], {}))[1].update(each)
         else:
             self.traces += [Trace(before[place].obj, label, False) for place, label, _ in self._loads]
-        texts = {place: plain.dump(edit) for place, edit in self._edits.items()}
+        texts = {place: plain.dump(edit, self._secrets) for place, edit in self._edits.items()}
         is_small = sum(map(len, filter(None, texts.values()))) <= 2 * plain.LIMIT
         if all(texts.values()) and is_small and not any(trace.matters for trace in self.traces):
             self.edits = [(before[place], str(text)) for place, text in texts.items()]

@@ -11,7 +11,7 @@ from typing import Any, Dict, Iterator, Mapping, Sequence, Tuple
 
 from xxhash import xxh3_128_digest
 
-from .. import _checksums, _digest
+from .. import _checksums, _digest, _times
 from .._errors import ShimsError
 
 BY_CONTENT = 1000  # files in one step; the rest count by size and time
@@ -34,7 +34,7 @@ def state(path: str) -> State:
         return FOLDER
     if not status.st_size and path.endswith("-wal"):  # SQLite makes and removes an empty log as readers come and go
         return ABSENT
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return status.st_size, status.st_mtime_ns, _times.changed_at(status)
 
 
 def settle(seen: Mapping[str, State], *, by_time: bool) -> Files:
@@ -47,7 +47,7 @@ def settle(seen: Mapping[str, State], *, by_time: bool) -> Files:
         if 0 <= first[0] <= room:
             room -= first[0]
             checksum = _checksum(path, first, held_open)
-            contents[path] = [0 if checksum and _is_recent(first) else first[2], checksum]
+            contents[path] = [0 if checksum and _may_change_unseen(first) else first[2], checksum]
             if state(path) != first:  # someone wrote to it meanwhile, so the rows may have either content
                 states[path] = UNKNOWN
     sizes, times = ([each[index] for each in states.values()] for index in (0, 1))
@@ -110,8 +110,8 @@ def _suspects(
             yield from found
 
 
-def _is_recent(found: State) -> bool:
-    return bool(_checksums.Stamp(0, 0, *found).unsettled())
+def _may_change_unseen(found: State) -> bool:
+    return not _times.IS_RELIABLE or bool(_checksums.Stamp(0, 0, *found).unsettled())
 
 
 def _checksum(path: str, found: State, held_open: Mapping[tuple[int, int], bool]) -> str | None:

@@ -36,7 +36,7 @@ def paths(walk: Walk) -> list[str]:
 
 def by_content(walk: Walk) -> list[str]:
     """Those that the key covers, and that may be moved."""
-    return [node.obj.path for node in walk.nodes if type(node.obj) is File]
+    return [node.obj.path for node in walk.nodes if type(node.obj) is File and node.obj._is_current()]
 
 
 def _texts(walk: Walk) -> Iterator[str]:

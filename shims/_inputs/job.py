@@ -143,7 +143,7 @@ class Job:
             if cut is None or cut.value.digest != now.digest:
                 settled = first_values.get((place, label)) or (cut.value if cut else now)
                 earlier.append(Trace(holder, label, now.own != settled.own))
-        effects = Effects(start.snapshot, first, start.again(), self._clocks, earlier)
+        effects = Effects(start.snapshot, first, start.again(), self._clocks, earlier, start.walk.facts.strings)
         record.is_stateful = effects.is_stateful
         if not self.is_driver:  # a worker's copies end with it
             return

@@ -6,7 +6,7 @@ import base64
 import io
 import pickle
 from collections import Counter, OrderedDict, defaultdict, deque
-from typing import Any
+from typing import Any, Iterable
 
 LIMIT = 64 << 20  # bytes
 _TYPES = (Counter, OrderedDict, defaultdict, deque, dict, list, set, frozenset, tuple, int, float, complex, str, bool)
@@ -35,14 +35,15 @@ class _Bounded(io.BytesIO):
         return super().write(data)
 
 
-def dump(value: Any) -> str | None:
-    """None if it is not plain, or too large."""
+def dump(value: Any, secrets: Iterable[str] = ()) -> str | None:
+    """None if it is not plain, is too large, or holds one of the ``secrets``."""
     file = _Bounded()
     try:
         _Pickler(file, 4).dump(value)
     except (_NotPlain, RecursionError):
         return None
-    return base64.b64encode(file.getvalue()).decode()
+    data = file.getvalue()
+    return None if any(secret.encode() in data for secret in secrets) else base64.b64encode(data).decode()
 
 
 def load(text: str) -> Any:

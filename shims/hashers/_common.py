@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from functools import lru_cache, partial
 from types import FunctionType, MethodType, ModuleType
-from typing import Any, Sequence
+from typing import Any, Callable, Sequence
 
-from .. import _activation, _registry, _stand_in
+from .. import _activation, _forks, _registry, _stand_in
 from .._errors import ShimsError, warn_once
 from .._files import File
 from .._switches import is_on
 from .._table import row_of
+
+_MANY = 4096
+_known: dict[int, tuple[type, int, bool]] = {}  # by id, as a metaclass may make classes unhashable
 
 
 def try_fingerprint(obj: Any, cache: str, *, quiet: bool = False) -> str | None:
@@ -33,19 +36,25 @@ def give_up(error: ShimsError, cache: str, *, quiet: bool = False) -> None:
         warn_once(f"{error}\nUntil then {cache} hashes it in its own way, and may recompute or miss a change.")
 
 
-class Claims:
-    """Tells the objects that a shim covers from the rest, whose keys must not move. Make one for each key."""
-
-    def __init__(self) -> None:
+def is_shimmed(cls: type) -> bool:
+    """Whether a shim covers a type. The keys of all others must not move."""
+    known = _known.get(id(cls))
+    if known is None or known[1] != _registry.edition:
         _activation.declare_loaded()
-        self._known: dict[int, tuple[type, bool]] = {}
+        if len(_known) > _MANY:
+            _known.clear()
+        known = _known[id(cls)] = cls, _registry.edition, _is_shimmed(cls)
+    return known[2]
 
-    def is_shimmed(self, obj: Any) -> bool:
-        cls = type(obj)
-        known = self._known.get(id(cls))
-        if known is None:
-            known = self._known[id(cls)] = (cls, _is_shimmed(cls))
-        return known[1]
+
+def covers(obj: Any) -> bool:
+    """Whether it is shimmed, or is a set or dict that a cache would have to sort by shimmed objects."""
+    if is_shimmed(type(obj)):
+        return True
+    if not issubclass(type(obj), (dict, set, frozenset)):
+        return False
+    kinds = list(map(type, dict.keys(obj) if isinstance(obj, dict) else obj))
+    return kinds.count(str) < len(kinds) and any(map(is_shimmed, dict(zip(map(id, kinds), kinds)).values()))
 
 
 def _is_shimmed(cls: type) -> bool:
@@ -71,44 +80,37 @@ def is_users_callable(obj: Any) -> bool:
     return not isinstance(obj, type) and wraps_users_code(obj)
 
 
-class Keys(Claims):
+class Keys:
     """Keys for a cache that hashes a function's arguments apart from the function. Make one for each key."""
 
     def __init__(self, cache: str, readers: Sequence[Any] = ()) -> None:
-        super().__init__()
         self._cache = cache
         self._readers = readers
         self._names: set[str] | None = None
         self._gave_up = False
         self._made: dict[int, tuple[Any, str]] = {}  # holds each object, so that its id isn't given to another
 
-    def covers(self, obj: Any) -> bool:
-        """Whether it is shimmed, or is a set or dict that a cache would have to sort by shimmed objects."""
-        if self.is_shimmed(obj):
-            return True
-        if not issubclass(type(obj), (dict, set, frozenset)):
-            return False
-        members = dict.keys(obj) if isinstance(obj, dict) else obj
-        return any(map(self.is_shimmed, dict(zip(map(id, map(type, members)), members)).values()))
-
-    def of(self, obj: Any) -> str | None:
+    def of(self, obj: Any, *, is_safe_without: Callable[[Any], bool] = lambda obj: False) -> str | None:
         """As `try_fingerprint`, but a field that is noise counts if one of the readers names it."""
+        if id(obj) not in self._made:
+            try:
+                with _forks.must_wait:
+                    self._made[id(obj)] = obj, self._key(obj)
+            except ShimsError as error:
+                if not is_safe_without(obj):
+                    give_up(error, self._cache, quiet=self._gave_up)
+                    self._gave_up = True
+                return None
+        return self._made[id(obj)][1]
+
+    def _key(self, obj: Any) -> str:
         from .._fingerprint.seal import seal
         from .._fingerprint.walk import Walk
 
-        if id(obj) in self._made:
-            return self._made[id(obj)][1]
         if self._names is None:
             with Walk(list(self._readers), keep_going=True) as code:
                 self._names = code.facts.attributes | code.facts.strings
-        try:
-            walk = Walk(obj)
-            walk.facts.attributes |= self._names
-            with walk:
-                key = f"shims {seal(walk).hex()}"
-        except ShimsError as error:
-            give_up(error, self._cache, quiet=self._gave_up)
-            self._gave_up = True
-            return None
-        self._made[id(obj)] = obj, key
-        return key
+        walk = Walk(obj)
+        walk.facts.attributes |= self._names
+        with walk:
+            return f"shims {seal(walk).hex()}"

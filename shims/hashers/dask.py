@@ -6,16 +6,16 @@ whatever has a `__dask_tokenize__` or a normalizer of the user's, is tokenized a
 
 from __future__ import annotations
 
-import contextlib
 import contextvars
 import dataclasses
 import functools
 import sys
-from typing import Any, Callable, Iterable, Iterator
+from typing import Any, Callable, Sequence
 
 import cloudpickle
 
-from ._common import Keys
+from .. import _content
+from ._common import Keys, covers, is_shimmed
 
 _keys: contextvars.ContextVar[Keys | None] = contextvars.ContextVar("keys", default=None)
 
@@ -31,16 +31,15 @@ def install() -> None:
         own = dispatch(cls)
         if cls is tuple or cls is list or not str(getattr(own, "__module__", "")).startswith("dask."):
             return own
-        return functools.partial(_normalize, own, own is own_default)
+        is_ours = own is own_default or is_shimmed(cls) or issubclass(cls, (dict, set, frozenset))
+        return functools.partial(_normalize, own, own is own_default) if is_ours else own
 
     @functools.wraps(call_function)
     def call_with_shims(func: Any, *args: Any, **kwargs: Any) -> Any:
-        with _read_by([func]):
-            return call_function(func, *args, **kwargs)
+        return _read_by([func], call_function, func, *args, **kwargs)
 
     def tokenize_with_shims(*args: Any, **kwargs: Any) -> Any:
-        with _read_by(filter(callable, args)):
-            return tokenize(*args, **kwargs)  # type: ignore[misc]
+        return _read_by(args, tokenize, *args, **kwargs)
 
     home.normalize_token.dispatch = dispatch_with_shims
     home.normalize_object = functools.wraps(own_default)(lambda obj: _normalize(own_default, True, obj))
@@ -49,26 +48,41 @@ def install() -> None:
         home._tokenize = functools.wraps(tokenize)(tokenize_with_shims)
 
 
-@contextlib.contextmanager
-def _read_by(functions: Iterable[Any]) -> Iterator[None]:
-    """The tokens made in the block are for arguments of these functions."""
-    token = _keys.set(_keys.get() or Keys("Dask", list(functions)))
+def _read_by(functions: Sequence[Any], call: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """The tokens made in the call are for arguments of these, as far as they are functions."""
+    token = _keys.set(_keys.get() or Keys("Dask", list(filter(callable, functions))))
     try:
-        yield
+        return call(*args, **kwargs)
     finally:
         _keys.reset(token)
 
 
 def _normalize(own: Callable[[Any], Any], pickles: bool, obj: Any) -> Any:
-    keys = _keys.get() or Keys("Dask")
-    is_ours = keys.covers(obj)
+    is_ours = covers(obj)
     if (is_ours or pickles) and (isinstance(obj, type) or getattr(obj, "__dask_tokenize__", None) is None):
         # Dask goes through a dataclass field by field, and so comes back here.
-        is_ours = is_ours or (not dataclasses.is_dataclass(obj) and _holds_shimmed(obj, keys))
-        key = keys.of(obj) if is_ours else None
+        is_ours = is_ours or (not dataclasses.is_dataclass(obj) and _holds_shimmed(obj))
+        key = _key(obj) if is_ours else None
         if key is not None:
             return "shimmed", key
     return own(obj)
+
+
+def _key(obj: Any) -> str | None:
+    token = _content.by_stamp.set(True)  # Dask is for data that is too large to read at once
+    try:
+        return (_keys.get() or Keys("Dask")).of(obj, is_safe_without=_cannot_be_pickled)
+    finally:
+        _content.by_stamp.reset(token)
+
+
+def _cannot_be_pickled(obj: Any) -> bool:
+    """Then Dask takes a random token, as it does without shims: for a file that it is to write to, say."""
+    try:
+        cloudpickle.dump(obj, _Nowhere())
+    except Exception:
+        return True
+    return False
 
 
 class _Found(BaseException):
@@ -76,10 +90,8 @@ class _Found(BaseException):
 
 
 class _Search(cloudpickle.CloudPickler):
-    keys: Keys
-
     def reducer_override(self, obj: Any) -> Any:
-        if self.keys.is_shimmed(obj):
+        if is_shimmed(type(obj)):
             raise _Found
         return super().reducer_override(obj)
 
@@ -89,9 +101,8 @@ class _Nowhere:
         """Only the objects that the pickler meets are of interest."""
 
 
-def _holds_shimmed(obj: Any, keys: Keys) -> bool:
+def _holds_shimmed(obj: Any) -> bool:
     search = _Search(_Nowhere(), protocol=5, buffer_callback=lambda buffer: None)
-    search.keys = keys
     try:
         search.dump(obj)
     except _Found:

@@ -6,35 +6,53 @@
 from __future__ import annotations
 
 import contextvars
+import copyreg
 import functools
 import sys
 from typing import Any, Callable
 
-from ._common import Keys
+from ._common import Keys, covers, is_shimmed
 
-_PLAIN = frozenset(map(id, (type(None), bool, int, float, str, bytes, tuple, list)))
 _readers: contextvars.ContextVar[tuple[Any, ...]] = contextvars.ContextVar("readers", default=())
 
 
 def install() -> None:
     hasher = sys.modules["joblib.hashing"].Hasher
-    hasher.save = _wrap_save(hasher.save)
+    # Neither is reached by a string, a number or a list, which so take no longer than without shims.
+    hasher.dispatch_table = property(_Reducers)
+    for cls in (dict, set, frozenset):
+        hasher.dispatch[cls] = _wrap_save(hasher.dispatch[cls])
     memorized = sys.modules["joblib.memory"].MemorizedFunc
     name = "_get_args_id" if hasattr(memorized, "_get_args_id") else "_get_argument_hash"
     setattr(memorized, name, _wrap_arguments(getattr(memorized, name)))
 
 
+def _reduced(hasher: Any, obj: Any) -> Any:
+    if "_shims_keys" not in vars(hasher):
+        hasher._shims_keys = Keys("joblib", _readers.get())
+    key = hasher._shims_keys.of(obj)
+    return key and (str, (key,))  # which no string pickles as
+
+
+class _Reducers:
+    """What pickle asks for each object that is not of a built-in type."""
+
+    def __init__(self, hasher: Any) -> None:
+        self._hasher = hasher
+
+    def get(self, cls: type, default: Any = None) -> Any:
+        is_ours = is_shimmed(cls) or issubclass(cls, (dict, set, frozenset))
+        return self._reduce if is_ours else copyreg.dispatch_table.get(cls, default)
+
+    def _reduce(self, obj: Any) -> Any:
+        reduced, own = covers(obj) and _reduced(self._hasher, obj), copyreg.dispatch_table.get(type(obj))
+        return reduced or (own(obj) if own else obj.__reduce_ex__(self._hasher.proto))
+
+
 def _wrap_save(original: Callable[[Any, Any], None]) -> Callable[[Any, Any], None]:
-    @functools.wraps(original)
     def save(hasher: Any, obj: Any) -> None:
-        if id(type(obj)) not in _PLAIN:
-            if "_shims_keys" not in vars(hasher):
-                hasher._shims_keys = Keys("joblib", _readers.get())
-            key = hasher._shims_keys.of(obj) if hasher._shims_keys.covers(obj) else None
-            if key is not None:
-                hasher.save_reduce(str, (key,))  # which no string pickles as
-                return
-        original(hasher, obj)
+        reduced = covers(obj) and _reduced(hasher, obj)
+        hasher.save_reduce(*reduced) if reduced else original(hasher, obj)
 
     return save
 

@@ -9,11 +9,12 @@ import atexit
 import os
 import weakref
 from types import MemberDescriptorType
-from typing import Any, Container, Generic, Iterable, TypeVar
+from typing import Any, Callable, Container, Generic, Iterable, TypeVar
 
 import shims
 
 from .._errors import Unrecorded as Unrecorded
+from .._errors import cause_of
 
 T = TypeVar("T")
 
@@ -43,6 +44,24 @@ def remember(path: Any, *, live: bool = False, folder: bool = False) -> shims.Fi
     except TypeError:
         pass
     return shims.ShimsError(f"it was loaded from {path!r}, which can't be read again. Load it from a regular file.")
+
+
+def attempt(note: Callable[[], T]) -> T | shims.ShimsError:
+    """A record of what the library has just done, or why there is none. Taking it must never break that call."""
+    try:
+        return note()
+    except Exception as error:
+        fix = (
+            "" if isinstance(error, shims.ShimsError) else "\nReport this with the output of `python -m shims doctor`."
+        )
+        return shims.ShimsError(cause_of(error) + fix)
+
+
+def expect(owner: object, *names: str) -> None:
+    """Call this on import, with what the shim uses only later. For a version without it, the shim steps aside."""
+    for name in names:
+        if not hasattr(owner, name):
+            raise shims.ShimsError(f"{getattr(owner, '__name__', owner)} has no {name}. Upgrade the library.")
 
 
 def require(record: T | shims.ShimsError | None) -> T:

@@ -5,14 +5,18 @@ from __future__ import annotations
 import contextlib
 import os
 import shlex
+import sys
 from typing import Iterator, NamedTuple, Sequence
 
 import shims
 
 _PATHS = {"-r": "rcfile", "-d": "dicdir", "-u": "userdic"}
-_FLAGS = {"-a", "-p", "-m", "-C", "-D", "-P", "-v", "-h"}  # the short options that take no value
+# The options that take no value.
+_FLAGS = {"-a", "-p", "-m", "-C", "-D", "-P", "-v", "-h", "--all-morphs", "--partial", "--marginal"}
+_FLAGS |= {"--allocate-sentence", "--dictionary-info", "--dump-config", "--version", "--help"}
 _DICTIONARY = ("sys.dic", "unk.dic", "matrix.bin", "char.bin", "dicrc")
-_SYSTEM_RC = ("/usr/local/etc/mecabrc", "/etc/mecabrc")
+# MeCab doesn't tell which of these it was built to read.
+_SYSTEM_RC = [f"{root}/etc/mecabrc" for root in ("", "/usr/local", "/opt/homebrew", "/opt/local", sys.prefix)]
 
 
 class Setup(NamedTuple):
@@ -37,9 +41,11 @@ def record(arguments: str, dictionaries: Sequence[str]) -> Setup:
 @contextlib.contextmanager
 def arguments(setup: Setup) -> Iterator[str]:
     """The arguments that start the same tagger, whatever the folder and $MECABRC are now. Use them in the block."""
+    import shutil
     import tempfile  # takes as long as importing fugashi
 
-    with tempfile.TemporaryDirectory(prefix="shims-mecab-") as scratch:
+    scratch = tempfile.mkdtemp(prefix="shims-mecab-")
+    try:
         rc = os.path.join(scratch, "mecabrc")
         with open(rc, "wb") as file:
             file.write(b"".join(line + b"\n" for line in setup.settings))
@@ -48,33 +54,45 @@ def arguments(setup: Setup) -> Iterator[str]:
         if any(path != os.path.join(folder, name) for name, path in paths.items()):  # found in several places
             folder = scratch
             for name, path in paths.items():
-                os.symlink(path, os.path.join(scratch, name))
+                (os.symlink if os.name == "posix" else shutil.copyfile)(path, os.path.join(scratch, name))
         users = ",".join('"{}"'.format(os.fspath(file).replace('"', '""')) for file in setup.user_dictionaries)
         yield shlex.join([*setup.options, "-r", rc, "-d", folder, *(["-u", users] if users else [])])
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)  # Windows keeps a file that is mapped
 
 
 def _split(words: list[str]) -> tuple[tuple[str, ...], dict[str, str]]:
-    """The options that aren't paths, and those that are."""
+    """The options that aren't paths, and those that are. It reads them as MeCab's Param::open does."""
     options, paths, rest = [], {}, iter(words)
     for word in rest:
         is_long = word.startswith("--")
-        name, value = word[2:].partition("=")[::2] if is_long else (_PATHS.get(word[:2], ""), word[2:])
-        if name in _PATHS.values():
-            paths[name] = value or next(rest, "")
-        else:
-            takes_next = len(word) == 2 and word[0] == "-" and word not in _FLAGS
-            options.append(word + next(rest, "") if takes_next else word)
-            if takes_next and options[-1] == word:  # an empty value can't be joined on
-                options.append("")
+        name, has_value, value = word.partition("=") if is_long else (word[:2], word[2:], word[2:])
+        if name == "--":  # MeCab reads no further
+            break
+        if name in _FLAGS or not word.startswith("-") or word == "-":
+            options.append(word)
+            continue
+        value = value if has_value else next(rest, "")
+        if name[2:] in _PATHS.values() or name in _PATHS:
+            paths[_PATHS.get(name, name[2:])] = value
+        else:  # an empty value can't be joined on to a short option
+            options += [f"{name}={value}"] if is_long else [name + value] if value else [name, ""]
     return tuple(options), paths
 
 
 def _settings(path: str | None) -> tuple[bytes, ...]:
     """The rc file's lines, but for comments and paths. The search is MeCab's own, from load_dictionary_resource."""
-    home = os.path.join(os.environ["HOME"], ".mecabrc") if "HOME" in os.environ else None
-    found = next(filter(os.path.isfile, filter(None, (path, home, os.environ.get("MECABRC"), *_SYSTEM_RC))), None)
-    if found is None:
-        raise shims.ShimsError("MeCab read an rc file from a place that shims doesn't know. Name it with -r.")
-    with open(found, "rb") as file:
+    home = os.path.join(os.environ["HOME"], ".mecabrc") if "HOME" in os.environ else ""
+    named = path or (home if os.access(home, os.R_OK) else os.environ.get("MECABRC"))
+    found = set(map(_lines, [named] if named else filter(os.path.isfile, _SYSTEM_RC)))
+    if len(found) != 1:
+        raise shims.ShimsError("shims can't tell which rc file MeCab read. Name it with -r.")
+    return found.pop()
+
+
+def _lines(path: str) -> tuple[bytes, ...]:
+    if not os.path.isfile(path) and os.devnull not in (path.lower(), os.path.realpath(path)):
+        raise shims.ShimsError(f"its rc file, {path}, can't be read again. Name a regular file with -r.")
+    with open(path, "rb") as file:
         lines = [line for line in file.read().split(b"\n") if line and line[:1] not in b";#"]
     return tuple(line for line in lines if line.partition(b"=")[0].strip() not in (b"dicdir", b"userdic"))

@@ -9,7 +9,7 @@ from xxhash import xxh3_128
 
 import shims
 
-from . import _handles
+from . import _extras, _handles
 
 _SCALARS = (bool, int, float, str)
 _INTERNAL = ("this", "referenced_objects", "_sp_field_refs")
@@ -31,7 +31,7 @@ def _members(cls: type) -> list[str]:
 
 
 def _is_faiss(cls: type) -> bool:
-    return cls.__module__.partition(".")[0] == "faiss"
+    return getattr(cls, "__module__", "").partition(".")[0] == "faiss"  # some builds' SwigPyObject has no module
 
 
 def _parts(obj: Any, path: str = "") -> Iterator[tuple[str, Any]]:
@@ -72,13 +72,13 @@ def _reduce_index(index: Any) -> Any:
         return NotImplemented
     try:
         data = faiss.serialize_index(index)
-        kept = _settings(faiss.deserialize_index(data))
     except RuntimeError:  # faiss reports this in its own way
         return NotImplemented
+    kept = _settings(_read_back(faiss.deserialize_index, data))
     settings = _settings(index)
     if not added and all(kept.get(key, value) == value for key, value in settings.items()):
         return NotImplemented
-    return _index, (type(index), data, settings, added)
+    return _index, (type(index), data, settings, _extras.wrap(index, added))
 
 
 @shims.recipe(faiss.IndexBinary)
@@ -86,9 +86,22 @@ def _reduce_binary_index(index: Any) -> Any:
     if _handles.pickles_itself(index, "faiss"):
         return NotImplemented
     try:
-        return _index, (type(index), faiss.serialize_index_binary(index), _settings(index), _added(index))
+        data = faiss.serialize_index_binary(index)
     except RuntimeError as error:
         raise _unwritable(error) from None
+    if isinstance(index, faiss.IndexBinaryIVF):
+        _read_back(faiss.deserialize_index_binary, data)
+    return _index, (type(index), data, _settings(index), _extras.wrap(index, _added(index)))
+
+
+def _read_back(read: Any, data: Any) -> Any:
+    try:
+        return read(data)
+    except RuntimeError:
+        raise shims.ShimsError(
+            "faiss can't read back what it writes of it, as with lists that are mapped from a file.\n"
+            "Read it without IO_FLAG_MMAP, or read it where it is used."
+        ) from None
 
 
 def _index(cls: type, data: Any, settings: dict[str, Any], attributes: dict[str, Any]) -> Any:
@@ -99,7 +112,7 @@ def _index(cls: type, data: Any, settings: dict[str, Any], attributes: dict[str,
                 setattr(part, name, settings[path + name])
                 if name == "use_precomputed_table" and part.use_precomputed_table > 0:
                     getattr(part, "precompute_table", bool)()
-    return _with(object.__new__(cls), {**attributes, "this": read.this})
+    return _with(object.__new__(cls), {**_extras.unwrap(attributes), "this": read.this})
 
 
 @shims.identity(faiss.Index)

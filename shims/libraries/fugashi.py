@@ -11,7 +11,7 @@ import fugashi
 
 import shims
 
-from . import _mecab
+from . import _handles, _mecab
 
 _native = sys.modules[fugashi.GenericTagger.__module__]
 _NativeGeneric: Any = fugashi.GenericTagger
@@ -25,10 +25,7 @@ class GenericTagger(fugashi.GenericTagger):
     def __init__(self, args: str = "", wrapper: Any = _native.make_tuple, *more: Any, **options: Any) -> None:
         _NativeGeneric.__init__(self, args, wrapper, *more, **options)
         self._wrapper = wrapper
-        try:
-            self._setup = _mecab.record(args, [info["filename"] for info in self.dictionary_info])
-        except shims.ShimsError as error:  # the tagger works; it just can't be pickled
-            self._setup = error
+        self._setup = _handles.attempt(lambda: _mecab.record(args, [each["filename"] for each in self.dictionary_info]))
 
 
 @shims.stand_in

@@ -15,6 +15,7 @@ import shims
 from . import _handles, _mecab
 
 _native = MeCab._MeCab
+_handles.expect(_native.Tagger, "dictionary_info", "theta", "set_theta", "request_type", "set_request_type")
 _RECORD = "_shims_record"  # a Setup or the reason why there is none; for a tagger that a model made, that model
 
 
@@ -25,14 +26,15 @@ class _Recording:
 
     def __init__(self: Any, arguments: list[bytes]) -> None:
         super().__init__(arguments)  # type: ignore[call-arg]
-        info, files = self.dictionary_info(), []
-        while info is not None:
-            files.append(info.filename)
-            info = info.next
-        try:
-            vars(self)[_RECORD] = _mecab.record(shlex.join(word.decode() for word in arguments[1:]), files)
-        except shims.ShimsError as error:  # it works; it just can't be pickled
-            vars(self)[_RECORD] = error
+        vars(self)[_RECORD] = _handles.attempt(lambda: _record(self, arguments))
+
+
+def _record(made: Any, arguments: list[bytes]) -> _mecab.Setup:
+    info, files = made.dictionary_info(), []
+    while info is not None:
+        files.append(info.filename)
+        info = info.next
+    return _mecab.record(shlex.join(word.decode() for word in arguments[1:]), files)
 
 
 class _RecordingModel(_Recording):

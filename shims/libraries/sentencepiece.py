@@ -1,8 +1,83 @@
-"""sentencepiece opens its model in C++, where a step's record wouldn't see it."""
+"""sentencepiece: before 0.2.3 a processor's pickle is only its model, so a copy loses `add_bos` and all other options.
+
+It also opens its model in C++, where a step's record wouldn't see it.
+"""
+
+from __future__ import annotations
+
+import functools
+import io
+from typing import Any
+
+import sentencepiece
+
+import shims
 
 from .._openers import opens
+from . import _extras, _handles
+
+_Processor: Any = sentencepiece.SentencePieceProcessor
+_LOSES_OPTIONS = type(_Processor().__getstate__()) is bytes
+_DEFAULTS = _handles.attributes(_Processor(), ("this",))
+# Each sets something that can't be read back, and has a second name.
+_SETTERS = {"SetEncodeExtraOptions": "set_encode_extra_options", "SetDecodeExtraOptions": "set_decode_extra_options"}
+
+_calls: _handles.Records[dict[str, Any]] = _handles.Records()
+
+
+def _changed(processor: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    attributes = _handles.attributes(processor, ("this",)).items()
+    changed = {name: value for name, value in attributes if name not in _DEFAULTS or _DEFAULTS[name] != value}
+    return changed, dict(sorted((_calls.get(processor) or {}).items()))
+
+
+@shims.recipe(_Processor)
+def _reduce(processor: Any) -> Any:
+    if not _LOSES_OPTIONS or _handles.pickles_itself(processor, "sentencepiece") or not any(_changed(processor)):
+        return NotImplemented
+    attributes, calls = _changed(processor)
+    return _processor, (type(processor), processor.__getstate__(), _extras.wrap(processor, attributes), calls)
+
+
+def _processor(cls: Any, model: bytes, attributes: dict[str, Any], calls: dict[str, Any]) -> Any:
+    processor = _handles.construct(cls, _Processor, model_proto=model)
+    vars(processor).update(_extras.unwrap(attributes))
+    for name, options in calls.items():
+        getattr(processor, name)(options)
+    return processor
+
+
+@shims.identity(_Processor)
+def _identity(processor: Any) -> Any:
+    if not _LOSES_OPTIONS:
+        return NotImplemented
+    attributes, calls = _changed(processor)
+    return {**attributes, "<model>": processor.serialized_model_proto(), "<extra options>": calls}
+
+
+def sample() -> Any:
+    model, options = io.BytesIO(), {"vocab_size": 6, "model_type": "char", "minloglevel": 2}
+    sentencepiece.SentencePieceTrainer.train(sentence_iterator=iter(["ab"]), model_writer=model, **options)
+    return _Processor(model_proto=model.getvalue(), add_bos=True)
+
+
+def _record(name: str) -> Any:
+    original = getattr(_Processor, name)
+
+    @functools.wraps(original)
+    def setter(processor: Any, extra_option: Any) -> Any:
+        result = original(processor, extra_option)
+        _calls.set(processor, {**(_calls.get(processor) or {}), name: extra_option})
+        return result
+
+    return setter
 
 
 def install() -> None:
     for name in ("LoadFromFile", "load_from_file"):  # `Load` and the constructor call the first
         opens(f"sentencepiece:SentencePieceProcessor.{name}", "filename", 1)
+    for name, alias in _SETTERS.items():
+        if hasattr(_Processor, name):
+            setter = _record(name)
+            setattr(_Processor, name, setter)
+            setattr(_Processor, alias, setter)

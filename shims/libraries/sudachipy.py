@@ -15,6 +15,7 @@ import shims
 
 from . import _handles
 
+_handles.expect(sudachipy.Tokenizer, "mode")
 _BUNDLED = "com.worksap.nlp.sudachi."
 _PLUGIN_FILES = {
     "DefaultInputTextPlugin": {"rewriteDef": "rewrite.def"},
@@ -109,10 +110,7 @@ def _letter(mode: Any) -> str:
 
 def _made_dictionary(dictionary: Any, *args: Any, **kwargs: Any) -> None:
     """Runs as ``__init__``, after the native ``__new__`` has done all the work."""
-    try:
-        _remember(dictionary, (_dictionary, (_configuration(dictionary, *args, **kwargs),)))
-    except (shims.ShimsError, OSError, ValueError) as error:  # it works; it just can't be pickled
-        _remember(dictionary, shims.ShimsError(str(error)))
+    _remember(dictionary, _handles.attempt(lambda: (_dictionary, (_configuration(dictionary, *args, **kwargs),))))
 
 
 def _made_tokenizer(
@@ -143,7 +141,6 @@ def sample() -> Any:
 
 def install() -> None:
     cls = sudachipy.Dictionary
-    sudachipy.Tokenizer.mode  # noqa: B018  # without it the shim must step aside, before it has changed anything
     cls.__init__ = _made_dictionary
     for name, after in (("tokenizer", _made_tokenizer), ("create", _made_tokenizer), ("close", _closed)):
         if hasattr(cls, name):

@@ -1,4 +1,7 @@
-"""tokenizers: the pickle forgets `encode_special_tokens` and sampling settings, and fails on Python parts."""
+"""tokenizers: the pickle forgets `encode_special_tokens` and sampling settings, and fails on Python parts.
+
+Of several tokens that share an id it keeps one, at random.
+"""
 
 from __future__ import annotations
 
@@ -13,9 +16,11 @@ from tokenizers import Tokenizer, decoders, normalizers, pre_tokenizers
 import shims
 
 from .._openers import opens
+from . import _extras
 
 _PARTS = ("normalizer", "pre_tokenizer", "post_processor", "decoder")
 _UNSAVED = ("encode_special_tokens", "model.alpha", "model.nbest_size")
+_MENDED = b" "  # starts JSON that has more than the library's own
 _CALLS: dict[type, Callable[[Any], Any]] = {
     normalizers.Normalizer: lambda part: part.normalize_str("a"),
     pre_tokenizers.PreTokenizer: lambda part: part.pre_tokenize_str("a"),
@@ -40,12 +45,10 @@ def fields(tokenizer: Any) -> dict[str, Any]:
 @shims.recipe(Tokenizer)
 def _reduce(tokenizer: Any) -> Any:
     added = {name: value for name, value in getattr(tokenizer, "__dict__", {}).items() if not _is_theirs(value)}
-    for name in filter(lambda name: callable(added[name]) and hasattr(Tokenizer, name), added):
-        raise shims.ShimsError(f"its {name} method was replaced, which a copy would lose. Wrap the tokenizer instead.")
-    if not _unsaved(tokenizer) and not _python_parts(tokenizer) and not added:
-        return NotImplemented
     saved, settings = _split(tokenizer)
-    return _tokenizer, (saved, {**settings, **added})
+    if not settings and not added and not saved.startswith(_MENDED):
+        return NotImplemented
+    return _tokenizer, (saved, {**settings, **_extras.wrap(tokenizer, added)})
 
 
 def _is_theirs(value: Any) -> bool:
@@ -55,7 +58,7 @@ def _is_theirs(value: Any) -> bool:
 
 def _tokenizer(saved: bytes, settings: dict[str, Any]) -> Any:
     tokenizer = Tokenizer.from_buffer(saved)
-    for name, value in settings.items():
+    for name, value in _extras.unwrap(settings).items():
         owner, _, attribute = name.rpartition(".")
         setattr(tokenizer.model if owner else tokenizer, attribute, value)
     return tokenizer
@@ -83,7 +86,7 @@ def _split(tokenizer: Any) -> tuple[bytes, dict[str, Any]]:
     """The library's own JSON, and what has to be set on a tokenizer that is loaded from it."""
     saved = _saved(tokenizer)
     if saved is not None:
-        return saved, _unsaved(tokenizer)
+        return _with_every_token(saved, tokenizer), _unsaved(tokenizer)
     python_parts = _python_parts(tokenizer)
     if not hasattr(tokenizer, "get_added_tokens_decoder"):
         raise shims.ShimsError("it has parts written in Python, and hides its added tokens. Upgrade tokenizers.")
@@ -97,7 +100,22 @@ def _split(tokenizer: Any) -> tuple[bytes, dict[str, Any]]:
         twin.enable_padding(**tokenizer.padding)
     added = [{"id": key, **token.__getstate__()} for key, token in sorted(tokenizer.get_added_tokens_decoder().items())]
     saved = twin.__getstate__().replace(b'"added_tokens":[]', b'"added_tokens":' + json.dumps(added).encode(), 1)
-    return saved, {**python_parts, **_unsaved(tokenizer)}
+    return _with_every_token(saved, tokenizer), {**python_parts, **_unsaved(tokenizer)}
+
+
+def _with_every_token(saved: bytes, tokenizer: Any) -> bytes:
+    """The JSON is written id by id. Counting its tokens takes far less time than reading them."""
+    start = saved.find(b'"vocab":{', saved.find(b'"model":{"type":'))
+    if start < 0:  # a Unigram model has a list
+        return saved
+    end = saved.find(b'},"merges":[', start)
+    quotes = saved[start : None if end < 0 else end].replace(b"\\\\", b"").replace(b'\\"', b"").count(b'"')
+    if quotes // 2 - 1 >= tokenizer.get_vocab_size(with_added_tokens=False):
+        return saved
+    if end >= 0:
+        raise shims.ShimsError("some of its tokens share an id, so its merges can't be read. Give each its own id.")
+    vocabulary = json.dumps(tokenizer.get_vocab(with_added_tokens=False), sort_keys=True).encode()
+    return _MENDED + saved[:start] + b'"vocab":' + vocabulary + b"}}"
 
 
 @shims.recipe(normalizers.Normalizer)
@@ -149,7 +167,18 @@ def _python_object(part: Any) -> Any:
 
 @shims.identity(tokenizers.models.Model)
 def _model(model: Any) -> dict[str, Any]:
-    return {"<json>": model.__getstate__(), **{name: getattr(model, name, None) for name in ("alpha", "nbest_size")}}
+    saved, settings = _split(Tokenizer(model))
+    return {"<json>": saved, **settings}
+
+
+@shims.recipe(tokenizers.models.Model)
+def _reduce_model(model: Any) -> Any:
+    saved, settings = _split(Tokenizer(model))
+    return (_model_of, (saved, settings)) if settings or saved.startswith(_MENDED) else NotImplemented
+
+
+def _model_of(saved: bytes, settings: dict[str, Any]) -> Any:
+    return _tokenizer(saved, settings).model
 
 
 def sample() -> Any:

@@ -14,6 +14,9 @@ import tree_sitter
 
 import shims
 
+from . import _handles
+
+_handles.expect(tree_sitter.Parser, "included_ranges", "language")
 # By the grammar's address, which is never reused, as Python never unloads an extension module.
 _grammars: dict[int, tuple[str, str, str]] = {}
 _make_language = tree_sitter.Language.__init__
@@ -88,7 +91,6 @@ def install() -> None:
     @functools.wraps(_make_language)
     def __init__(language: Any, *args: Any, **kwargs: Any) -> None:
         _make_language(language, *args, **kwargs)
-        with contextlib.suppress(shims.ShimsError):  # it works; pickling it will give the reason
-            _grammar(language)  # now, before the grammar can be rebuilt
+        _handles.attempt(lambda: _grammar(language))  # now, before the grammar can be rebuilt
 
     tree_sitter.Language.__init__ = __init__

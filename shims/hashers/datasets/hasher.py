@@ -14,7 +14,7 @@ from typing import Any, Callable, Iterator
 
 from ..._errors import ShimsError, warn_once
 from ..._files import File
-from .._common import Claims, give_up, is_users_callable, try_fingerprint
+from .._common import give_up, is_shimmed, is_users_callable, try_fingerprint
 
 # The arguments that hold code: of a map or filter that was given its own cache file, and of with_transform.
 _CODE = ("function", "transform")
@@ -104,7 +104,7 @@ def _wrap_dumps(base: Any) -> Callable[[Any], bytes]:
         gave_up = False
 
         def save(self, obj: Any, *args: Any, **kwargs: Any) -> None:
-            if self.claims.is_shimmed(obj) or (callable(obj) and is_users_callable(obj)):
+            if is_shimmed(type(obj)) or (callable(obj) and is_users_callable(obj)):
                 key = try_fingerprint(obj, "datasets", quiet=_gave_up.get() or self.gave_up)
                 if key is not None:
                     self.save_reduce(str, (f"shims {key}",), obj=obj if id(obj) not in self.memo else None)
@@ -114,9 +114,7 @@ def _wrap_dumps(base: Any) -> Callable[[Any], bytes]:
 
     def dumps(obj: Any) -> bytes:
         file = io.BytesIO()
-        pickler = Pickler(file, recurse=True)
-        pickler.claims = Claims()
-        pickler.dump(obj)
+        Pickler(file, recurse=True).dump(obj)
         return file.getvalue()
 
     return dumps

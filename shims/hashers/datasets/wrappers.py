@@ -7,6 +7,8 @@ import inspect
 import os
 from typing import Any, Callable
 
+from ... import _forks
+
 
 def install(cls: Any) -> None:
     cls.map, cls.filter = _wrap_transform(cls.map), _wrap_transform(cls.filter)
@@ -28,7 +30,8 @@ def _bind(original: Callable[..., Any], args: Any, kwargs: Any) -> dict[str, Any
 def _wrap_transform(original: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(original)
     def transform(*args: Any, **kwargs: Any) -> Any:
-        from . import shards, transforms
+        with _forks.must_wait:
+            from . import shards, transforms
 
         arguments = _bind(original, args, kwargs)
         # The second is a filter of ours, which calls map.
@@ -42,7 +45,8 @@ def _wrap_transform(original: Callable[..., Any]) -> Callable[..., Any]:
 def _wrap_generator(original: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(original)
     def from_generator(*args: Any, **kwargs: Any) -> Any:
-        from . import generator
+        with _forks.must_wait:
+            from . import generator
 
         arguments = _bind(original, args, kwargs)
         if arguments is None or not generator.is_ours(arguments):

@@ -170,7 +170,7 @@ def _record_creation() -> None:
             )
             settings, calls = snapshot(options)
             weights = _weights(model, calls)
-        except (shims.ShimsError, OSError, ValueError) as error:  # a bad model is the library's to report
+        except Exception as error:  # a bad model is the library's to report
             refusal = shims.ShimsError(str(error))
         original(session, providers, provider_options, disabled)
         copy_record(options, session._sess_options)  # get_session_options() gives this one, to make more sessions

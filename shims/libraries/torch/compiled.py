@@ -72,8 +72,7 @@ def _added(module: Any) -> dict[str, Any]:
 
 @shims.recipe(_WRAPPER)
 def _reduce(module: Any) -> Any:
-    hooks.make_picklable(module)
-    added = _added(module)
+    added = hooks.for_pickle(_added(module))
     return (_compiled, (type(module), module._orig_mod, module.dynamo_ctx, added)) if added else NotImplemented
 
 

@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+import copy
 import importlib
 import inspect
-from types import CellType, CodeType, FunctionType
+import pickle
+import sys
+import weakref
+from collections import OrderedDict
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from torch.utils.hooks import RemovableHandle
 
 import shims
+
+from .. import _handles
 
 TABLES = frozenset(
     {"_forward_hooks", "_forward_hooks_with_kwargs", "_forward_hooks_always_called", "_forward_pre_hooks"}
@@ -19,6 +26,8 @@ TABLES = frozenset(
 _LIBRARIES = ("accelerate.", "peft.", "sentence_transformers.", "torch.", "transformers.")
 # transformers adds these on first use; they do nothing unless the call asks for hidden states or attentions.
 _IDLE = {"output_capturing_hook"}
+
+_twins: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # by the id of a table
 
 
 def without_ids(state: dict[str, Any]) -> dict[str, Any]:
@@ -51,18 +60,59 @@ def _bare(hook: Any) -> Any:
     return hook.function if type(hook) is LocalHook else hook
 
 
-def make_picklable(module: Any) -> None:
-    """Wrap libraries' local functions. In place, because handles refer to these very tables."""
-    for name in TABLES:
-        table = vars(module).get(name)
-        for key, hook in list(table.items()) if table else ():
-            holder, place = (vars(hook), "hook") if type(hook).__name__ == "_WrappedHook" else (table, key)
-            found = holder[place]
-            if (
-                _is_libraries_local(found)
-                and _find(found.__globals__["__name__"], found.__qualname__) is found.__code__
-            ):
-                holder[place] = LocalHook(found, key)
+def for_pickle(state: Any) -> Any:
+    """A module's state; or a copy, if the running pickler needs some hooks wrapped. The module stays as it is."""
+    tables = {name: _twin(state[name]) for name in TABLES if state.get(name)} if type(state) is dict else {}
+    return state if all(table is state[name] for name, table in tables.items()) else {**state, **tables}
+
+
+@shims.recipe(RemovableHandle)
+def _reduce_handle(handle: Any) -> Any:
+    table, *rest = handle.__getstate__()
+    twin = _twin(table)
+    return NotImplemented if twin is table else (_handles.blank, (type(handle),), (twin, *rest))
+
+
+def _twin(table: Any) -> Any:
+    """The same one for as long as a pickler holds it, since a handle must come to refer to its module's very table."""
+    hooks = {key: _wrapped(hook, key) for key, hook in table.items()}
+    if all(hook is table[key] for key, hook in hooks.items()):
+        return table
+    known = _twins.get(id(table))
+    if known is None or [(key, _bare(hook)) for key, hook in known.items()] != [(k, _bare(table[k])) for k in table]:
+        known = _twins[id(table)] = OrderedDict(hooks)
+    return known
+
+
+def _wrapped(hook: Any, key: int) -> Any:
+    if type(hook).__name__ == "_WrappedHook":
+        inner = _wrapped(hook.hook, key)
+        return hook if inner is hook.hook else _handles.blank(type(hook), {**vars(hook), "hook": inner})
+    if not _is_libraries_local(hook) or _can_go_as_it_is(hook):
+        return hook
+    return LocalHook(hook, key) if _find(hook.__globals__["__name__"], hook.__qualname__) is hook.__code__ else hook
+
+
+def _can_go_as_it_is(function: FunctionType) -> bool:
+    """In a copy, it stays. dill and cloudpickle take it by value, with the globals that it names."""
+    frame: Any = sys._getframe()
+    while frame.f_back and str(frame.f_globals.get("__name__")).startswith("shims."):
+        frame = frame.f_back
+    if frame.f_globals is vars(copy):
+        return True
+    pickler = frame.f_locals.get("self") if frame.f_code.co_varnames[:1] == ("self",) else None
+    is_by_value = hasattr(type(pickler), "reducer_override") or hasattr(type(pickler), "settings")
+    return isinstance(pickler, (pickle.Pickler, pickle._Pickler)) and is_by_value and _names_no_state(function, set())
+
+
+def _names_no_state(function: FunctionType, seen: set[FunctionType]) -> bool:
+    codes = [function.__code__]
+    for code in codes:
+        codes.extend(each for each in code.co_consts if type(each) is CodeType)
+    named = [function.__globals__[name] for code in codes for name in code.co_names if name in function.__globals__]
+    held = {cell.cell_contents for cell in function.__closure__ or () if _is_libraries_local(cell.cell_contents)}
+    is_plain = all(isinstance(value, (ModuleType, type, FunctionType, str, int)) for value in named)
+    return is_plain and all(_names_no_state(each, seen | held) for each in held - seen)
 
 
 def reserve(key: int) -> None:

@@ -9,6 +9,7 @@ from torch.nn.utils import parametrize
 
 import shims
 
+from ..._registry import Direct
 from . import hooks, settings
 
 _GLOBAL_HOOKS = nn.modules.module._global_forward_pre_hooks, nn.modules.module._global_forward_hooks
@@ -70,12 +71,14 @@ def _state(module: Any) -> dict[str, Any]:
 
 @shims.recipe(nn.Module)
 def _reduce(module: Any) -> Any:
-    hooks.make_picklable(module)
     if not _is_parametrized(module):
-        return NotImplemented
+        if hooks.for_pickle(vars(module)) is vars(module):
+            return NotImplemented
+        rebuild, args, state, *rest = object.__reduce_ex__(module, 4)
+        return Direct(rebuild, args, hooks.for_pickle(state), *rest)
     cls: Any = type(module).__base__
     state = cls.__getstate__(module) if hasattr(cls, "__getstate__") else vars(module)
-    return _parametrized, (cls, list(module.parametrizations)), state
+    return _parametrized, (cls, list(module.parametrizations)), hooks.for_pickle(state)
 
 
 def _parametrized(cls: Any, names: list[str]) -> Any:

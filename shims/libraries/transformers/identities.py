@@ -107,6 +107,7 @@ def _registered(config: Any) -> dict[str, Any]:
 
 shims.noise(_CONFIG, _SOURCE, "_name_or_path", unless=["name_or_path", "_name_or_path", *_LISTINGS])
 shims.noise(_CONFIG, _SOURCE, "_commit_hash", "transformers_version")
+shims.noise(_CONFIG, _SAVED, "_attn_implementation_autoset", unless=(), inside=_MODULE)
 # In a config by itself these count: they say which model to build from it.
 shims.noise(_CONFIG, _SAVED, "architectures", unless=["architectures", *_LISTINGS], inside=_MODULE)
 shims.noise(_CONFIG, _SAVED, *_DTYPE, unless=[*_DTYPE, "from_config", "from_pretrained", *_LISTINGS], inside=_MODULE)

@@ -37,7 +37,6 @@ def _reduce(model: Any) -> Any:
     """A model with hooks for those outputs needs shims to load anyway, so have the loader activate this shim first."""
     if not vars(model).get("_output_capturing_hooks_installed") or "parametrizations" in model._modules:
         return NotImplemented
-    from ..torch.hooks import make_picklable
+    from ..torch.hooks import for_pickle
 
-    make_picklable(model)
-    return _handles.blank, (type(model),), model.__getstate__()
+    return _handles.blank, (type(model),), for_pickle(model.__getstate__())

@@ -7,6 +7,7 @@ from typing import Any
 
 import shims
 
+from ..._registry import Direct
 from .. import _handles
 
 _JAPANESE = "transformers.models.bert_japanese.tokenization_bert_japanese:BertJapaneseTokenizer"
@@ -68,10 +69,11 @@ class _WrapDecode:
 @shims.recipe(_TOKENIZER)
 def _reduce_clip(tokenizer: Any) -> Any:
     """CLIP's constructor wraps its backend's decode method. A copy loses that, and leaves `</w>` in the text."""
-    if hasattr(type(tokenizer), "_wrap_decode_method_backend_tokenizer"):
-        is_wrapped = "decode" in vars(tokenizer.backend_tokenizer)
-        vars(tokenizer)["_wraps_decode"] = _WrapDecode(tokenizer) if is_wrapped else None
-    return NotImplemented
+    wraps = hasattr(type(tokenizer), "_wrap_decode_method_backend_tokenizer")
+    if not wraps or "decode" not in vars(tokenizer.backend_tokenizer):
+        return NotImplemented
+    rebuild, args, state, *_ = object.__reduce_ex__(tokenizer, 4)
+    return Direct(rebuild, args, {**state, "_wraps_decode": _WrapDecode(tokenizer)})
 
 
 shims.noise(_TOKENIZER, "only there to be pickled", "_wraps_decode", unless=())
