@@ -1,11 +1,11 @@
-"""The test lanes. `nox` runs all but `latest`; `nox -s core -- -k name` passes arguments on to pytest."""
+"""The test lanes. `nox` runs those below, and the others run weekly. `nox -s core -- -k name` passes arguments on."""
 
 import os
 from pathlib import Path
 
 import nox
 
-nox.options.sessions = ["lint", "core", "2022", "current"]
+nox.options.sessions = ["lint", "core", "2022", "2025", "current", "upstream"]
 nox.options.default_venv_backend = "venv"
 nox.options.error_on_missing_interpreters = True
 
@@ -16,9 +16,13 @@ def python(version):
     return str(next(iter(sorted(root.glob(f"versions/{version}.*/bin/python"))), version))
 
 
-def test(session, lane, requirements, *pip_options):
-    session.install("--upgrade", "pip")
+def install(session, requirements, *pip_options):
+    session.run("python", "-m", "pip", "install", "--upgrade", "pip", silent=True)
     session.install("-e", ".", "-r", f"tests/requirements/{requirements}.txt", *pip_options)
+
+
+def test(session, lane, requirements, *pip_options):
+    install(session, requirements, *pip_options)
     session.run("pytest", "-n", "2", "--dist", "loadfile", *session.posargs, env={"TEST_LANE": lane})
 
 
@@ -43,10 +47,35 @@ def of_2022(session):
     test(session, "2022", "2022")
 
 
+@nox.session(name="3.14", python=python("3.14"))
+def on_3_14(session):
+    """The core on the newest Python."""
+    test(session, "core", "core")
+
+
+@nox.session(name="2024", python=python("3.11"))
+def of_2024(session):
+    """transformers 4.46, datasets 2.21, and the oldest tested release of most other libraries."""
+    test(session, "2024", "2024")
+
+
+@nox.session(name="2025", python=python("3.11"))
+def of_2025(session):
+    """transformers 4.57, datasets 3.6, and older faiss, sentencepiece and tree-sitter."""
+    test(session, "2025", "2025")
+
+
 @nox.session(python=python("3.11"))
 def current(session):
-    """Every other library, at the versions in docs/libraries.md."""
+    """Every library but sent2vec at its newest tested version."""
     test(session, "current", "current", "-c", "tests/requirements/tested.txt")
+
+
+@nox.session(python=python("3.11"))
+def upstream(session):
+    """The tests that joblib, Dask, dill, h5py and spaCy ship, with the shims on."""
+    install(session, "upstream", "-c", "tests/requirements/tested.txt")
+    session.run("pytest", "-n", "2", "tests/upstream/test_suites.py", *session.posargs, env={"TEST_LANE": "upstream"})
 
 
 @nox.session(python=python("3.11"))

@@ -9,18 +9,23 @@ import textwrap
 
 import pytest
 
-# What each lane of noxfile.py is not expected to have. Any other missing library fails there, rather than skips.
+# A library that a lane's requirements bring must be there. Under plain pytest, a missing one skips.
 LANE = os.environ.get("TEST_LANE")
-_ONLY_IN_2022 = {"sent2vec"}
 _IN_CORE = {"cloudpickle", "numpy"}
-_IN_2022 = _IN_CORE | _ONLY_IN_2022 | {"datasets", "fugashi", "ipadic", "joblib", "pandas", "pyarrow", "regex"}
-_IN_2022 |= {"tokenizers", "torch", "transformers", "unidic_lite"}
+_IN_ALL_OTHERS = _IN_CORE | {"datasets", "fugashi", "ipadic", "joblib", "pandas", "pyarrow", "regex", "tokenizers"}
+_IN_ALL_OTHERS |= {"torch", "transformers", "unidic_lite"}
+_HAS = {
+    "core": _IN_CORE,
+    "2022": _IN_ALL_OTHERS | {"sent2vec"},
+    "2024": _IN_ALL_OTHERS | {"dask", "faiss", "h5py", "onnxruntime", "peft", "sentencepiece", "spacy", "tree_sitter"},
+    "2025": _IN_ALL_OTHERS | {"faiss", "sentencepiece", "tree_sitter"},
+}
 
 
 def needs(*libraries):
     """A mark for tests that use these libraries, by import name. It imports none of them."""
     missing = [name for name in libraries if importlib.util.find_spec(name) is None]
-    expected = {"core": _IN_CORE, "2022": _IN_2022}.get(LANE, set(missing) - _ONLY_IN_2022 if LANE else set())
+    expected = _HAS.get(LANE, set(missing) - {"sent2vec"} if LANE else set())
     if expected.intersection(missing):
         pytest.fail(f"the {LANE} lane must have {missing}", pytrace=False)
     return pytest.mark.skipif(bool(missing), reason=f"needs {', '.join(missing)}")

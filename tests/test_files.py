@@ -272,3 +272,49 @@ def test_a_newer_format_or_kind_of_part_says_to_upgrade():
     for stored in [(version + 1, "anything"), (version, shim, label, type(rebuild)("newer"), args, subclass)]:
         with pytest.raises(shims.ShimsError, match="Upgrade pickle-shims"):
             load(*stored)
+
+
+def bytes_read():
+    return int(Path("/proc/self/io").read_text().split()[1])
+
+
+@linux
+def test_the_holes_of_a_sparse_file_count_as_zeros_and_are_not_read():
+    Path("dense").write_bytes(b"a" + bytes(20 << 20) + b"z")
+    with open("sparse", "wb") as file:
+        file.write(b"a"), file.seek(20 << 20, os.SEEK_CUR), file.write(b"z")
+    assert File("sparse").checksum == File("dense").checksum
+    os.truncate("sparse", 100 << 30)
+    before = bytes_read()
+    assert File("sparse").checksum != File("dense").checksum
+    assert bytes_read() - before < 100 << 20
+
+
+@linux
+def test_a_folder_of_large_files_holds_few_open_and_still_notices_a_change(large):
+    for index in range(100):
+        write(f"shards/{index:02}", str(index))
+    before, folder = len(os.listdir("/proc/self/fd")), File("shards")
+    assert len(os.listdir("/proc/self/fd")) - before <= _content.MAX_HELD
+    write("shards/99", "new")
+    with pytest.raises(ShimsError, match="changed since it was loaded"):
+        folder.checksum  # noqa: B018
+
+
+def test_a_chmod_is_no_change(large):
+    file = File(write("a"))
+    os.chmod("a", os.stat("a").st_mode)
+    assert fingerprint(file) == key("one")
+
+
+def test_a_large_folder_is_not_listed_for_each_row_and_a_new_file_still_shows(monkeypatch):
+    for index in range(300):
+        write(f"images/{index}")
+    time.sleep(0.05)  # for the folder's clock to tick
+    folder, listings, listdir = File("images"), [], os.listdir
+    monkeypatch.setattr(time, "monotonic", lambda: 0.0)
+    monkeypatch.setattr(os, "listdir", lambda path: listings.append(path) or listdir(path))
+    assert len({os.path.join(folder, str(index)) for index in range(300)}) == 300 and not listings
+    write("images/new")
+    with pytest.raises(ShimsError, match="changed since"):
+        os.fspath(folder)

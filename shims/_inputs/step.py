@@ -123,9 +123,9 @@ def run(step: Step) -> Any:
         return _compute(step, attempt) if result is None else result
 
 
-def prepare(step: Step) -> None:
+def prepare(step: Step, *, with_key: bool = False) -> None:
     """For a step that is not looked up: bring about what it reaches of skipped steps' changes."""
-    if _skipped:
+    if _skipped or with_key:
         _catch_up(_Attempt(step, promises=True, looks_up=False).promises)
 
 

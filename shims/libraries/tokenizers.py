@@ -108,14 +108,15 @@ def _with_every_token(saved: bytes, tokenizer: Any) -> bytes:
     start = saved.find(b'"vocab":{', saved.find(b'"model":{"type":'))
     if start < 0:  # a Unigram model has a list
         return saved
-    end = saved.find(b'},"merges":[', start)
-    quotes = saved[start : None if end < 0 else end].replace(b"\\\\", b"").replace(b'\\"', b"").count(b'"')
+    merges = saved.find(b'},"merges":[', start)
+    end = max(merges, saved.find(b'},"unk_token":', start)) + 1 or len(saved) - 2
+    quotes = saved[start:end].replace(b"\\\\", b"").replace(b'\\"', b"").count(b'"')
     if quotes // 2 - 1 >= tokenizer.get_vocab_size(with_added_tokens=False):
         return saved
-    if end >= 0:
+    if merges >= 0:
         raise shims.ShimsError("some of its tokens share an id, so its merges can't be read. Give each its own id.")
     vocabulary = json.dumps(tokenizer.get_vocab(with_added_tokens=False), sort_keys=True).encode()
-    return _MENDED + saved[:start] + b'"vocab":' + vocabulary + b"}}"
+    return _MENDED + saved[:start] + b'"vocab":' + vocabulary + saved[end:]
 
 
 @shims.recipe(normalizers.Normalizer)

@@ -1,5 +1,7 @@
 """The user's code counts by value wherever it lives, and nothing else about it does."""
 
+import sys
+
 import pytest
 
 from .variants import assert_alike, assert_apart
@@ -268,3 +270,8 @@ def test_notebook_cells_count_by_their_code_and_not_their_number():
         return shims.fingerprint(namespace["f"])
 
     assert cell("f = lambda: 1", 1) == cell("\nf = lambda: 1", 2) != cell("f = lambda: 2", 3)
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are lazy from 3.14")
+def test_an_annotation_that_cannot_be_evaluated_is_no_obstacle(project):
+    assert project.run('import shims\ndef f(row: "Row" | None): pass\nprint(len(shims.fingerprint([f])))') == 32

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from ..support import needs
@@ -87,3 +89,23 @@ def test_a_class_that_calls_dasks_normalizer_still_travels_by_value(project):
     """
     load = "import dask.base, pickle; print('is', dask.base.tokenize(pickle.load(open('pickle', 'rb'))))"
     assert project.run(MODEL + script) == project.run(load)
+
+
+@needs("h5py")
+@pytest.mark.skipif(not sys.platform.startswith("linux"), reason="reads /proc")
+def test_an_hdf5_file_is_written_without_a_warning_and_keyed_without_being_read(project):
+    script = """
+        import shims.auto, dask.array as da, h5py, json, warnings
+        warnings.simplefilter("error", shims.ShimsWarning)
+        def bytes_read():
+            return int(open("/proc/self/io").read().split()[1])
+        names = []
+        for value in (1, 2):
+            da.full(40 << 20, value, "u1").to_hdf5("data.h5", "/x")
+            with h5py.File("data.h5") as file:
+                before = bytes_read()
+                names += [da.from_array(file["x"]).name for _ in range(2)]
+                read = bytes_read() - before
+        print(json.dumps([len(set(names)), read < 10 << 20]))
+    """
+    assert project.run(script, env={"SHIMS_STRICT": "1"}) == [2, True]

@@ -186,3 +186,11 @@ def test_a_subclass_keeps_its_type_and_attributes(active, base):
             self.tag = tag
 
     assert_subclass_travels(Tagged, lambda each: each.is_trained)
+
+
+def test_an_index_that_is_mapped_from_a_file_is_refused_rather_than_pickled_to_no_use(active):
+    import faiss
+
+    faiss.write_index(index(), "index")
+    with pytest.raises(shims.ShimsError, match="IO_FLAG_MMAP"):
+        pickle.dumps(faiss.read_index("index", faiss.IO_FLAG_MMAP))

@@ -156,3 +156,26 @@ def test_a_worker_that_cannot_rebuild_a_bound_methods_tagger_reports_why(active)
     os.remove("user.dic")
     with pytest.raises(shims.ShimsError, match=r"user\.dic is missing"):
         datasets.Dataset.from_dict({"text": ["a", "b"]}).map(parse, input_columns="text", num_proc=2)
+
+
+@pytest.mark.parametrize(
+    "options",
+    ["-Owakati --unk-feature -- -M 2", "--eos-format -- -O '' -F %m|", "-O '' --node-format -u%m", "-Owakati -- -M 2"],
+)
+def test_options_are_read_as_mecab_reads_them(active, options):
+    made = tagger(options)
+    assert pickle.loads(pickle.dumps(made)).parse("日本のabcdef") == made.parse("日本のabcdef")
+
+
+def test_a_value_that_looks_like_an_option_counts(active):
+    assert len({shims.fingerprint(tagger(f"-O '' --node-format -u%{field}")) for field in "mH"}) == 2
+
+
+def test_the_null_device_means_no_rc_file(active, monkeypatch):
+    import fugashi
+    import ipadic
+
+    Path(".mecabrc").write_text("output-format-type = wakati\n")
+    monkeypatch.setenv("HOME", os.getcwd())
+    made = fugashi.GenericTagger(f'-r {os.devnull} -d "{ipadic.DICDIR}"')
+    assert pickle.loads(pickle.dumps(made)).parse(TEXT) == made.parse(TEXT) and "EOS" in made.parse(TEXT)

@@ -1,6 +1,7 @@
 import copy
 import pickle
 import sys
+import threading
 
 import pytest
 
@@ -121,3 +122,39 @@ def test_unigram_sampling_counts_and_travels():
     made.model.alpha = 0.5
     assert shims.fingerprint(made) != before
     assert copy.deepcopy(made).model.alpha == 0.5
+
+
+def with_synonyms(kind="WordLevel", **more):
+    from tokenizers import Tokenizer, models
+
+    return Tokenizer(getattr(models, kind)({"?": 0, "cat": 1, "cats": 1, '"\\': 2, **more}, unk_token="?"))
+
+
+@pytest.mark.parametrize("kind", ["WordLevel", "WordPiece"])
+def test_tokens_that_share_an_id_all_count_and_travel(kind):
+    check(
+        lambda: with_synonyms(kind),
+        use=lambda made: sorted(made.get_vocab().items()),
+        different=lambda: with_synonyms(kind, kitten=1),
+    )
+
+
+def test_but_merges_of_such_tokens_are_refused():
+    from tokenizers import Tokenizer, models
+
+    with pytest.raises(shims.ShimsError, match="share an id"):
+        shims.fingerprint(Tokenizer(models.BPE({"a": 0, "b": 0}, [])))
+
+
+def test_a_copy_gets_a_lock_of_its_own():
+    shims.install("tokenizers")
+    made = tokenizer(lambda made: setattr(made, "lock", threading.Lock()))
+    for copied in (copy.deepcopy(made), pickle.loads(pickle.dumps(made))):
+        assert use(copied) == use(made) and type(copied.lock) is type(made.lock) and copied.lock is not made.lock
+
+
+def test_an_attribute_that_cannot_be_copied_is_left_behind_as_without_shims_and_warned_of():
+    shims.install("tokenizers")
+    made = tokenizer(lambda made: setattr(made, "rows", (row for row in "ab")))
+    with pytest.warns(shims.ShimsWarning, match="lacks its attribute rows"):
+        assert use(copy.deepcopy(made)) == use(made)

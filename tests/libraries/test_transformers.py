@@ -319,3 +319,19 @@ def test_a_real_model_and_tokenizer_from_the_hub():
         return transformers.AutoModel.from_pretrained(name), transformers.AutoTokenizer.from_pretrained(name)
 
     check(load, use=lambda both: both[0](**both[1]("Hello", truncation=True, return_tensors="pt"))[0].tolist())
+
+
+@needs("cloudpickle")
+def test_looking_at_a_model_or_copying_it_leaves_its_hooks_as_they_are():
+    import cloudpickle
+    import transformers
+
+    shims.install("torch", "transformers")
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
+    model = transformers.BertModel(transformers.BertConfig(vocab_size=10, **sizes))
+    table = model.get_input_embeddings()._forward_hooks
+    getattr(model, "enable_input_require_grads", lambda: table.update({0: print}))()
+    before = dict(table)
+    shims.explain(model), copy.deepcopy(model), pickle.dumps(model)
+    assert b"shims" not in cloudpickle.dumps(model)
+    assert dict(table) == before != {}

@@ -233,3 +233,24 @@ def test_memory_stays_flat_though_fugashi_never_frees_a_tagger(in_worker):
         return mappings() - before, features[-1].lemma
     """
     assert in_worker(body, TAGGER) == [1, "日本"]
+
+
+def test_reuse_has_an_off_switch(in_worker):
+    body = """
+        for _ in range(5):
+            fresh()
+        return loads()
+    """
+    assert in_worker(body) == 1
+    assert in_worker(body, setup="os.environ['SHIMS_REUSE'] = 'off'") == 5
+
+
+@needs("MeCab", "unidic_lite")
+def test_an_object_whose_dict_is_held_is_not_reused(in_worker):
+    body = """
+        kept = vars(pickle.loads(tagger))
+        second = pickle.loads(tagger)
+        kept["note"] = 1
+        return hasattr(second, "note")
+    """
+    assert in_worker(body, setup="import MeCab; tagger = pickle.dumps(MeCab.Tagger())") is False

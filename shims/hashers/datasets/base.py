@@ -27,23 +27,23 @@ class DatasetsStep(Step):
     def __init__(self, original: Callable[..., Any], arguments: dict[str, Any]) -> None:
         self.original, self.arguments = original, arguments
         self.own_paths = [os.path.join(os.path.abspath(datasets.config.HF_DATASETS_CACHE), "")]
-        self._reports: list[Any] = []
+        self.reports: list[Any] = []
 
     def announce(self) -> None:
-        self._reports = [reporter(self) for reporter in reporters]
+        self.reports = [reporter(self) for reporter in reporters]
 
     def keyed(self, walk: StepWalk, digest: bytes) -> None:
         hasher.warn_of_stale_files(walk)
-        for report in self._reports:
+        for report in self.reports:
             report.keyed(walk, digest)
 
     def decided(self, hit: bool, reasons: list[str]) -> None:
-        for report in self._reports:
+        for report in self.reports:
             report.decided(hit, reasons)
 
     def key_in_its_own_way(self, error: ShimsError) -> str:
         give_up(error, "datasets")
-        for report in self._reports:
+        for report in self.reports:
             report.error = error
         try:
             with hasher.quietly():

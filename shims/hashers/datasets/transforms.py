@@ -63,8 +63,8 @@ class Transform(DatasetsStep):
         self.announce()
         if not self.obstacle:
             return step.run(self)
+        step.prepare(self, with_key=bool(self.reports))
         self.decided(False, [])
-        step.prepare(self)
         return self._compute_unstored()
 
     def compute(self, job: Job, done: dict[tuple[int, int], Record]) -> tuple[Any, list[Record]]:

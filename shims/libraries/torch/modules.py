@@ -74,7 +74,8 @@ def _reduce(module: Any) -> Any:
     if not _is_parametrized(module):
         if hooks.for_pickle(vars(module)) is vars(module):
             return NotImplemented
-        rebuild, args, state, *rest = object.__reduce_ex__(module, 4)
+        reduced: Any = object.__reduce_ex__(module, 4)
+        rebuild, args, state, *rest = reduced
         return Direct(rebuild, args, hooks.for_pickle(state), *rest)
     cls: Any = type(module).__base__
     state = cls.__getstate__(module) if hasattr(cls, "__getstate__") else vars(module)

@@ -72,7 +72,8 @@ def _reduce_clip(tokenizer: Any) -> Any:
     wraps = hasattr(type(tokenizer), "_wrap_decode_method_backend_tokenizer")
     if not wraps or "decode" not in vars(tokenizer.backend_tokenizer):
         return NotImplemented
-    rebuild, args, state, *_ = object.__reduce_ex__(tokenizer, 4)
+    reduced: Any = object.__reduce_ex__(tokenizer, 4)
+    rebuild, args, state, *_ = reduced
     return Direct(rebuild, args, {**state, "_wraps_decode": _WrapDecode(tokenizer)})
 
 
