@@ -9,6 +9,9 @@ nox.options.sessions = ["lint", "core", "2022", "2025", "current", "upstream"]
 nox.options.default_venv_backend = "venv"
 nox.options.error_on_missing_interpreters = True
 
+# The tests whose outcome depends on the version of a library.
+OF_LIBRARIES = [f"tests/{name}" for name in ("hashers", "libraries", "old_pickles", "steps")]
+
 
 def python(version):
     """pyenv's, which is often installed but not enabled. Otherwise nox looks on PATH, and then downloads it."""
@@ -21,9 +24,9 @@ def install(session, requirements, *pip_options):
     session.install("-e", ".", "-r", f"tests/requirements/{requirements}.txt", *pip_options)
 
 
-def test(session, lane, requirements, *pip_options):
+def test(session, lane, requirements, *pip_options, folders=()):
     install(session, requirements, *pip_options)
-    session.run("pytest", "-n", "2", "--dist", "loadfile", *session.posargs, env={"TEST_LANE": lane})
+    session.run("pytest", "-n", "2", "--dist", "loadfile", *folders, *session.posargs, env={"TEST_LANE": lane})
 
 
 @nox.session(python=python("3.11"))
@@ -56,13 +59,13 @@ def on_3_14(session):
 @nox.session(name="2024", python=python("3.11"))
 def of_2024(session):
     """transformers 4.46, datasets 2.21, and the oldest tested release of most other libraries."""
-    test(session, "2024", "2024")
+    test(session, "2024", "2024", folders=OF_LIBRARIES)
 
 
 @nox.session(name="2025", python=python("3.11"))
 def of_2025(session):
     """transformers 4.57, datasets 3.6, and older faiss, sentencepiece and tree-sitter."""
-    test(session, "2025", "2025")
+    test(session, "2025", "2025", folders=OF_LIBRARIES)
 
 
 @nox.session(python=python("3.11"))

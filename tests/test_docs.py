@@ -24,11 +24,10 @@ def blocks(name):
 def test_the_table_of_libraries_has_every_shim_at_a_version_that_a_lane_installs():
     rows = re.findall(r"(?m)^\| `(\w+)` \| ([\w-]+) (\d[^|]+) \|", text("docs/libraries.md"))
     assert {name: package for name, package, _ in rows} == {row.name: row.distribution for row in _table.rows()}
-    pins = (
-        (text("tests/requirements/tested.txt") + text("tests/requirements/2022.txt")).replace("-prebuilt", "").split()
-    )
+    pins = "".join(text(f"tests/requirements/{lane}.txt") for lane in ("2022", "2024", "2025", "tested"))
     for _, package, versions in rows:
-        assert set(versions.split(", ")) == {pin.partition("==")[2] for pin in pins if pin.startswith(f"{package}==")}
+        tested = re.findall(rf"(?m)^{package}(?:-prebuilt)?==(.*)", pins)
+        assert versions == " to ".join(dict.fromkeys([tested[0], tested[-1]]))
 
 
 def test_every_row_of_the_code_has_its_shim_and_every_shim_its_row():
