@@ -13,6 +13,7 @@ import shims
 from shims import File, ShimsError, _content, fingerprint
 
 linux = pytest.mark.skipif(not sys.platform.startswith("linux"), reason="reads /proc")
+STORED = {"file": ("File(write('words.txt'))", "Path(x).read_text(), x.checksum")}
 
 
 @pytest.fixture(autouse=True)

@@ -13,6 +13,11 @@ from .handles import activated, assert_refused, assert_subclass_travels, copied
 
 pytestmark = needs("ctranslate2")
 active = activated("ctranslate2")
+STORED = {
+    "generator": ("model()", "score(x)"),
+    "translator": ("model('Translator')", "score(x)"),
+    "encoder": ("model('Encoder')", "score(x)"),
+}
 
 WORDS = ["<unk>", "<s>", "</s>", "a", "b", "c", "d", "e"]
 

@@ -10,6 +10,12 @@ from .handles import activated, assert_refused, assert_subclass_travels, copied
 
 pytestmark = needs("faiss")
 active = activated("faiss")
+STORED = {
+    "index": ("index(nprobe=3, max_codes=10)", "search(x)"),
+    "binary": ("index('BFlat')", "search(x)"),
+    "transform": ("transform('PCAMatrix', 8, 4)", "x.apply(points()[:2]).tolist()"),
+    "kmeans": ("kmeans()", "x.assign(points()[:4])[1].tolist()"),
+}
 
 
 def points(seed=0, binary=False):

@@ -14,6 +14,10 @@ from .handles import activated, assert_subclass_travels, copied
 
 pytestmark = needs("fasttext")
 active = activated("fasttext")
+STORED = {
+    "loaded": ("loaded()", "predict(x)"),
+    "trained": ("trained()", "predict(x)"),
+}
 
 
 def with_weights(model, seed):

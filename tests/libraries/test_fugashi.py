@@ -14,6 +14,12 @@ from .handles import activated
 
 pytestmark = needs("fugashi", "unidic_lite", "ipadic")
 active = activated("fugashi")
+STORED = {
+    "tagger": ("tagger('-Owakati')", "parse(x)"),
+    "generic": ("generic(user_dictionary('外国人参'))", "parse(x)"),
+    "wrapped": ("wrapped('Features', 9)", "parse(x)"),
+    "features": ("wrapped('Features', 9)('日本')[0].feature", "x"),
+}
 
 TEXT = "麩菓子は、麩を主材料とした日本の菓子。 外国人参政権"
 

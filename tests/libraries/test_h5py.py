@@ -15,6 +15,10 @@ from .handles import activated, assert_refused, assert_subclass_travels, copied
 
 pytestmark = needs("h5py")
 active = activated("h5py")
+STORED = {
+    "file": ("opened(write())", "read(x)"),
+    "dataset": ("linking('link', 3)['near/x']", "read(x)"),
+}
 
 
 def write(value=1, path="f.h5"):

@@ -12,6 +12,10 @@ from ..fingerprint.variants import assert_apart
 from ..support import needs
 
 pytestmark = needs("jieba")
+STORED = {
+    "tokenizer": ("pathless(tokenizer())", "cut(x)"),
+    "tagger": ("pathless(__import__('jieba.posseg').posseg.POSTokenizer(tokenizer()))", "cut(x)"),
+}
 
 TEXT = "小明硕士毕业于中国科学院计算所"
 WORDS = "小明 5 nr\n硕士 5 n\n毕业 5 v\n中国 9 ns\n科学院 5 n\n"
@@ -40,6 +44,14 @@ def here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(jieba.finalseg, "Force_Split_Words", set())
     shims.install("jieba")
+
+
+def pathless(obj):
+    """A loaded jieba tokenizer no longer needs its folder, but still names it."""
+    tokenizer = getattr(obj, "tokenizer", obj)
+    tokenizer.initialize()
+    tokenizer.dictionary, tokenizer.tmp_dir = "words.txt", None
+    return obj
 
 
 def test_without_shims_a_tokenizer_does_not_pickle(project):

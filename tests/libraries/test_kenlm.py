@@ -13,6 +13,11 @@ from .handles import activated, assert_subclass_travels, copied
 
 pytestmark = needs("kenlm")
 active = activated("kenlm")
+STORED = {
+    "model": ("model()", "score(x)"),
+    "language-model": ("model(kind='LanguageModel')", "score(x)"),
+    "config": ("__import__('kenlm').Config()", "x.show_progress"),
+}
 
 ARPA = (
     "\\data\\\nngram 1=4\nngram 2=1\n\n\\1-grams:\n-2\t<unk>\t0\n0\t<s>\t0\n-1\t</s>\t0\n{}\tsun\t0\n\n"

@@ -13,6 +13,9 @@ from .handles import activated
 
 pytestmark = needs("kiwipiepy")
 active = activated("kiwipiepy")
+STORED = {
+    "kiwi": ("changed()", "tokenize(x)"),
+}
 
 TEXT = "김갑갑이 뷁뛟을 먹었어염 사겼다 #12"
 SMALL = {"load_default_dict": False, "load_typo_dict": False, "load_multi_dict": False}

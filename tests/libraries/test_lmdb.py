@@ -13,6 +13,9 @@ from .handles import activated, assert_refused, copied
 
 pytestmark = needs("lmdb")
 active = activated("lmdb")
+STORED = {
+    "environment": ("reader(write())", "read(x)"),
+}
 
 METHODS = [method for method in ("fork", "spawn") if method in multiprocessing.get_all_start_methods()]
 

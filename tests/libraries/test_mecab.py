@@ -12,6 +12,11 @@ from .handles import activated
 
 pytestmark = needs("MeCab", "unidic_lite", "ipadic")
 active = activated("mecab")
+STORED = {
+    "tagger": ("tagger(theta=0.5)", "parse(x)"),
+    "model": ("model('-Owakati')", "parse(x.createTagger())"),
+    "models-tagger": ("model().createTagger()", "parse(x)"),
+}
 
 TEXT = "麩菓子は、麩を主材料とした日本の菓子。 外国人参政権"
 

@@ -14,6 +14,10 @@ from .handles import activated, assert_refused, assert_subclass_travels, copied
 
 pytestmark = needs("onnxruntime", "onnx")
 active = activated("onnxruntime")
+STORED = {
+    "session": ("session(save(2, 'w.bin'))", "run(x)"),
+    "options": ("options(intra_op_num_threads=1)", "x.intra_op_num_threads"),
+}
 
 CPU = "CPUExecutionProvider"
 

@@ -11,6 +11,9 @@ from .handles import activated, assert_subclass_travels, copied
 
 pytestmark = needs("pycrfsuite")
 active = activated("pycrfsuite")
+STORED = {
+    "tagger": ("tagger()", "tag(x)"),
+}
 
 ITEMS = [["sun"], {"rain": 2.0}]
 

@@ -15,6 +15,10 @@ from shims.testing import check
 from ..support import needs
 from ..tiny import sent2vec_file
 
+STORED = {
+    "model": ("load(sent2vec_file('.', 'm', 'a b c d'), inference_mode=True)", "embed(x)"),
+}
+
 real = needs("sent2vec")
 
 

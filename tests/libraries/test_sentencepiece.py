@@ -10,6 +10,9 @@ from .handles import activated
 
 pytestmark = needs("sentencepiece")
 active = activated("sentencepiece")
+STORED = {
+    "options": ("processor(add_bos=True)", "encode(x)"),
+}
 
 
 def processor(size=20, **options):

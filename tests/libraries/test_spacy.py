@@ -10,6 +10,10 @@ from shims.testing import check
 from ..support import needs
 
 pytestmark = [needs("spacy"), pytest.mark.filterwarnings(r"ignore:\[W108")]
+STORED = {
+    "edited": ("blank(unstop, thorough_special_cases)", "annotate(x)"),
+    "vectors": ("blank(lower_case_vectors).vocab.vectors", "x.attr, x.shape"),
+}
 
 TEXT = "The quokkas were wombling in New York City, weren't they?"
 ANNOTATIONS = {

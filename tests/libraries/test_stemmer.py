@@ -5,6 +5,9 @@ from shims.testing import check
 from ..support import needs
 
 pytestmark = needs("Stemmer")
+STORED = {
+    "stemmer": ("stemmer('porter')", "stems(x)"),
+}
 
 
 def stemmer(algorithm="english", **options):

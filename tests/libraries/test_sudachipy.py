@@ -15,6 +15,11 @@ from .handles import activated
 
 pytestmark = [needs("sudachipy", "sudachidict_core"), pytest.mark.filterwarnings("ignore::DeprecationWarning")]
 active = activated("sudachipy")
+STORED = {
+    "dictionary": ("dictionary()", "[str(entry) for entry in x.lookup('日本')]"),
+    "tokenizer": ("tokenizer('A')", "tokenize(x)"),
+    "mode": ("__import__('sudachipy').SplitMode.B", "str(x)"),
+}
 
 TEXT = "国家公務員がシュミレーションを行った。ぴよほげ 1,000円"
 

@@ -11,6 +11,10 @@ from shims.testing import check
 from ..support import needs
 
 pytestmark = needs("tokenizers")
+STORED = {
+    "custom": ("custom('normalizer', 'x')", "use(x)"),
+    "synonyms": ("with_synonyms().model", "x.token_to_id('cat'), x.token_to_id('cats')"),
+}
 
 
 def tokenizer(change=lambda tokenizer: None):

@@ -17,6 +17,9 @@ pytestmark = [
     needs("torch"),
     pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning", "ignore::FutureWarning"),
 ]
+STORED = {
+    "awkward": ("awkward()", "run(x)"),
+}
 
 
 @pytest.fixture

@@ -13,6 +13,9 @@ from .. import tiny
 from ..support import needs
 
 pytestmark = needs("transformers", "torch", "fugashi", "ipadic")
+STORED = {
+    "awkward": ("awkward()", "run(x)"),
+}
 
 
 @pytest.fixture(autouse=True)

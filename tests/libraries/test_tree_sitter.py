@@ -10,6 +10,10 @@ from shims.testing import check
 from ..support import needs
 
 pytestmark = needs("tree_sitter", "tree_sitter_json", "tree_sitter_python")
+STORED = {
+    "language": ("language()", "x.node_kind_for_id(3)"),
+    "parser": ("parser()", "parse(x)"),
+}
 
 
 def language(name="json"):

@@ -8,7 +8,7 @@ import pytest
 import shims
 from shims import _loader, _table
 
-from ..support import Project, needs
+from ..support import LANE, Project, needs
 from . import samples
 
 STORED = sorted(samples.FOLDER.glob("format_*/*.pickle"))
@@ -19,9 +19,9 @@ LOAD = """
 
     def behaviour(path):
         try:
-            return samples.behaviour(path.stem, pickle.loads(path.read_bytes()))
+            return samples.digest(path), samples.behaviour(path.stem, pickle.loads(path.read_bytes()))
         except Exception as error:
-            return repr(error)
+            return repr(error), repr(error)
 
     paths = [path for path in map(pathlib.Path, sys.argv[1:]) if samples.is_available(path.stem)]
     print(json.dumps({str(path): behaviour(path) for path in paths}))
@@ -41,21 +41,32 @@ def parsed(text):
     return parts[::2], [float(number) for number in parts[1::2]]
 
 
-@pytest.mark.parametrize(
+each_stored = pytest.mark.parametrize(
     "path",
     [pytest.param(p, marks=needs(*samples.libraries(p.stem)), id=f"{p.parent.name}/{p.stem}") for p in STORED],
 )
+
+
+@each_stored
 def test_a_stored_pickle_loads_and_behaves_as_it_did(loaded, path):
     words, numbers = parsed(path.with_suffix(".txt").read_text(encoding="utf-8"))
-    assert parsed(loaded[str(path)]) == (words, pytest.approx(numbers, abs=1e-3))
+    assert parsed(loaded[str(path)][1]) == (words, pytest.approx(numbers, abs=1e-3))
+
+
+@each_stored
+def test_it_has_the_fingerprint_that_it_had(loaded, path):
+    """A change here, such as a renamed stand-in or rebuild function, costs every user of that shim a recompute."""
+    if ("2022" if path.stem.startswith("sent2vec") else "current") != LANE:
+        pytest.skip("a library's classes count, so each digest is for the versions of one lane")
+    assert loaded[str(path)][0] == path.with_suffix(".digest").read_text().strip()
 
 
 def test_every_shim_with_a_recipe_has_a_stored_pickle():
     libraries = samples.FOLDER.parents[1] / "shims" / "libraries"
     sources = [path for path in libraries.rglob("*.py") if "shims.recipe(" in path.read_text(encoding="utf-8")]
     with_recipes = {path.relative_to(libraries).parts[0].partition(".")[0] for path in sources}
-    assert with_recipes & set(map(str.lower, _table.LIBRARIES)) == {path.stem.partition("-")[0] for path in STORED}
-    assert set(samples.SAMPLES) == {path.stem for path in STORED}
+    stored = {path.stem.partition("-")[0] for path in STORED} - {"shims"}
+    assert with_recipes & set(map(str.lower, _table.LIBRARIES)) == stored
 
 
 def test_a_pickle_from_a_newer_format_says_to_upgrade():
