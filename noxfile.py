@@ -10,7 +10,7 @@ nox.options.default_venv_backend = "venv"
 nox.options.error_on_missing_interpreters = True
 
 # The tests whose outcome depends on the version of a library.
-OF_LIBRARIES = [f"tests/{name}" for name in ("hashers", "libraries", "old_pickles", "steps")]
+OF_LIBRARIES = [f"tests/{name}" for name in ("hashers", "libraries", "old_pickles", "inputs")]
 
 
 def python(version):

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import sys
 
-from . import _forks
-from ._errors import ShimsError, ShimsWarning
+from ._base import forks
+from ._base.errors import ShimsError, ShimsWarning
 
 TYPE_CHECKING = False  # importing typing would double the cost of `import shims.auto`
 if TYPE_CHECKING:
-    from ._activation import install
+    from ._declare.openers import opens
+    from ._declare.recipes import recipe, refuse
+    from ._declare.recorded import recorded
+    from ._declare.views import identity, noise, settings, unordered
     from ._explain.diff import diff
     from ._explain.explanation import explain
-    from ._files import File
+    from ._files.file import File
     from ._fingerprint import fingerprint
-    from ._ignore import ignore
-    from ._recipes import recipe
-    from ._registry import identity, noise
-    from ._stand_in import stand_in
+    from ._fingerprint.ignore import ignore
+    from ._registry.activation import install
+    from ._registry.stand_ins import stand_in
 
 __all__ = [
     "File",
@@ -30,21 +32,31 @@ __all__ = [
     "ignore",
     "install",
     "noise",
+    "opens",
     "recipe",
+    "recorded",
+    "refuse",
+    "settings",
     "stand_in",
+    "unordered",
 ]
 
 _HOMES = {
-    "File": "_files",
+    "File": "_loader",  # which makes it pickle
     "diff": "_explain.diff",
     "explain": "_explain.explanation",
     "fingerprint": "_fingerprint",
-    "identity": "_registry",
-    "ignore": "_ignore",
-    "install": "_activation",
-    "noise": "_registry",
-    "recipe": "_recipes",
-    "stand_in": "_stand_in",
+    "identity": "_declare.views",
+    "ignore": "_fingerprint.ignore",
+    "install": "_registry.activation",
+    "noise": "_declare.views",
+    "opens": "_declare.openers",
+    "recipe": "_declare.recipes",
+    "recorded": "_declare.recorded",
+    "refuse": "_declare.recipes",
+    "settings": "_declare.views",
+    "stand_in": "_registry.stand_ins",
+    "unordered": "_declare.views",
 }
 
 if not TYPE_CHECKING:
@@ -52,7 +64,7 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'shims' has no attribute {name!r}")
-        with _forks.must_wait:
+        with forks.must_wait:
             value = globals()[name] = getattr(__import__(f"shims.{_HOMES[name]}", fromlist=[name]), name)
         return value
 

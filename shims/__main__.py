@@ -8,9 +8,8 @@ import runpy
 import site
 import sys
 
-from . import _switches
-from ._errors import ShimsError
-from ._ignore import parse
+from ._base import switches
+from ._base.errors import ShimsError
 
 _RUNNERS = {
     "run": "run an unedited script with the shims on, in its workers too",
@@ -47,13 +46,13 @@ def main() -> int:
             commands.choices[command].error(f"there is no file {program[0]!r}")
         return _run(program, why=command == "why")
 
-    from . import _status
+    from ._explain import status
 
     options = parser.parse_args()
-    unknown = sorted(set(map(str.lower, options.names)) - set(_status.names()))
+    unknown = sorted(set(map(str.lower, options.names)) - set(status.names()))
     if unknown:
-        parser.error(f"there is no shim named {unknown[0]!r}; choose from {', '.join(_status.names())}")
-    return _status.report(list(map(str.lower, options.names)), try_them=command == "doctor", as_json=options.json)
+        parser.error(f"there is no shim named {unknown[0]!r}; choose from {', '.join(status.names())}")
+    return status.report(list(map(str.lower, options.names)), try_them=command == "doctor", as_json=options.json)
 
 
 def _take_ignored(program: list[str]) -> list[str]:
@@ -61,9 +60,9 @@ def _take_ignored(program: list[str]) -> list[str]:
     while program and program[0].partition("=")[0] == "--ignore":
         option, *program = program
         names, *program = [option.partition("=")[2], *program] if "=" in option else program or [""]
-        if not parse(names):
+        if not switches.ignored(names):
             raise ShimsError("--ignore needs a name, such as args.output_dir")
-        os.environ["SHIMS_IGNORE"] = f"{_switches.text('SHIMS_IGNORE')},{names}".strip(",")
+        os.environ["SHIMS_IGNORE"] = f"{switches.text('SHIMS_IGNORE')},{names}".strip(",")
     return program
 
 

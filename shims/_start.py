@@ -1,6 +1,6 @@
 """shims-auto.pth imports this as Python starts, if SHIMS_AUTO has any value."""
 
-from ._switches import is_on
+from ._base.switches import is_on
 
 if is_on("SHIMS_AUTO"):
     from . import auto  # noqa: F401

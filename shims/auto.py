@@ -1,7 +1,7 @@
 """Importing this module activates every shim, each when its library is imported."""
 
-from ._activation import activate_all
-from ._switches import is_on
+from ._base.switches import is_on
+from ._registry.activation import activate_all
 
 activate_all()
 

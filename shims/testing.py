@@ -11,9 +11,10 @@ import tempfile
 from dataclasses import dataclass
 from typing import Any, Callable, Iterable, TypeVar
 
-from ._errors import ShimsError, cause_of
+from ._base.errors import ShimsError, cause_of
 from ._explain.diff import diff
 from ._explain.explanation import Explanation, of_object
+from ._registry import declared
 
 __all__ = ["check"]
 
@@ -38,6 +39,7 @@ def check(
     - have one fingerprint in both processes, after use, and after a round trip; and not that of any other;
     - go through pickle, dill and cloudpickle into the second process, and give the same result from ``use`` there.
 
+    Each `shims.recorded` class that they use must have all its public methods declared.
     A shim that isn't installed must be declared in a module that these functions import or are defined in.
     """
     makers = [make, *([different] if callable(different) else different)]
@@ -116,7 +118,7 @@ def _first(scratch: str) -> None:
                 seen[-1].pickles[pickler] = importlib.import_module(pickler).dumps(obj)
             except Exception as error:
                 checker.faults.append(f"{name}: {pickler} can't dump it: {cause_of(error)}")
-    _write(scratch, "seen", (seen, checker.faults))
+    _write(scratch, "seen", (seen, checker.faults + _undeclared()))
 
 
 def _second(scratch: str) -> None:
@@ -144,6 +146,14 @@ def _second(scratch: str) -> None:
             fault = f"{each.name}: the fingerprint differs in another process and folder"
             checker.expect_same(each.explanation, _explain(checker.make(index)), fault)
     _write(scratch, "faults", faults)
+
+
+def _undeclared() -> list[str]:
+    return [
+        f"{each.shim} doesn't know {', '.join(names)}. Declare each with starts, adds, sets, reads, fields or refuses."
+        for each in declared.recorded.values()
+        if each.is_in_use and (names := each.undeclared())
+    ]
 
 
 def _explain(obj: Any, name: str | None = None) -> Explanation:

@@ -2,7 +2,8 @@
 
 import importlib
 
-from . import _activation, _imports
+from ._base import import_hook
+from ._registry import activation
 
-_activation.activate_all()
-_imports.when_imported("datasets", lambda: importlib.import_module("shims.hashers.datasets.why").install())
+activation.activate_all()
+import_hook.when_imported("datasets", lambda: importlib.import_module("shims.hashers.datasets.why").install())

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from shims import _table
+from shims._base import table
 
 from .support import needs
 
@@ -23,7 +23,7 @@ def blocks(name):
 
 def test_the_table_of_libraries_has_every_shim_at_a_version_that_a_lane_installs():
     rows = re.findall(r"(?m)^\| `(\w+)` \| ([\w-]+) (\d[^|]+) \|", text("docs/libraries.md"))
-    assert {name: package for name, package, _ in rows} == {row.name: row.distribution for row in _table.rows()}
+    assert {name: package for name, package, _ in rows} == {row.name: row.distribution for row in table.rows()}
     pins = "".join(text(f"tests/requirements/{lane}.txt") for lane in ("2022", "2024", "2025", "tested"))
     for _, package, versions in rows:
         tested = re.findall(rf"(?m)^{package}(?:-prebuilt)?==(.*)", pins)
@@ -33,7 +33,7 @@ def test_the_table_of_libraries_has_every_shim_at_a_version_that_a_lane_installs
 def test_every_row_of_the_code_has_its_shim_and_every_shim_its_row():
     for folder in ("libraries", "hashers"):
         files = {path.stem for path in (ROOT / "shims" / folder).iterdir() if path.name[0] != "_"}
-        assert files == {row.module.split(".")[2] for row in _table.rows() if row.module.startswith(f"shims.{folder}")}
+        assert files == {row.module.split(".")[2] for row in table.rows() if row.module.startswith(f"shims.{folder}")}
 
 
 def test_every_switch_is_documented():

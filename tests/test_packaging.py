@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from .registry.test_activation import PLUGIN, TOY
 from .support import LANE, needs
-from .test_activation import PLUGIN, TOY
 
 ROOT = Path(__file__).parents[1]
 

@@ -7,23 +7,13 @@ import os
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from .._errors import ShimsError, cause_of, type_name
+from .._base.errors import ShimsError, cause_of, type_name
 from .._fingerprint.seal import seal
 from .._fingerprint.walk import Walk, advice
 from . import pickling, render
-from .outline import Part, outline
+from .outline import Part, Problem, outline
 
 FORMAT = 1
-
-
-@dataclass
-class Problem:
-    """A part that can't be fingerprinted or pickled."""
-
-    path: str
-    type: str
-    fails_in: list[str]  # of "fingerprint", "pickle" and "dill"
-    advice: str  # the cause, then the fix
 
 
 @dataclass(repr=False)
@@ -36,7 +26,7 @@ class Explanation:
     problems: list[Problem] = field(default_factory=list)
 
     def __repr__(self) -> str:
-        return render.explanation(self)
+        return render.explanation(self.name, self.fingerprint, self.parts, self.problems)
 
     def to_dict(self) -> dict[str, Any]:
         """As JSON data."""

@@ -11,13 +11,13 @@ from itertools import islice
 from types import FunctionType
 from typing import Any
 
-from .._errors import type_name
-from .._files import File
+from .._base.errors import type_name
+from .._base.printing import as_name, hidden
+from .._base.table import row_of
+from .._files.file import File
 from .._fingerprint.graph import BUFFER, FIELDS, FLAT, KEYS, UNORDERED, Node, Reference
 from .._fingerprint.seal import sharing
 from .._fingerprint.walk import Walk, is_inline
-from .._table import row_of
-from .._text import as_name, hidden
 
 MAX_PARTS = 50_000
 MAX_CHILDREN = 2_000
@@ -38,6 +38,16 @@ class Part:
     # From a step in a path, such as ".bias", to a position in `Explanation.parts`, or to the digest of a scalar.
     children: dict[str, int | str] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)  # field -> why
+
+
+@dataclass
+class Problem:
+    """A part that can't be fingerprinted or pickled."""
+
+    path: str
+    type: str
+    fails_in: list[str]  # of "fingerprint", "pickle" and "dill"
+    advice: str  # the cause, then the fix
 
 
 def outline(walk: Walk, hide_keys: bool) -> list[Part]:

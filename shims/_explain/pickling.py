@@ -10,10 +10,11 @@ from typing import Any, Iterator
 
 import dill
 
-from .._errors import ShimsError, cause_of
+from .._base import hashing
+from .._base.errors import ShimsError, cause_of
+from .._base.printing import as_name
 from .._fingerprint.graph import FLAT, Node
 from .._fingerprint.walk import Walk
-from .._text import as_name
 
 _FIX = "Create it inside the function that uses it, or give its type a shims.recipe."
 
@@ -36,11 +37,6 @@ class _PlainPickler(pickle._Pickler):
     stock: Any = pickle._Pickler
     dispatch = {kind: save for kind, save in stock.dispatch.items() if save.__module__ == "pickle"}
     dispatch.update({dict: stock.save_dict, FunctionType: stock.save_global, type: stock.save_type})
-
-
-class _Nowhere:
-    def write(self, data: Any) -> int:
-        return 0
 
 
 def _dry_run(
@@ -68,7 +64,7 @@ def _dry_run(
     # What fails after the last object is saved follows from the failures above.
     with contextlib.suppress(Exception), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        Pickler(_Nowhere(), 4, **options).dump(root)
+        Pickler(hashing.NOWHERE, 4, **options).dump(root)
     return list(found.values())
 
 

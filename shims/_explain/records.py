@@ -9,8 +9,8 @@ import zlib
 from hashlib import blake2b
 from typing import NamedTuple
 
-from .._checksums import cache_folder, write_privately
-from .._errors import ShimsError
+from .._base.errors import ShimsError
+from .._files.checksums import cache_folder, write_privately
 from .explanation import Explanation, from_dict
 
 MAX_RECORDS = 200

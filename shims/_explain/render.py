@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from collections import deque
-from typing import TYPE_CHECKING, Iterable, Iterator
+from typing import Iterable, Iterator
 
-from .._fingerprint.narrowing import UNREAD_WHY
-from .._text import escaped
-from .outline import Part
-
-if TYPE_CHECKING:
-    from .explanation import Explanation
+from .._base.printing import escaped
+from .._fingerprint.code.narrowing import UNREAD_WHY
+from .outline import Part, Problem
 
 _TREE_LINES = 24
 _SIBLINGS = 8
@@ -28,20 +25,19 @@ def at_most(lines: list[str], limit: int, indent: str = "") -> list[str]:
     return lines if len(lines) <= limit else [*lines[:limit], f"{indent}... and {len(lines) - limit:,} more"]
 
 
-def explanation(explained: Explanation) -> str:
-    parts = explained.parts
-    lines = [*_tree(explained.name, parts), "", f"Fingerprint: {explained.fingerprint or 'none'}"]
+def explanation(name: str, fingerprint: str | None, parts: list[Part], problems: list[Problem]) -> str:
+    lines = [*_tree(name, parts), "", f"Fingerprint: {fingerprint or 'none'}"]
     packages = sorted({part.note for part in parts if part.kind == "package"} - {"shims"})
     variables = [step[1:] for step in parts[0].children if step.startswith("$") and step != "$"]
     for title, names in (("Packages", packages), ("Environment", variables)):
         lines += [f"{title}: {', '.join(names)}"] if names else []
-    left_out = at_most(list(_left_out(explained.name, parts)), _NOTES, "  ")
+    left_out = at_most(list(_left_out(name, parts)), _NOTES, "  ")
     lines += ["Left out:", *left_out] if left_out else []
-    for problem in explained.problems[:_PROBLEMS]:
+    for problem in problems[:_PROBLEMS]:
         lines += ["", f"Fails in {', '.join(problem.fails_in)}: {problem.path} ({problem.type})"]
         lines += [f"  {line}" for line in problem.advice.split("\n")[:5]]
-    if len(explained.problems) > _PROBLEMS:
-        lines += ["", f"... and {len(explained.problems) - _PROBLEMS:,} more in .problems"]
+    if len(problems) > _PROBLEMS:
+        lines += ["", f"... and {len(problems) - _PROBLEMS:,} more in .problems"]
     return "\n".join(map(printable, lines))
 
 

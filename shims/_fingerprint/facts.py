@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any, Iterable
 
-from .bytecode import Summary
+from .bytecode.summaries import Summary
 
 # These tell the ranks of one job apart, and all of them must reach one key.
 RANK_VARIABLES = frozenset(

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from enum import Enum
-from typing import TYPE_CHECKING, Any, Callable, Hashable, Iterator
+from typing import Any, Callable, Hashable, Iterator, Protocol, TypeVar
 
-from .._text import as_name
+from .._base.printing import as_name
+from .facts import Facts
 
-if TYPE_CHECKING:
-    from .walk import Walk
+T = TypeVar("T")
 
 SAME = "wrapper"  # the kind of a node that has the digest of its one kid
 SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes})
@@ -99,6 +99,39 @@ class Node:
         return root_name(node.obj) + "".join(reversed(shown))
 
 
+class Planned(Protocol):
+    """What a rule may know of how a type is described. `plans.Plan` says what each is."""
+
+    is_plain: bool
+    is_users: bool
+    reader: Callable[[Any, Any], Any] | None
+    rule: Callable[[Walker, Any], Parts]
+    views: list[tuple[Callable[[Any], Any], bool]]
+
+
+class Walker(Protocol):
+    """What a rule may ask of the walk that calls it. `walk.Walk` says what each does."""
+
+    facts: Facts
+    is_watched: bool
+    nodes: list[Node]
+
+    @property
+    def uses(self) -> frozenset[Any] | None: ...
+
+    def again(self) -> None: ...
+
+    def decide(self, ask: Callable[[], T]) -> T: ...
+
+    def is_inside(self, classes: list[type]) -> bool: ...
+
+    def is_loaded(self, module: str) -> bool: ...
+
+    def once(self, key: Hashable, make: Callable[[], T]) -> T: ...
+
+    def plan(self, cls: type) -> Planned: ...
+
+
 class Narrowed:
     """Among an object's parts, one that the code only uses in these ways. The walk takes the wrapping off."""
 
@@ -118,7 +151,7 @@ class Reference:
         """What makes it the same one in another walk."""
         return id(self)
 
-    def describe(self, walk: Walk) -> Parts:
+    def describe(self, walk: Walker) -> Parts:
         raise NotImplementedError
 
 
@@ -126,8 +159,8 @@ def place_of(obj: Any) -> Hashable:
     return obj.place() if issubclass(type(obj), Reference) else id(obj)
 
 
-class Late(Reference):
-    """Depends on what the code names, so it is best described after the rest."""
+class DescribedLast(Reference):
+    """Depends on what the code names, so it is described after the rest."""
 
     __slots__ = ()
 
@@ -137,12 +170,12 @@ class Named(Reference):
 
     __slots__ = ("fields", "name", "narrow")
 
-    def __init__(self, name: str, fields: dict[str, Any], narrow: Callable[[Walk], dict[str, Any]]) -> None:
+    def __init__(self, name: str, fields: dict[str, Any], narrow: Callable[[Walker], dict[str, Any]]) -> None:
         self.name = name
         self.fields = fields
         self.narrow = narrow
 
-    def describe(self, walk: Walk) -> Parts:
+    def describe(self, walk: Walker) -> Parts:
         walk.facts.mention(self.fields.values())
         return Parts("named", FIELDS, {**self.fields, **self.narrow(walk)})
 

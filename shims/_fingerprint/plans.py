@@ -7,18 +7,18 @@ import sys
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from types import FunctionType, GeneratorType
-from typing import TYPE_CHECKING, Any, Callable
+from typing import Any, Callable
 
-from .. import _registry, _stand_in
-from .._errors import Unrecorded
-from .._ignore import ignored_fields
-from .._table import row_of
-from . import classes, containers, functions, ignoring, modules, narrowing, objects, origins, running, scopes, stdlib  # noqa: F401  # some only fill RULES
-from .graph import FIELDS, SAME, Parts
+from .._base import origins  # some only fill RULES
+from .._base.definitions import member, namespace_of
+from .._base.errors import Unrecorded
+from .._base.table import row_of
+from .._registry import declared, stand_ins
+from .code import classes, functions, ignoring, modules, narrowing, scopes  # noqa: F401  # some only fill RULES
+from .graph import FIELDS, SAME, Parts, Walker
+from .ignore import ignored_fields
 from .rules import RULES
-
-if TYPE_CHECKING:
-    from .walk import Walk
+from .values import containers, objects, running, stdlib  # noqa: F401  # some only fill RULES
 
 
 class Plan:
@@ -26,30 +26,31 @@ class Plan:
         self.cls = cls
         mro = cls.__mro__
         self.is_users = origins.of_module(cls.__module__) is None
-        self.rule: Callable[[Walk, Any], Parts] = RULES.find(cls) or objects.by_protocol
-        self.views = _registry.views(cls)
+        self.rule: Callable[[Walker, Any], Parts] = RULES.find(cls) or objects.by_protocol
+        self.views = declared.views(cls)
         # A shim's recipe for a subclass doesn't hide that same shim's identity for its base.
         described = {row_of(view.__module__) for view, is_recipe in self.views if not is_recipe} - {None}
         self.views.sort(key=lambda entry: entry[1] and row_of(entry[0].__module__) in described)
-        self.is_stand_in = any(_stand_in.is_stand_in(base) for base in mro)
-        original = None if self.is_stand_in else next((base for base in mro if base in _stand_in.replaced), None)
-        if original is not None and not _registry.has_own_reduce(cls, original):
+        self.is_stand_in = any(stand_ins.is_stand_in(base) for base in mro)
+        original = None if self.is_stand_in else next((base for base in mro if base in stand_ins.replaced), None)
+        if original is not None and not declared.has_own_reduce(cls, original):
             self.views = [(_unrecorded, False)]
-        self.noises = tuple(noise for base in mro for noise in _registry.noises.get(base, ()))
+        self.noises = tuple(noise for base in mro for noise in declared.noises.get(base, ()))
+        self.unordered = [field for base in mro for field in declared.unordered.get(base, ())]
         self.ignored = ignored_fields(cls)
         self._slots = copyreg._slotnames(cls) if self.views and self.is_users else ()  # type: ignore[attr-defined]
-        self.reader = next((reader for known, reader in _registry.readers.items() if known is cls), None)
+        self.reader = next((reader for known, reader in declared.readers.items() if known is cls), None)
         # Whether an instance is just its fields, so that it can count by some of them.
-        hooks = [scopes.member(cls, name) for name in ("__reduce__", "__reduce_ex__", "__setstate__", "__getattr__")]
+        hooks = [member(cls, name) for name in ("__reduce__", "__reduce_ex__", "__setstate__", "__getattr__")]
         hooks = [
             hook
             for index, hook in enumerate(hooks)
             if type(hook) is FunctionType and (index < 2 or origins.is_users(hook))
         ]
-        self.is_plain = self.rule is objects.by_protocol and not (self.views or self.noises or hooks)
+        self.is_plain = self.rule is objects.by_protocol and not (self.views or self.noises or self.unordered or hooks)
         self._noise_of = _known_noise(self.noises) if self.noises else {}
 
-    def describe(self, walk: Walk, obj: Any) -> Parts:
+    def describe(self, walk: Walker, obj: Any) -> Parts:
         uses = walk.uses
         parts = (uses is not None and narrowing.describe(walk, obj, uses)) or self._whole(walk, obj)
         if walk.facts.ignored:
@@ -60,18 +61,21 @@ class Plan:
                     parts.leave_out(field, "shims.ignore")
             if self.noises:
                 self._drop_noise(walk, parts)
+            for field in self.unordered:
+                if isinstance(parts.content.get(field), (dict, list, tuple)):
+                    parts.content[field] = containers.Unordered(parts.content[field])
             if self.is_users:
                 walk.facts.mention(parts.content.values())
         if parts.is_narrowed:
             walk.facts.mention(parts.content.values())
         return parts
 
-    def _whole(self, walk: Walk, obj: Any) -> Parts:
+    def _whole(self, walk: Walker, obj: Any) -> Parts:
         for view, is_recipe in self.views:
             seen = view(obj)
-            if type(seen) is _registry.SameAs:
+            if type(seen) is declared.SameAs:
                 return Parts(SAME, FIELDS, {"": narrowing.narrowed(seen.obj, walk.uses)})
-            if seen is not NotImplemented and type(seen) is not _registry.Direct:
+            if seen is not NotImplemented and type(seen) is not declared.Direct:
                 parts = Parts("shimmed", FIELDS, self._fields(obj, _of_recipe(seen) if is_recipe else seen))
                 parts.shim = view.__module__
                 return parts
@@ -84,17 +88,17 @@ class Plan:
         fields = {"__class__": self.cls, **(dict(sorted(seen.items())) if is_fields else {"<identity>": seen})}
         if GeneratorType in map(type, fields.values()):
             # A generator that the object merely holds is not a stream of its data.
-            held = list(map(id, origins.namespace_of(obj).values()))
+            held = list(map(id, namespace_of(obj).values()))
             for name, value in fields.items():
                 if type(value) is GeneratorType and id(value) not in held:
                     fields[name] = containers.Stream(value)
-        added = _stand_in.attributes(obj) if self.is_stand_in else {}
+        added = stand_ins.attributes(obj) if self.is_stand_in else {}
         added = dict(added) if type(added) is dict else {"<state>": added}
         added.update({name: getattr(obj, name) for name in self._slots if hasattr(obj, name)})
         fields.update({f"<own>.{name}" if name in fields else name: value for name, value in added.items()})
         return fields
 
-    def _drop_noise(self, walk: Walk, parts: Parts) -> None:
+    def _drop_noise(self, walk: Walker, parts: Parts) -> None:
         known = self._noise_of
         for field in list(parts.content):
             if field not in known:
@@ -107,14 +111,14 @@ class Plan:
                 parts.leave_out(field, noise.why)
                 parts.shim = parts.shim or noise.module
 
-    def _is_named(self, walk: Walk, field: str, unless: tuple[str, ...] | None) -> bool:
+    def _is_named(self, walk: Walker, field: str, unless: tuple[str, ...] | None) -> bool:
         """A field that the code reads always counts: the user may have set it, under a name that the library uses."""
         facts, own, names = walk.facts, self.is_users, (field,) if unless is None else unless
         return walk.decide(lambda: facts.accesses(field, own=own) or any(facts.names(name, own=own) for name in names))
 
 
 @lru_cache(maxsize=256)
-def _known_noise(noises: tuple[_registry.Noise, ...]) -> dict[str, _registry.Noise | None]:
+def _known_noise(noises: tuple[declared.Noise, ...]) -> dict[str, declared.Noise | None]:
     """Which of these rules each field met so far falls under. Matching is slow, so this outlasts one fingerprint."""
     return {}
 

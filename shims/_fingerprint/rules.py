@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Callable, TypeVar
 
-from .graph import Parts, Reference
+from .graph import Parts, Reference, Walker
 
 if TYPE_CHECKING:
-    from .walk import Walk
-
-    Rule = Callable[[Walk, Any], Parts]
+    Rule = Callable[[Walker, Any], Parts]
     R = TypeVar("R", bound=Rule)
 
 
@@ -43,5 +41,5 @@ RULES = Rules()
 
 
 @RULES.subclasses_of(Reference)
-def _reference(walk: Walk, reference: Reference) -> Parts:
+def _reference(walk: Walker, reference: Reference) -> Parts:
     return reference.describe(walk)

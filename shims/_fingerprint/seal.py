@@ -9,9 +9,9 @@ from typing import Any, Callable
 
 from xxhash import xxh3_128, xxh3_128_digest
 
-from .. import _digest
+from .._base import hashing
+from .._base.definitions import ABSENT, member
 from .graph import BUFFER, SAME, UNORDERED, Node, Reference
-from .scopes import ABSENT, member
 from .walk import Walk, failure
 
 MUTABLE = "<mutable>"  # the field by which an identity says that it matters which equal instances are one
@@ -26,12 +26,12 @@ def seal(walk: Walk) -> bytes:
 
 def _hash_buffers(nodes: list[Node]) -> None:
     whole = [node for node in nodes if type(node.parts.content) is memoryview]
-    for node, digest in zip(whole, _digest.of_buffers([node.parts.content for node in whole])):
+    for node, digest in zip(whole, hashing.of_buffers([node.parts.content for node in whole])):
         node.digest = xxh3_128_digest(node.head + digest)
     for node in nodes:
         if not node.digest:
             try:
-                digest, node.parts.size = _digest.of_pieces(node.parts.content)
+                digest, node.parts.size = hashing.of_pieces(node.parts.content)
             except Exception as error:
                 raise failure(node.parent or node, error) from error
             node.digest = xxh3_128_digest(node.head + digest)
@@ -143,5 +143,5 @@ def _is_mutable(obj: Any, depth: int = 10) -> bool:
         return depth > 0 and any(_is_mutable(item, depth - 1) for item in obj)
     if issubclass(cls, (type, FunctionType, ModuleType, Reference, type(None))):
         return False
-    hashing = member(cls, "__hash__")  # not by getattr, which a mock would note
-    return hashing is None or hashing is object.__hash__ or member(cls, "__setitem__") is not ABSENT
+    method = member(cls, "__hash__")  # not by getattr, which a mock would note
+    return method is None or method is object.__hash__ or member(cls, "__setitem__") is not ABSENT

@@ -9,14 +9,15 @@ from functools import partial
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, Callable, Hashable, Iterable, TypeVar
 
-from .. import _activation, _forks
-from .._errors import ShimsError, cause_of, type_name
-from . import variables
+from .._base import forks
+from .._base.errors import ShimsError, cause_of, type_name
+from .._registry import activation
+from .code import variables
+from .code.narrowing import CALLED
 from .facts import Facts
-from .graph import BUFFER, FIELDS, FLAT, KEYS, SCALARS, UNORDERED, Late, Narrowed, Node, Parts, Reference
-from .narrowing import CALLED
+from .graph import BUFFER, FIELDS, FLAT, KEYS, SCALARS, UNORDERED, DescribedLast, Narrowed, Node, Parts, Reference
 from .plans import Plan
-from .running import LRU_CACHE
+from .values.running import LRU_CACHE
 
 T = TypeVar("T")
 W = TypeVar("W", bound="Walk")
@@ -45,7 +46,7 @@ class Walk:
 
     def __init__(self, obj: Any, *, keep_going: bool = False, whole: bool = False) -> None:
         """A function or method is taken to be called, unless it is to count ``whole``."""
-        _activation.declare_loaded()
+        activation.declare_loaded()
         self.obj = obj
         self._root_uses = CALLED if type(obj) in (FunctionType, MethodType, partial, LRU_CACHE) and not whole else None
         self._uses: dict[int, tuple[Any, frozenset[Any] | None]] = {}  # those found late, for the next run
@@ -59,7 +60,7 @@ class Walk:
         self._decisions: list[tuple[Callable[[], Any], Any]] = []
 
     def __enter__(self: W) -> W:
-        _forks.must_wait.__enter__()
+        forks.must_wait.__enter__()
         try:
             for run in range(2 * _NARROW_RUNS):
                 self._may_narrow = run < _NARROW_RUNS
@@ -75,7 +76,7 @@ class Walk:
         """Let go of everything now: left to the garbage collector, a view of a bytearray would stop it growing."""
         self._clear()
         self._made, self._uses, self.facts.ignored = {}, {}, {}
-        _forks.must_wait.__exit__()
+        forks.must_wait.__exit__()
 
     def _clear(self) -> None:
         for node in self.nodes:
@@ -155,7 +156,7 @@ class Walk:
                     if uses is not None:
                         kid.uses = self._with_known(value, uses)
                     if kid.uses is not None or kind in _CODE or issubclass(kind, (type, Reference)):
-                        (late if issubclass(kind, Late) else code).append(kid)
+                        (late if issubclass(kind, DescribedLast) else code).append(kid)
                     else:
                         data.append(kid)
                 else:

@@ -13,25 +13,25 @@ import time
 from itertools import islice
 from typing import Any, Hashable, Iterable, NamedTuple
 
+from .._base.definitions import ABSENT
+from .._base.printing import tokens_in
+from .._fingerprint.code.imports import Unloaded
 from .._fingerprint.graph import SCALARS, place_of
-from .._fingerprint.imports import Unloaded
-from .._fingerprint.running import LRU_CACHE
-from .._registry import generator_kind
-from .._text import tokens_in
-from . import holders, plain
-from .holders import CONTAINERS, Edit
+from .._fingerprint.values.running import LRU_CACHE
+from .._registry.declared import generator_kind
+from . import editables, plain
+from .editables import CONTAINERS, Edit
 from .settings import Settings
 from .snapshot import Seen, Snapshot
 
 WHOLE = None  # in place of an entry's label
 CLOCKS = (time.time, time.monotonic, time.perf_counter)
-_BY_ENTRY = 64  # a holder with more changes than this is taken as a whole
+_BY_ENTRY = 64  # an editable with more changes than this is taken as a whole
 _SMALL = 64 << 10
-_ABSENT = object()
 
 
 class Trace(NamedTuple):
-    holder: Any
+    editable: Any
     label: str | None
     matters: bool
 
@@ -74,9 +74,9 @@ class Effects:
             self.traces.append(Trace(new.obj, WHOLE, not (is_passing or is_lazy)))
 
     def _compare(self, place: Hashable, old: Seen, new: Seen) -> None:
-        removed, changed = holders.difference(old.entries, new.entries)
+        removed, changed = editables.difference(old.entries, new.entries)
         for trace in self._known:
-            changed.pop(trace.label, None) if place_of(trace.holder) == place else None
+            changed.pop(trace.label, None) if place_of(trace.editable) == place else None
         if not (removed or changed):
             return
         is_container = type(new.obj) in CONTAINERS
@@ -85,8 +85,8 @@ class Effects:
             return
         is_by_entry = not is_whole(new.obj) or (type(new.obj) is dict and len(new.entries) <= _BY_ENTRY)
         for label, value in list(changed.items()) if is_by_entry and not removed else ():
-            was = old.entries.get(label, _ABSENT)
-            was_unset = was is None or was is False or (was is _ABSENT and not is_container)
+            was = old.entries.get(label, ABSENT)
+            was_unset = was is None or was is False or (was is ABSENT and not is_container)
             was_unset = was_unset or (type(was) in CONTAINERS and not was)
             if type(label) is not str:
                 continue
@@ -101,7 +101,7 @@ class Effects:
             self._secrets.update(islice(tokens_in(" ".join(key for key in old_keys if type(key) is str)), _BY_ENTRY))
 
     def _holds_time(self, trace: Trace) -> bool:
-        return trace.label is not WHOLE and self._is_time(holders.entries(trace.holder).get(trace.label))
+        return trace.label is not WHOLE and self._is_time(editables.entries(trace.editable).get(trace.label))
 
     def _is_time(self, value: Any) -> bool:
         """Put back in a later run, a clock's reading could make a rate limit wait for days."""
@@ -113,7 +113,9 @@ class Effects:
 
     def _entry_stayed(self, place: Hashable, label: str, value: Any) -> bool:
         then = (self._first or self._after).get(place)
-        return then is not None and holders.is_same(then.entries.get(label, _ABSENT), value) and self._stayed(id(value))
+        return (
+            then is not None and editables.is_same(then.entries.get(label, ABSENT), value) and self._stayed(id(value))
+        )
 
     def _settle(self, before: Snapshot) -> None:
         """All of a kind or none, since a flag must not be set without the model that it announces."""
@@ -130,14 +132,14 @@ class Effects:
             self.edits = [(before[place], str(text)) for place, text in texts.items()]
             return
         for place, (removed, changed) in self._edits.items():
-            holder = before[place].obj
-            labels = [WHOLE] if is_whole(holder) else [*removed, *changed]
-            self.traces += [Trace(holder, label, True) for label in labels]
+            editable = before[place].obj
+            labels = [WHOLE] if is_whole(editable) else [*removed, *changed]
+            self.traces += [Trace(editable, label, True) for label in labels]
 
 
-def is_whole(holder: Any) -> bool:
+def is_whole(editable: Any) -> bool:
     """Whether its entries have no parts of their own in the graph to stand for."""
-    return type(holder) in CONTAINERS or bool(generator_kind(type(holder)))
+    return type(editable) in CONTAINERS or bool(generator_kind(type(editable)))
 
 
 def _is_plain(value: Any) -> bool:

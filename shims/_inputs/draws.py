@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 from typing import Any, Dict, Iterator
 
-from .. import _activation, _entropy, _registry  # noqa: F401  # `_entropy` declares `random`
+from .._declare import entropy  # noqa: F401  # `_entropy` declares `random`
+from .._registry import activation, declared  # `_entropy` declares `random`
 from .probes import conceal
 
 # As stored, for each generator that was drawn from: the digest of its state before, and its state after. Each is None
@@ -14,14 +15,14 @@ Draws = Dict[str, Dict[str, Any]]
 
 
 def states() -> dict[str, Any]:
-    _activation.declare_loaded()
-    return {name: kind.get(generator) for name, (generator, kind) in list(_registry.global_generators.items())}
+    activation.declare_loaded()
+    return {name: kind.get(generator) for name, (generator, kind) in list(declared.global_generators.items())}
 
 
 def put(wanted: dict[str, Any]) -> None:
     for name, state in wanted.items():
-        if state is not None and name in _registry.global_generators:
-            generator, kind = _registry.global_generators[name]
+        if state is not None and name in declared.global_generators:
+            generator, kind = declared.global_generators[name]
             kind.put(generator, state)
 
 
@@ -40,7 +41,7 @@ def since(before: dict[str, Any], started: dict[str, str | None], *, with_ends: 
 
 def changed(draws: Draws) -> Iterator[str]:
     for name, drawn in draws.items():
-        known = _registry.global_generators.get(name)
+        known = declared.global_generators.get(name)
         if drawn["start"] is None:
             if known and _is_seeded(name):
                 yield f"{name}'s generator is seeded now"
@@ -49,7 +50,7 @@ def changed(draws: Draws) -> Iterator[str]:
 
 
 def _is_seeded(name: str) -> bool:
-    generator, kind = _registry.global_generators[name]
+    generator, kind = declared.global_generators[name]
     return not kind.is_unseeded(generator)
 
 

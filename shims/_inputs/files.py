@@ -11,8 +11,9 @@ from typing import Any, Dict, Iterator, Mapping, Sequence, Tuple
 
 from xxhash import xxh3_128_digest
 
-from .. import _checksums, _digest, _times
-from .._errors import ShimsError
+from .._base import file_times, hashing
+from .._base.errors import ShimsError
+from .._files import checksums
 
 BY_CONTENT = 1000  # files in one step; the rest count by size and time
 BY_CONTENT_BYTES = 16 << 30
@@ -34,7 +35,7 @@ def state(path: str) -> State:
         return FOLDER
     if not status.st_size and path.endswith("-wal"):  # SQLite makes and removes an empty log as readers come and go
         return ABSENT
-    return status.st_size, status.st_mtime_ns, _times.changed_at(status)
+    return status.st_size, status.st_mtime_ns, file_times.changed_at(status)
 
 
 def settle(seen: Mapping[str, State], *, by_time: bool) -> Files:
@@ -93,7 +94,7 @@ def _suspects(
         return found
 
     with contextlib.ExitStack() as stack:
-        bar = stack.enter_context(_checksums.progress(len(paths) > _CHUNK, len(paths), "Checking files", " files"))
+        bar = stack.enter_context(checksums.progress(len(paths) > _CHUNK, len(paths), "Checking files", " files"))
         pool = None
         for start in range(0, len(paths), _CHUNK):
             began, end = time.perf_counter(), min(start + _CHUNK, len(paths))
@@ -111,7 +112,7 @@ def _suspects(
 
 
 def _may_change_unseen(found: State) -> bool:
-    return not _times.IS_RELIABLE or bool(_checksums.Stamp(0, 0, *found).unsettled())
+    return not file_times.IS_RELIABLE or bool(checksums.Stamp(0, 0, *found).unsettled())
 
 
 def _checksum(path: str, found: State, held_open: Mapping[tuple[int, int], bool]) -> str | None:
@@ -119,8 +120,8 @@ def _checksum(path: str, found: State, held_open: Mapping[tuple[int, int], bool]
         status = _stat(path)
         if (status.st_dev, status.st_ino) in held_open:
             return None  # closing our descriptor would drop this process's locks on it, and SQLite relies on those
-        if found[0] > _digest.BLOCK:
-            return _checksums.of_path(path)
+        if found[0] > hashing.BLOCK:
+            return checksums.of_path(path)
         with open(path, "rb", buffering=0) as file:  # quicker than remembering it
             return xxh3_128_digest(file.readall()).hex()
     except (OSError, ShimsError):

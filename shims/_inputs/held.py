@@ -7,9 +7,9 @@ import sys
 from pathlib import PurePath
 from typing import Iterator
 
-from .._files import File
+from .._base.definitions import namespace_of
+from .._files.file import File, is_current
 from .._fingerprint.graph import FIELDS, FLAT, ITEMS, KEYS, Node
-from .._fingerprint.origins import namespace_of
 from .._fingerprint.walk import Walk
 
 _LOOK_UPS = 5000  # beyond these, strings are data
@@ -36,7 +36,7 @@ def paths(walk: Walk) -> list[str]:
 
 def by_content(walk: Walk) -> list[str]:
     """Those that the key covers, and that may be moved."""
-    return [node.obj.path for node in walk.nodes if type(node.obj) is File and node.obj._is_current()]
+    return [node.obj.path for node in walk.nodes if type(node.obj) is File and is_current(node.obj)]
 
 
 def _texts(walk: Walk) -> Iterator[str]:

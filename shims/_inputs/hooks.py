@@ -16,8 +16,8 @@ import threading
 from typing import Any, Callable, Iterator
 from urllib.parse import unquote, urlparse
 
-from .. import _openers
-from .._fingerprint import origins
+from .._base import origins
+from .._registry import declared
 from .watch import Watch
 
 _WRITING = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_TRUNC
@@ -75,8 +75,8 @@ def _start() -> None:
         _is_hooked = True
     _handlers.update(_EVENTS)
     _undo.callback(_handlers.clear)
-    _openers.listeners.append(_opened)
-    _undo.callback(_openers.listeners.remove, _opened)
+    declared.open_listeners.append(_opened)
+    _undo.callback(declared.open_listeners.remove, _opened)
     for name in ("stat", "lstat", "access"):
         _wrap(os, name, _stat)
         if hasattr(getattr(pathlib, "_normal_accessor", None), name):  # before 3.11 it has its own copies

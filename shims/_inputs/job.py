@@ -7,13 +7,13 @@ import os
 import sys
 from typing import Any
 
-from .._errors import ShimsError
+from .._base.errors import ShimsError
+from .._fingerprint.code.imports import Imported, Unloaded
 from .._fingerprint.graph import place_of
-from .._fingerprint.imports import Imported, Unloaded
 from .._fingerprint.seal import seal
-from . import draws, held, holders, hooks, snapshot, traces
+from . import draws, editables, held, hooks, snapshot, traces
 from .changes import CLOCKS, Effects, Trace
-from .holders import LOADED
+from .editables import LOADED
 from .record import Record
 from .traces import Left, StepWalk, Value
 from .watch import Watch, never_inputs
@@ -128,30 +128,32 @@ class Job:
             return record
 
     def _places(self) -> dict[Any, tuple[Any, str | None]]:
-        """The holders and labels that are hashed by themselves: earlier steps' traces, and modules imported late."""
+        """The editables and labels that are hashed by themselves: earlier steps' traces, and modules imported late."""
         cuts = self.start.walk.cuts if self.start else {}
-        found = {(place, label): (cut.holder, label) for place in cuts for label, cut in cuts[place].items()}
-        loaded = {(name, LOADED): (module, LOADED) for name, module in self._modules.items() if holders.entries(module)}
+        found = {(place, label): (cut.editable, label) for place in cuts for label, cut in cuts[place].items()}
+        loaded = {
+            (name, LOADED): (module, LOADED) for name, module in self._modules.items() if editables.entries(module)
+        }
         return {**found, **loaded}
 
     def _add_effects(self, start: Start, record: Record) -> None:
         first, first_values = self._first if self._first and self.calls > 1 else (None, {})
         values, earlier = {}, []
-        for (place, label), (holder, _) in self._places().items():
-            now = values[place, label] = traces.value_at(holder, label)
+        for (place, label), (editable, _) in self._places().items():
+            now = values[place, label] = traces.value_at(editable, label)
             cut = start.walk.cuts.get(place, {}).get(label)
             if cut is None or cut.value.digest != now.digest:
                 settled = first_values.get((place, label)) or (cut.value if cut else now)
-                earlier.append(Trace(holder, label, now.own != settled.own))
+                earlier.append(Trace(editable, label, now.own != settled.own))
         effects = Effects(start.snapshot, first, start.again(), self._clocks, earlier, start.walk.facts.strings)
         record.is_stateful = effects.is_stateful
         if not self.is_driver:  # a worker's copies end with it
             return
         record.edits = [[seen.address, text] for seen, text in effects.edits]
-        for holder, label, matters in effects.traces:
-            place = place_of(holder)
-            digest = (values.get((place, label)) or traces.value_at(holder, label)).digest
+        for editable, label, matters in effects.traces:
+            place = place_of(editable)
+            digest = (values.get((place, label)) or traces.value_at(editable, label)).digest
             traces.left.setdefault(place, {})[label] = Left(digest, digest)
-            if type(holder) is Unloaded or place in start.snapshot:
-                address = place if type(holder) is Unloaded else start.snapshot[place].address
+            if type(editable) is Unloaded or place in start.snapshot:
+                address = place if type(editable) is Unloaded else start.snapshot[place].address
                 record.traces.append([address, label, digest, matters])

@@ -6,13 +6,10 @@ import locale
 import os
 import sys
 import time
-from typing import TYPE_CHECKING, Any, Callable, Iterable
+from typing import Any, Callable, Iterable
 
-from .. import _registry
-from .._fingerprint.graph import FIELDS, Late, Parts, Reference
-
-if TYPE_CHECKING:
-    from .._fingerprint.walk import Walk
+from .._fingerprint.graph import FIELDS, DescribedLast, Parts, Reference, Walker
+from .._registry import declared
 
 _DECIMAL = {"prec": 28, "rounding": "ROUND_HALF_EVEN", "Emin": -999999, "Emax": 999999, "capitals": 1, "clamp": 0}
 
@@ -23,16 +20,16 @@ class Settings(Reference):
     def __init__(self, sources: Iterable[Callable[[], dict[str, Any]]]) -> None:
         self.sources = sources
 
-    def describe(self, walk: Walk) -> Parts:
+    def describe(self, walk: Walker) -> Parts:
         return Parts("settings", FIELDS, dict(sorted(item for source in self.sources for item in source().items())))
 
 
-class IfLibraries(Late):
+class IfLibraries(DescribedLast):
     """Libraries' settings, for a step that reaches some library. Which one uses which other can't be told."""
 
     __slots__ = ()
 
-    def describe(self, walk: Walk) -> Parts:
+    def describe(self, walk: Walker) -> Parts:
         return Parts("settings", FIELDS, {"": LIBRARIES if walk.decide(lambda: walk.facts.uses_libraries) else _NONE})
 
 
@@ -45,4 +42,4 @@ def _pythons() -> dict[str, Any]:
     return found
 
 
-PYTHON, LIBRARIES, _NONE = Settings([_pythons]), Settings(_registry.settings), Settings([])
+PYTHON, LIBRARIES, _NONE = Settings([_pythons]), Settings(declared.settings), Settings([])

@@ -6,10 +6,10 @@ import functools
 from types import MethodType
 from typing import Any, Dict, Hashable, NamedTuple
 
-from .. import _registry
 from .._fingerprint.graph import UNORDERED, Node, Reference, place_of
 from .._fingerprint.walk import Walk
-from . import holders
+from .._registry import declared
+from . import editables
 from .settings import Settings
 
 # Kinds of part that are shared by many objects, and so are never a part of one.
@@ -30,7 +30,7 @@ Snapshot = Dict[Hashable, Seen]
 
 
 def take(walk: Walk) -> Snapshot:
-    """Of a sealed walk. It has the holders, and the outermost of the opaque objects."""
+    """Of a sealed walk. It has the editables, and the outermost of the opaque objects."""
     own, clients = own_digests(walk)
     found: Snapshot = {}
     addresses: dict[Node | None, int] = {None: 0}
@@ -42,13 +42,13 @@ def take(walk: Walk) -> Snapshot:
         if parent in closed and kind not in _CODE:
             closed.add(node)
             continue
-        is_holder = kind != "trace" and holders.is_holder(walk, obj, kind)
+        is_editable = kind != "trace" and editables.is_editable(walk, obj, kind)
         is_wrapper = kind.startswith("installed") or kind.endswith("module") or issubclass(type(obj), _WRAPPERS)
-        is_opaque = not (is_holder or is_wrapper) or type(obj) is Settings
-        if is_opaque or _registry.generator_kind(type(obj)):
+        is_opaque = not (is_editable or is_wrapper) or type(obj) is Settings
+        if is_opaque or declared.generator_kind(type(obj)):
             closed.add(node)
-        if (is_holder or is_opaque) and type(obj) is not memoryview:  # a view would stop a bytearray from growing
-            entries = holders.entries(obj) if is_holder else None
+        if (is_editable or is_opaque) and type(obj) is not memoryview:  # a view would stop a bytearray from growing
+            entries = editables.entries(obj) if is_editable else None
             found[place_of(obj)] = Seen(obj, addresses[node], node.digest, own[node], entries, node in clients)
     return found
 
@@ -66,7 +66,7 @@ def own_digests(walk: Walk) -> tuple[dict[Node, int], set[Node]]:
 
 
 def rewind(snapshot: Snapshot) -> None:
-    """Put every holder back as it was."""
+    """Put every editable back as it was."""
     for seen in snapshot.values():
         if seen.entries is not None:
-            holders.apply(seen.obj, holders.difference(holders.entries(seen.obj), seen.entries))
+            editables.apply(seen.obj, editables.difference(editables.entries(seen.obj), seen.entries))

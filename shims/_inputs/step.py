@@ -9,12 +9,12 @@ from typing import Any, ContextManager, Hashable, NamedTuple
 
 from xxhash import xxh3_64_hexdigest
 
-from .._errors import ShimsError, warn_once
+from .._base.errors import ShimsError, warn_once
+from .._base.switches import is_on
 from .._fingerprint.graph import Named, place_of
 from .._fingerprint.seal import seal
 from .._fingerprint.walk import failure
-from .._switches import is_on
-from . import draws, holders, plain, record, settings, snapshot, traces
+from . import draws, editables, plain, record, settings, snapshot, traces
 from .job import Job, Start, describe_import
 from .lookup import Lookup
 from .probes import conceal
@@ -182,7 +182,7 @@ def _leave_behind(step: Step, attempt: _Attempt, found: Record) -> bool:
     if any(at not in objects for at, *_ in found.edits + found.traces):
         return False
     for at, text in found.edits:
-        holders.apply(objects[at], plain.load(text))
+        editables.apply(objects[at], plain.load(text))
     skipped = _Skipped(step, attempt.key, draws.states(), {}) if any(each[3] for each in found.traces) else None
     for at, label, digest, matters in found.traces:
         place = traces.left.setdefault(place_of(objects[at]), {})

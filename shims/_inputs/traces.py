@@ -10,16 +10,16 @@ import os
 from importlib.machinery import ModuleSpec
 from typing import Any, Hashable, NamedTuple
 
-from .._errors import ShimsError
+from .._base.errors import ShimsError
+from .._fingerprint.code.imports import Unloaded
 from .._fingerprint.graph import FIELDS, KEYS, Parts, place_of
-from .._fingerprint.imports import Unloaded
 from .._fingerprint.plans import Plan
-from .._fingerprint.running import LRU_CACHE
 from .._fingerprint.seal import seal
+from .._fingerprint.values.running import LRU_CACHE
 from .._fingerprint.walk import Walk
-from . import holders, snapshot
+from . import editables, snapshot
 from .changes import WHOLE
-from .holders import LOADED
+from .editables import LOADED
 
 
 class Value(NamedTuple):
@@ -33,7 +33,7 @@ class Value(NamedTuple):
 class Left(NamedTuple):
     digest: str
     actual: str  # the digest of what is really there; if that has changed, the trace is void
-    holder: Any = None  # for a promise, so that its id stays its own
+    editable: Any = None  # for a promise, so that its id stays its own
     skipped: Any = None  # for a promise that matters, the step that would make it true
 
     @property
@@ -44,8 +44,8 @@ class Left(NamedTuple):
 left: dict[Hashable, dict[str | None, Left]] = {}  # by place, then by label
 
 
-def value_at(holder: Any, label: str | None) -> Value:
-    obj = holder if label is WHOLE else holders.entries(holder).get(label)
+def value_at(editable: Any, label: str | None) -> Value:
+    obj = editable if label is WHOLE else editables.entries(editable).get(label)
     try:
         with Walk(obj, keep_going=True, whole=True) as walk:
             digest = seal(walk).hex()
@@ -60,7 +60,7 @@ def value_at(holder: Any, label: str | None) -> Value:
 class Cut(NamedTuple):
     """A trace, as one walk took it."""
 
-    holder: Any
+    editable: Any
     left: Left
     value: Value
 
@@ -102,7 +102,7 @@ class StepWalk(Walk):
     def _cuts_at(self, obj: Any) -> dict[str | None, Cut]:
         return self._cuts_of(place_of(obj), obj)
 
-    def _cuts_of(self, place: Hashable, holder: Any) -> dict[str | None, Cut]:
+    def _cuts_of(self, place: Hashable, editable: Any) -> dict[str | None, Cut]:
         if self._is_fixed or place not in left:
             return self.cuts.get(place, {})
         found = self.cuts[place] = {}
@@ -110,12 +110,12 @@ class StepWalk(Walk):
             if trace.is_promise and not self._promises:
                 continue
             if (place, label) not in self._values:
-                self._values[place, label] = _value_or_none(holder, label)
+                self._values[place, label] = _value_or_none(editable, label)
             value = self._values[place, label]
             if value is None or value.digest != trace.actual:
                 del left[place][label]
             elif not self.decide(lambda value=value: self._names_noise_in(value)):  # type: ignore[misc]
-                found[label] = Cut(holder, trace, value)
+                found[label] = Cut(editable, trace, value)
         return found
 
     def _names_noise_in(self, value: Value) -> bool:
@@ -124,9 +124,9 @@ class StepWalk(Walk):
         return any(ask[is_access](name, own=False) for name, is_access in list(value.asked))
 
 
-def _value_or_none(holder: Any, label: str | None) -> Any:
+def _value_or_none(editable: Any, label: str | None) -> Any:
     try:
-        return value_at(holder, label)
+        return value_at(editable, label)
     except (TypeError, AttributeError):  # another kind of object has come to have that id
         return None
 

@@ -7,7 +7,7 @@ import importlib.util
 import os
 from typing import Any, Callable, Iterable
 
-from .._checksums import cache_folder
+from .._files.checksums import cache_folder
 from .._fingerprint.facts import RANK_VARIABLES
 from . import files, probes
 from .files import ABSENT, State

@@ -6,11 +6,12 @@ from functools import lru_cache, partial
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, Callable, Sequence
 
-from .. import _activation, _forks, _registry, _stand_in
-from .._errors import ShimsError, warn_once
-from .._files import File
-from .._switches import is_on
-from .._table import row_of
+from .._base import forks
+from .._base.errors import ShimsError, warn_once
+from .._base.switches import is_on
+from .._base.table import row_of
+from .._files.file import File
+from .._registry import activation, declared, stand_ins
 
 _MANY = 4096
 _known: dict[int, tuple[type, int, bool]] = {}  # by id, as a metaclass may make classes unhashable
@@ -39,11 +40,11 @@ def give_up(error: ShimsError, cache: str, *, quiet: bool = False) -> None:
 def is_shimmed(cls: type) -> bool:
     """Whether a shim covers a type. The keys of all others must not move."""
     known = _known.get(id(cls))
-    if known is None or known[1] != _registry.edition:
-        _activation.declare_loaded()
+    if known is None or known[1] != declared.edition:
+        activation.declare_loaded()
         if len(_known) > _MANY:
             _known.clear()
-        known = _known[id(cls)] = cls, _registry.edition, _is_shimmed(cls)
+        known = _known[id(cls)] = cls, declared.edition, _is_shimmed(cls)
     return known[2]
 
 
@@ -60,9 +61,11 @@ def covers(obj: Any) -> bool:
 def _is_shimmed(cls: type) -> bool:
     if issubclass(cls, (FunctionType, ModuleType, type)):  # shims have rules for a few of these, not for their kind
         return False
-    shims = [view.__module__ for view, _ in _registry.views(cls)]
-    shims += [noise.module for base in cls.__mro__ for noise in _registry.noises.get(base, ())]
-    return cls is File or any(base in _stand_in.replaced for base in cls.__mro__) or any(map(_is_library, shims))
+    shims = [view.__module__ for view, _ in declared.views(cls)]
+    shims += [noise.module for base in cls.__mro__ for noise in declared.noises.get(base, ())]
+    tables = stand_ins.replaced, declared.unordered, declared.recipes
+    is_declared = any(base in table for base in cls.__mro__ for table in tables)
+    return cls is File or is_declared or any(map(_is_library, shims))
 
 
 @lru_cache(maxsize=None)
@@ -73,7 +76,7 @@ def _is_library(shim: str) -> bool:
 
 def is_users_callable(obj: Any) -> bool:
     """Whether it is a function of the user's, in any wrapping, or a callable instance of one of their classes."""
-    from .._fingerprint.patches import wraps_users_code
+    from .._fingerprint.code.patches import wraps_users_code
 
     while isinstance(obj, (partial, MethodType)):
         obj = obj.func if isinstance(obj, partial) else obj.__func__
@@ -94,7 +97,7 @@ class Keys:
         """As `try_fingerprint`, but a field that is noise counts if one of the readers names it."""
         if id(obj) not in self._made:
             try:
-                with _forks.must_wait:
+                with forks.must_wait:
                     self._made[id(obj)] = obj, self._key(obj)
             except ShimsError as error:
                 if not is_safe_without(obj):

@@ -14,7 +14,8 @@ from typing import Any, Callable, Sequence
 
 import cloudpickle
 
-from .. import _content
+from .._base import hashing
+from .._files import versions
 from ._common import Keys, covers, is_shimmed
 
 _keys: contextvars.ContextVar[Keys | None] = contextvars.ContextVar("keys", default=None)
@@ -69,17 +70,17 @@ def _normalize(own: Callable[[Any], Any], pickles: bool, obj: Any) -> Any:
 
 
 def _key(obj: Any) -> str | None:
-    token = _content.by_stamp.set(True)  # Dask is for data that is too large to read at once
+    token = versions.by_stamp.set(True)  # Dask is for data that is too large to read at once
     try:
         return (_keys.get() or Keys("Dask")).of(obj, is_safe_without=_cannot_be_pickled)
     finally:
-        _content.by_stamp.reset(token)
+        versions.by_stamp.reset(token)
 
 
 def _cannot_be_pickled(obj: Any) -> bool:
     """Then Dask takes a random token, as it does without shims: for a file that it is to write to, say."""
     try:
-        cloudpickle.dump(obj, _Nowhere())
+        cloudpickle.dump(obj, hashing.NOWHERE)
     except Exception:
         return True
     return False
@@ -96,13 +97,8 @@ class _Search(cloudpickle.CloudPickler):
         return super().reducer_override(obj)
 
 
-class _Nowhere:
-    def write(self, data: Any) -> None:
-        """Only the objects that the pickler meets are of interest."""
-
-
 def _holds_shimmed(obj: Any) -> bool:
-    search = _Search(_Nowhere(), protocol=5, buffer_callback=lambda buffer: None)
+    search = _Search(hashing.NOWHERE, protocol=5, buffer_callback=lambda buffer: None)
     try:
         search.dump(obj)
     except _Found:

@@ -7,8 +7,7 @@ from typing import Any
 from absl.flags import FlagHolder, FlagValues
 
 import shims
-
-from .. import _registry
+from shims import kit
 
 
 @shims.identity(FlagValues)
@@ -22,4 +21,6 @@ def _holder(holder: Any) -> dict[str, Any]:
     return {"name": holder.name, "value": holder._flagvalues[holder.name].value}
 
 
-_registry.readers[FlagValues] = lambda flags, name: flags[name].value if name in flags else KeyError
+@kit.reader(FlagValues)
+def _read(flags: Any, name: str) -> Any:
+    return flags[name].value if name in flags else KeyError

@@ -1,8 +1,6 @@
 """OpenCV opens images and videos in C++, where a step's record wouldn't see them."""
 
-from .._openers import opens
+import shims
 
-
-def install() -> None:
-    for name in ("imread", "imreadmulti", "imreadanimation", "imreadWithMetadata", "imcount"):
-        opens(f"cv2:{name}", "filename")
+for name in ("imread", "imreadmulti", "imreadanimation", "imreadWithMetadata", "imcount"):
+    shims.opens(f"cv2:{name}", "filename")

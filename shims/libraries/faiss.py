@@ -8,8 +8,7 @@ import faiss
 from xxhash import xxh3_128
 
 import shims
-
-from . import _extras, _handles
+from shims import kit
 
 _SCALARS = (bool, int, float, str)
 _INTERNAL = ("this", "referenced_objects", "_sp_field_refs")
@@ -65,7 +64,7 @@ def _settings(index: Any) -> dict[str, Any]:
 
 @shims.recipe(faiss.Index)
 def _reduce_index(index: Any) -> Any:
-    if _handles.pickles_itself(index, "faiss"):
+    if kit.pickles_itself(index, "faiss"):
         return NotImplemented
     added = _added(index)
     if type(index) in (faiss.IndexFlat, faiss.IndexFlatL2, faiss.IndexFlatIP) and not added:  # these have no settings
@@ -78,12 +77,12 @@ def _reduce_index(index: Any) -> Any:
     settings = _settings(index)
     if not added and all(kept.get(key, value) == value for key, value in settings.items()):
         return NotImplemented
-    return _index, (type(index), data, settings, _extras.wrap(index, added))
+    return _index, (type(index), data, settings, kit.carry(index, added))
 
 
 @shims.recipe(faiss.IndexBinary)
 def _reduce_binary_index(index: Any) -> Any:
-    if _handles.pickles_itself(index, "faiss"):
+    if kit.pickles_itself(index, "faiss"):
         return NotImplemented
     try:
         data = faiss.serialize_index_binary(index)
@@ -91,7 +90,7 @@ def _reduce_binary_index(index: Any) -> Any:
         raise _unwritable(error) from None
     if isinstance(index, faiss.IndexBinaryIVF):
         _read_back(faiss.deserialize_index_binary, data)
-    return _index, (type(index), data, _settings(index), _extras.wrap(index, _added(index)))
+    return _index, (type(index), data, _settings(index), kit.carry(index, _added(index)))
 
 
 def _read_back(read: Any, data: Any) -> Any:
@@ -112,7 +111,7 @@ def _index(cls: type, data: Any, settings: dict[str, Any], attributes: dict[str,
                 setattr(part, name, settings[path + name])
                 if name == "use_precomputed_table" and part.use_precomputed_table > 0:
                     getattr(part, "precompute_table", bool)()
-    return _with(object.__new__(cls), {**_extras.unwrap(attributes), "this": read.this})
+    return _with(object.__new__(cls), {**kit.carried(attributes), "this": read.this})
 
 
 @shims.identity(faiss.Index)
@@ -132,7 +131,7 @@ def _index_identity(index: Any) -> Any:
                 digest.update(faiss.rev_swig_ptr(lists.get_ids(number), size))
                 digest.update(faiss.rev_swig_ptr(lists.get_codes(number), size * lists.code_size))
     settings = {f"index.{key}": value for key, value in _settings(index).items()}
-    return {**_handles.attributes(index, _INTERNAL), **settings, "index.<content>": digest.hexdigest()}
+    return {**kit.attributes(index, _INTERNAL), **settings, "index.<content>": digest.hexdigest()}
 
 
 def _unwritable(error: RuntimeError) -> shims.ShimsError:
@@ -147,7 +146,7 @@ def _unwritable(error: RuntimeError) -> shims.ShimsError:
 @shims.recipe(faiss.SearchParameters)
 def _reduce_struct(obj: Any) -> Any:
     """Field by field: the file format would turn an OPQMatrix into a LinearTransform, and drop training options."""
-    if _handles.pickles_itself(obj, "faiss"):
+    if kit.pickles_itself(obj, "faiss"):
         return NotImplemented
     cls = type(obj)
     if isinstance(obj, faiss.VectorTransform) and _is_faiss(cls):  # index.chain.at(0) comes as the base class
@@ -168,7 +167,7 @@ def _field(obj: Any, name: str) -> Any:
 
 
 def _struct(cls: type, fields: dict[str, Any], attributes: dict[str, Any]) -> Any:
-    obj = _handles.construct(cls, next(filter(_is_faiss, cls.__mro__)))
+    obj = kit.construct(cls, next(filter(_is_faiss, cls.__mro__)))
     for name, value in fields.items():
         if hasattr(value, "dtype"):
             faiss.copy_array_to_vector(value, getattr(obj, name))
@@ -178,7 +177,7 @@ def _struct(cls: type, fields: dict[str, Any], attributes: dict[str, Any]) -> An
 
 
 def _added(obj: Any) -> dict[str, Any]:
-    return {**_handles.attributes(obj, _INTERNAL), **_handles.slots(obj)}
+    return {**kit.attributes(obj, _INTERNAL), **kit.slots(obj)}
 
 
 def _with(obj: Any, attributes: dict[str, Any]) -> Any:
@@ -189,7 +188,7 @@ def _with(obj: Any, attributes: dict[str, Any]) -> Any:
 
 @shims.identity(faiss.Kmeans)
 def _kmeans_identity(kmeans: Any) -> Any:
-    fields = _handles.attributes(kmeans)
+    fields = kit.attributes(kmeans)
     if type(fields.get("index")) in (faiss.IndexFlatL2, faiss.IndexFlatIP):
         fields.update({"flat.metric": kmeans.index.metric_type, "flat.index": fields.pop("index")})
     return fields

@@ -18,15 +18,14 @@ import fasttext
 import fasttext_pybind
 
 import shims
-
-from . import _handles
+from shims import kit
 
 _Native: Any = fasttext_pybind.fasttext
 _Model: Any = fasttext.FastText._FastText
 _DEFAULT_PREFIX = fasttext_pybind.args().label
 _DICTIONARY = struct.Struct("=64x i 16x q")  # after the header and arguments: how many entries, and kept n-grams
 
-_files: _handles.Records[shims.File | shims.ShimsError | None] = _handles.Records()
+_files: kit.Records[shims.File | shims.ShimsError | None] = kit.Records()
 
 
 @shims.recipe(_Native)
@@ -110,7 +109,7 @@ def _sort_ngrams(data: mmap.mmap) -> None:
 
 @shims.identity(_Model)
 def _wrapper_identity(model: Any) -> Any:
-    fields = _handles.attributes(model)
+    fields = kit.attributes(model)
     # quantize(cutoff=...) shrinks the vocabulary and leaves this list, which `words` and `in` then go on using.
     is_stale = (
         fields.get("_words") and model.is_quantized() and len(model._words) != len(model.f.getVocab("replace")[0])
@@ -123,7 +122,7 @@ shims.noise(_Model, "a note of how training ran, whose result counts", "thread",
 
 
 def sample() -> Any:
-    path = os.path.join(_handles.sample_folder(), "sample.txt")
+    path = os.path.join(kit.sample_folder(), "sample.txt")
     with open(path, "w") as file:
         file.write("__label__dry sun\n__label__wet rain\n" * 20)
     # With under 11 threads fastText leaves part of its matrix uninitialised, and with lr=0 their order doesn't matter.
@@ -135,7 +134,7 @@ def install() -> None:
 
     @functools.wraps(load)
     def loadModel(native: Any, path: Any) -> None:
-        file = _handles.remember(path)
+        file = kit.remember(path)
         _files.set(native, None)
         load(native, os.fspath(path) if isinstance(path, shims.File) else path)
         if not native.isQuant():  # a quantized model is small, and its file has the n-grams in any order

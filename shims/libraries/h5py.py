@@ -13,6 +13,7 @@ from typing import Any
 import h5py
 
 import shims
+from shims import kit
 
 from . import _handles, _hdf5
 
@@ -40,7 +41,7 @@ def _path(file: Any) -> str:
     elif file.driver not in ("core", "stdio", "windows"):
         raise shims.ShimsError(f"its {file.driver} driver reads from no one file. Open a local file by its path.")
     elif number != file.id.fileno:
-        raise _handles.Unrecorded
+        raise kit.Unrecorded
     else:
         paths = [path]
     for each in paths:
@@ -83,27 +84,27 @@ def _arguments(obj: Any) -> tuple[Any, ...]:
 
 @shims.recipe(h5py.HLObject)
 def _reduce(obj: Any) -> Any:
-    if _handles.pickles_itself(obj, "h5py"):
+    if kit.pickles_itself(obj, "h5py"):
         return NotImplemented
-    return _open, _arguments(obj), _handles.state(obj, _INTERNAL)
+    return _open, _arguments(obj), kit.state(obj, _INTERNAL)
 
 
 def _open(cls: type, kind: str, file: shims.File, name: bytes, options: dict[str, Any], linked: tuple[Any, ...]) -> Any:
-    opened = _handles.construct(cls if kind == "File" else h5py.File, h5py.File, os.fspath(file), "r", **options)
+    opened = kit.construct(cls if kind == "File" else h5py.File, h5py.File, os.fspath(file), "r", **options)
     plain = h5py.File(opened.id)
     _path(plain)  # HDF5 shares what it has read of a file that is already open, however stale
     if linked and _handles.checksums(_hdf5.linked_files(plain, file, options)) != _handles.checksums(linked):
         raise shims.ShimsError(f"the links in {file.path} lead to other files here. Keep them together as they were.")
     if kind == "File":
         return opened
-    return _handles.construct(cls, _KINDS[kind], opened[name].id, **({"readonly": True} if kind == "Dataset" else {}))
+    return kit.construct(cls, _KINDS[kind], opened[name].id, **({"readonly": True} if kind == "Dataset" else {}))
 
 
 @shims.identity(h5py.HLObject)
 def _identity(obj: Any) -> Any:
     _, _, file, name, options, linked = _arguments(obj)
     fields = {"content": file, "linked": linked, "name": name, "filename": h5py.h5f.get_name(obj.id), **options}
-    return {**_handles.attributes(obj, _INTERNAL), **{f"file.{key}": value for key, value in fields.items()}}
+    return {**kit.attributes(obj, _INTERNAL), **{f"file.{key}": value for key, value in fields.items()}}
 
 
 shims.noise(h5py.HLObject, "where the file lies", "file.filename")
@@ -115,7 +116,7 @@ shims.noise(
 
 
 def sample() -> Any:
-    path = os.path.join(_handles.sample_folder(), "sample.h5")
+    path = os.path.join(kit.sample_folder(), "sample.h5")
     with h5py.File(path, "w") as file:
         file["numbers"] = [1, 2, 3]
     return h5py.File(path, "r")["numbers"]

@@ -10,26 +10,27 @@ from typing import Any
 import kenlm
 
 import shims
-
-from . import _handles
+from shims import kit
 
 _Native: Any = kenlm.Model
 _OPTIONS = [name for name, member in vars(kenlm.Config).items() if isinstance(member, GetSetDescriptorType)]
 
 
+def _load(model: Any, given: dict[str, Any]) -> None:
+    config = given.get("config") or kenlm.Config()
+    given.update(path=kit.require(kit.remember(given["path"], live=_is_mapped(given["path"], config))))
+    given.update(config=_config(_read(config)))  # the caller may go on to change its own
+
+
+models = shims.recorded(kenlm.Model)
+models.starts("__init__(path, config)", prepare=_load)
+models.reads("score", "full_scores", "perplexity", "order", "path")
+models.reads("BaseScore", "BaseFullScore", "BeginSentenceWrite", "NullContextWrite")
+Model = models.cls
+
+
 @shims.stand_in
-class Model(kenlm.Model):
-    _file: shims.File | shims.ShimsError | None = None
-    _options: dict[str, Any] | None = None
-
-    def __init__(self, path: Any, config: Any = kenlm.Config()) -> None:  # noqa: B008  # never changed
-        file = _handles.remember(path, live=_is_mapped(path, config))
-        _Native.__init__(self, os.fspath(path) if isinstance(path, shims.File) else path, config)
-        self._file, self._options = file, _read(config)
-
-
-@shims.stand_in
-class LanguageModel(kenlm.LanguageModel, Model):
+class LanguageModel(kenlm.LanguageModel, Model):  # type: ignore[misc, valid-type]
     """KenLM's older name for Model."""
 
 
@@ -63,23 +64,21 @@ def _config(options: dict[str, Any]) -> Any:
 
 
 @shims.recipe(Model)
-def _reduce(model: Model) -> Any:
-    if model._file is None:
-        raise shims.ShimsError("its __init__ never ran. Call super().__init__(path) in your subclass.")
-    rebuild = _language_model if isinstance(model, LanguageModel) else _model
-    return rebuild, (_handles.require(model._file), model._options)
+def _reduce(model: Any) -> Any:
+    given = models.arguments(model)
+    return _language_model if isinstance(model, LanguageModel) else _model, (given["path"], _read(given["config"]))
 
 
-def _model(file: shims.File, options: dict[str, Any]) -> Model:
+def _model(file: shims.File, options: dict[str, Any]) -> Any:
     return Model(file, _config(options))
 
 
-def _language_model(file: shims.File, options: dict[str, Any]) -> Model:
+def _language_model(file: shims.File, options: dict[str, Any]) -> Any:
     return LanguageModel(file, _config(options))
 
 
 @shims.identity(Model)
-def _identity(model: Model) -> Any:
+def _identity(model: Any) -> Any:
     file, options = _reduce(model)[1]
     return {"model.file": file, "model.path": model.path, **{f"config.{name}": options[name] for name in options}}
 
@@ -95,7 +94,7 @@ shims.noise(
 
 
 def sample() -> Any:
-    path = os.path.join(_handles.sample_folder(), "sample.arpa")
+    path = os.path.join(kit.sample_folder(), "sample.arpa")
     with open(path, "w") as file:
         file.write("\\data\\\nngram 1=3\nngram 2=1\n\n\\1-grams:\n-1\t<unk>\t0\n0\t<s>\t0\n-1\t</s>\t0\n\n")
         file.write("\\2-grams:\n-1\t<s> </s>\n\n\\end\\\n")

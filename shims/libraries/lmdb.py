@@ -14,8 +14,7 @@ from typing import Any, NamedTuple
 import lmdb
 
 import shims
-
-from . import _handles
+from shims import kit
 
 _Native: Any = lmdb.Environment
 _DATA = "data.mdb"
@@ -27,7 +26,7 @@ class _Record(NamedTuple):
     options: dict[str, Any]  # those that can't be read back
 
 
-_records: _handles.Records[_Record] = _handles.Records()
+_records: kit.Records[_Record] = kit.Records()
 _by_inode: weakref.WeakValueDictionary[tuple[int, int], Any] = weakref.WeakValueDictionary()
 _locks: dict[int, threading.Lock] = {}  # by process, as a fork can catch a lock while it is held
 
@@ -80,7 +79,7 @@ def _reduce(env: Any) -> Any:
         raise shims.ShimsError(
             "it is open for writing, so its content can change under a copy. Close it, and open it with readonly=True."
         )
-    path, inode, options = _handles.require(_records.get(env))
+    path, inode, options = kit.require(_records.get(env))
     if not os.path.exists(path) or _inode(path) != inode:
         raise shims.ShimsError(f"{path} was replaced or removed since it was opened. Open it again.")
     info = env.info()
@@ -97,7 +96,7 @@ def _environment(file: shims.File, options: dict[str, Any]) -> Any:
         if flags is None:
             subdir = options["subdir"] and os.path.basename(path) == _DATA
             return Environment(os.path.dirname(path) if subdir else path, **{**options, "subdir": subdir})
-    if not flags["readonly"] or _handles.require(_records.get(env)).options["max_dbs"] < options["max_dbs"]:
+    if not flags["readonly"] or kit.require(_records.get(env)).options["max_dbs"] < options["max_dbs"]:
         raise shims.ShimsError(f"this process has {path} open for writing, or with a lower max_dbs. Close that first.")
     return env
 
@@ -129,7 +128,7 @@ def _refuse(handle: Any) -> Any:
 
 
 def sample() -> Any:
-    folder = _handles.sample_folder()
+    folder = kit.sample_folder()
     with lmdb.open(folder) as env, env.begin(write=True) as txn:
         txn.put(b"key", b"value")
     return lmdb.open(folder, readonly=True)

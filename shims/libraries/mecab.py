@@ -11,11 +11,12 @@ from typing import Any
 import MeCab
 
 import shims
+from shims import kit
 
-from . import _handles, _mecab
+from . import _mecab
 
 _native = MeCab._MeCab
-_handles.expect(_native.Tagger, "dictionary_info", "theta", "set_theta", "request_type", "set_request_type")
+kit.expect(_native.Tagger, "dictionary_info", "theta", "set_theta", "request_type", "set_request_type")
 _RECORD = "_shims_record"  # a Setup or the reason why there is none; for a tagger that a model made, that model
 
 
@@ -26,7 +27,7 @@ class _Recording:
 
     def __init__(self: Any, arguments: list[bytes]) -> None:
         super().__init__(arguments)  # type: ignore[call-arg]
-        vars(self)[_RECORD] = _handles.attempt(lambda: _record(self, arguments))
+        vars(self)[_RECORD] = kit.attempt(lambda: _record(self, arguments))
 
 
 def _record(made: Any, arguments: list[bytes]) -> _mecab.Setup:
@@ -54,7 +55,7 @@ class _RecordingModel(_Recording):
 @shims.recipe(_native.Model)
 @shims.recipe(_native.Tagger)
 def _reduce(obj: Any) -> Any:
-    record = _handles.require(vars(obj).get(_RECORD))
+    record = kit.require(vars(obj).get(_RECORD))
     state = obj.__getstate__() if hasattr(obj, "__getstate__") else vars(obj)
     if type(state) is dict:
         state = {name: value for name, value in state.items() if name != _RECORD} or None

@@ -7,8 +7,7 @@ from typing import Any
 from omegaconf import DictConfig, ListConfig, OmegaConf
 
 import shims
-
-from .. import _registry
+from shims import kit
 
 
 @shims.identity(DictConfig)
@@ -41,11 +40,9 @@ def _value(config: Any, key: Any) -> Any:
     return (config._get_node(key)._value(), value) if is_interpolation else value
 
 
+@kit.reader(DictConfig)
 def _read(config: Any, key: Any) -> Any:
     try:
         return config[key]
     except Exception as error:
         return repr((type(error), OmegaConf.is_struct(config)))
-
-
-_registry.readers[DictConfig] = _read

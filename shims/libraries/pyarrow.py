@@ -11,18 +11,14 @@ import pyarrow as pa
 
 import shims
 
-from .._openers import opens
-
-
-def install() -> None:
-    opens("pyarrow:memory_map", "path")
-    opens("pyarrow.csv:read_csv", "input_file")
-    opens("pyarrow.dataset:dataset", "source")
-    opens("pyarrow.feather:read_table", "source")
-    opens("pyarrow.json:read_json", "input_file")
-    opens("pyarrow.parquet:ParquetDataset.__init__", "path_or_paths", 1)
-    opens("pyarrow.parquet:ParquetFile.__init__", "source", 1)
-    opens("pyarrow.parquet:read_table", "source")
+shims.opens("pyarrow:memory_map", "path")
+shims.opens("pyarrow.csv:read_csv", "input_file")
+shims.opens("pyarrow.dataset:dataset", "source")
+shims.opens("pyarrow.feather:read_table", "source")
+shims.opens("pyarrow.json:read_json", "input_file")
+shims.opens("pyarrow.parquet:ParquetDataset.__init__", "path_or_paths", 1)
+shims.opens("pyarrow.parquet:ParquetFile.__init__", "source", 1)
+shims.opens("pyarrow.parquet:read_table", "source")
 
 
 @shims.identity(pa.Buffer)

@@ -7,9 +7,10 @@ from typing import Any, Iterator
 
 from pydantic_settings import BaseSettings
 
-from .. import _registry
+from shims import kit
 
 
+@kit.class_fields
 def _environment(cls: type) -> dict[str, Any]:
     """The variables that may fill its fields: in any letter case, with or without the prefix, and nested."""
     if not issubclass(cls, BaseSettings):
@@ -31,6 +32,3 @@ def _aliases(settings: Any) -> Iterator[str]:
     for field in settings.model_fields.values():
         for alias in getattr(field.validation_alias, "choices", [field.validation_alias]):
             yield from filter(None, getattr(alias, "path", [alias])[:1])
-
-
-_registry.class_fields.append(_environment)

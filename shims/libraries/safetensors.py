@@ -1,7 +1,5 @@
 """safetensors opens a file in Rust, where a step's record wouldn't see it."""
 
-from .._openers import opens
+import shims
 
-
-def install() -> None:
-    opens("safetensors:safe_open.__init__", "filename", 1)
+shims.opens("safetensors:safe_open.__init__", "filename", 1)

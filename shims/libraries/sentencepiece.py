@@ -12,36 +12,34 @@ from typing import Any
 import sentencepiece
 
 import shims
-
-from .._openers import opens
-from . import _extras, _handles
+from shims import kit
 
 _Processor: Any = sentencepiece.SentencePieceProcessor
 _LOSES_OPTIONS = type(_Processor().__getstate__()) is bytes
-_DEFAULTS = _handles.attributes(_Processor(), ("this",))
+_DEFAULTS = kit.attributes(_Processor(), ("this",))
 # Each sets something that can't be read back, and has a second name.
 _SETTERS = {"SetEncodeExtraOptions": "set_encode_extra_options", "SetDecodeExtraOptions": "set_decode_extra_options"}
 
-_calls: _handles.Records[dict[str, Any]] = _handles.Records()
+_calls: kit.Records[dict[str, Any]] = kit.Records()
 
 
 def _changed(processor: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-    attributes = _handles.attributes(processor, ("this",)).items()
+    attributes = kit.attributes(processor, ("this",)).items()
     changed = {name: value for name, value in attributes if name not in _DEFAULTS or _DEFAULTS[name] != value}
     return changed, dict(sorted((_calls.get(processor) or {}).items()))
 
 
 @shims.recipe(_Processor)
 def _reduce(processor: Any) -> Any:
-    if not _LOSES_OPTIONS or _handles.pickles_itself(processor, "sentencepiece") or not any(_changed(processor)):
+    if not _LOSES_OPTIONS or kit.pickles_itself(processor, "sentencepiece") or not any(_changed(processor)):
         return NotImplemented
     attributes, calls = _changed(processor)
-    return _processor, (type(processor), processor.__getstate__(), _extras.wrap(processor, attributes), calls)
+    return _processor, (type(processor), processor.__getstate__(), kit.carry(processor, attributes), calls)
 
 
 def _processor(cls: Any, model: bytes, attributes: dict[str, Any], calls: dict[str, Any]) -> Any:
-    processor = _handles.construct(cls, _Processor, model_proto=model)
-    vars(processor).update(_extras.unwrap(attributes))
+    processor = kit.construct(cls, _Processor, model_proto=model)
+    vars(processor).update(kit.carried(attributes))
     for name, options in calls.items():
         getattr(processor, name)(options)
     return processor
@@ -75,7 +73,7 @@ def _record(name: str) -> Any:
 
 def install() -> None:
     for name in ("LoadFromFile", "load_from_file"):  # `Load` and the constructor call the first
-        opens(f"sentencepiece:SentencePieceProcessor.{name}", "filename", 1)
+        shims.opens(f"sentencepiece:SentencePieceProcessor.{name}", "filename", 1)
     for name, alias in _SETTERS.items():
         if hasattr(_Processor, name):
             setter = _record(name)

@@ -8,27 +8,21 @@ import Stemmer as pystemmer
 
 import shims
 
-_Native: Any = pystemmer.Stemmer
+stemmers = shims.recorded(pystemmer.Stemmer)
+stemmers.starts("__init__(algorithm, maxCacheSize)")
+stemmers.fields("maxCacheSize")
+stemmers.reads("stemWord", "stemWords")
 
 
-@shims.stand_in
-class Stemmer(pystemmer.Stemmer):
-    _algorithm: str | None = None
-
-    def __init__(self, algorithm: str, *more: Any, **options: Any) -> None:
-        _Native.__init__(self, algorithm, *more, **options)
-        self._algorithm = algorithm
+# Stored pickles and keys name `_stemmer`.
+@shims.identity(stemmers.cls)
+def _identity(stemmer: Any) -> dict[str, Any]:
+    arguments = {"algorithm": stemmers.arguments(stemmer)["algorithm"], "cache_size": stemmer.maxCacheSize}
+    return {"<rebuild>": _stemmer, "<arguments>": None, "<state>": None, **arguments}
 
 
-@shims.recipe(Stemmer)
-def _reduce(stemmer: Stemmer) -> Any:
-    if stemmer._algorithm is None:
-        raise shims.ShimsError("its __init__ never ran. Call super().__init__() in your subclass.")
-    return _stemmer, (stemmer._algorithm, stemmer.maxCacheSize)
-
-
-def _stemmer(algorithm: str, cache_size: int) -> Stemmer:
-    return Stemmer(algorithm, cache_size)
+def _stemmer(algorithm: str, cache_size: int) -> Any:
+    return stemmers.cls(algorithm, cache_size)
 
 
 def sample() -> Any:

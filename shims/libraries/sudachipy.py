@@ -12,10 +12,9 @@ import sudachipy
 import sudachipy.tokenizer  # Tokenizer counts by its name only while the module that it names is loaded
 
 import shims
+from shims import kit
 
-from . import _handles
-
-_handles.expect(sudachipy.Tokenizer, "mode")
+kit.expect(sudachipy.Tokenizer, "mode")
 _BUNDLED = "com.worksap.nlp.sudachi."
 _PLUGIN_FILES = {
     "DefaultInputTextPlugin": {"rewriteDef": "rewrite.def"},
@@ -39,7 +38,7 @@ def _remember(obj: Any, record: Any) -> None:
 
 def _record(obj: Any) -> Any:
     """The reduced form of ``obj``, or the reason why it has none."""
-    return _records.get(id(obj), (obj, _handles.Unrecorded("it, or its Dictionary,")))[1]
+    return _records.get(id(obj), (obj, kit.Unrecorded("it, or its Dictionary,")))[1]
 
 
 def _configuration(
@@ -83,7 +82,7 @@ def _read(path: str) -> str:
 @shims.recipe(sudachipy.Dictionary)
 @shims.recipe(sudachipy.Tokenizer)
 def _reduce(obj: Any) -> Any:
-    return _handles.require(_record(obj))
+    return kit.require(_record(obj))
 
 
 def _dictionary(settings: dict[str, Any]) -> Any:
@@ -110,7 +109,7 @@ def _letter(mode: Any) -> str:
 
 def _made_dictionary(dictionary: Any, *args: Any, **kwargs: Any) -> None:
     """Runs as ``__init__``, after the native ``__new__`` has done all the work."""
-    _remember(dictionary, _handles.attempt(lambda: (_dictionary, (_configuration(dictionary, *args, **kwargs),))))
+    _remember(dictionary, kit.attempt(lambda: (_dictionary, (_configuration(dictionary, *args, **kwargs),))))
 
 
 def _made_tokenizer(

@@ -14,9 +14,7 @@ import tokenizers
 from tokenizers import Tokenizer, decoders, normalizers, pre_tokenizers
 
 import shims
-
-from .._openers import opens
-from . import _extras
+from shims import kit
 
 _PARTS = ("normalizer", "pre_tokenizer", "post_processor", "decoder")
 _UNSAVED = ("encode_special_tokens", "model.alpha", "model.nbest_size")
@@ -28,8 +26,7 @@ _CALLS: dict[type, Callable[[Any], Any]] = {
 }
 
 
-def install() -> None:
-    opens("tokenizers:Tokenizer.from_file", "path")
+shims.opens("tokenizers:Tokenizer.from_file", "path")
 
 
 @shims.identity(Tokenizer)
@@ -48,7 +45,7 @@ def _reduce(tokenizer: Any) -> Any:
     saved, settings = _split(tokenizer)
     if not settings and not added and not saved.startswith(_MENDED):
         return NotImplemented
-    return _tokenizer, (saved, {**settings, **_extras.wrap(tokenizer, added)})
+    return _tokenizer, (saved, {**settings, **kit.carry(tokenizer, added)})
 
 
 def _is_theirs(value: Any) -> bool:
@@ -58,7 +55,7 @@ def _is_theirs(value: Any) -> bool:
 
 def _tokenizer(saved: bytes, settings: dict[str, Any]) -> Any:
     tokenizer = Tokenizer.from_buffer(saved)
-    for name, value in _extras.unwrap(settings).items():
+    for name, value in kit.carried(settings).items():
         owner, _, attribute = name.rpartition(".")
         setattr(tokenizer.model if owner else tokenizer, attribute, value)
     return tokenizer
@@ -137,7 +134,10 @@ def _custom(cls: Any, obj: Any) -> Any:
 
 
 def _python_object(part: Any) -> Any:
-    """Rust gives no way to get at the object, so start a call to it, and stop that before its first line runs."""
+    """Rust gives no way to get at the object, so start a call to it, and stop that before its first line runs.
+
+    A wrapper around `custom` would need no tracer, but would slow every call, and miss steps made before activation.
+    """
     import inspect  # takes longer than importing tokenizers
 
     found: list[Any] = []

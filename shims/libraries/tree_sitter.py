@@ -13,10 +13,9 @@ from typing import Any
 import tree_sitter
 
 import shims
+from shims import kit
 
-from . import _handles
-
-_handles.expect(tree_sitter.Parser, "included_ranges", "language")
+kit.expect(tree_sitter.Parser, "included_ranges", "language")
 # By the grammar's address, which is never reused, as Python never unloads an extension module.
 _grammars: dict[int, tuple[str, str, str]] = {}
 _make_language = tree_sitter.Language.__init__
@@ -91,6 +90,6 @@ def install() -> None:
     @functools.wraps(_make_language)
     def __init__(language: Any, *args: Any, **kwargs: Any) -> None:
         _make_language(language, *args, **kwargs)
-        _handles.attempt(lambda: _grammar(language))  # now, before the grammar can be rebuilt
+        kit.attempt(lambda: _grammar(language))  # now, before the grammar can be rebuilt
 
     tree_sitter.Language.__init__ = __init__

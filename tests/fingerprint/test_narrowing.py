@@ -11,8 +11,8 @@ from types import CodeType
 import pytest
 
 from shims import fingerprint
-from shims._fingerprint.flow import flow
-from shims._fingerprint.shapes import shape
+from shims._fingerprint.bytecode.flow import flow
+from shims._fingerprint.bytecode.shapes import shape
 
 from ..support import needs
 

@@ -92,9 +92,10 @@ def test_a_worker_opens_the_model_once_and_no_task_sees_what_another_tagged(acti
     script = f"""
         import shims.auto
         import functools, json, multiprocessing, pycrfsuite
+        from shims.libraries.pycrfsuite import taggers
 
         def task(tagger, items):
-            models.append(tagger._model)  # a new File for each time that it is opened
+            models.append(dict(taggers.calls(tagger))["open"]["name"])  # a new File for each time that it is opened
             return len(set(map(id, models))), tagger.tag(), tagger.tag(items)
 
         models = []

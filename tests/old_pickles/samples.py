@@ -15,10 +15,19 @@ import tempfile
 from pathlib import Path
 
 import shims
+from shims._base.table import rows
 from shims._loader import FORMAT, Later
-from shims._table import rows
 
 FOLDER = Path(__file__).parent
+OF_THE_CORE = {
+    "shims": "tests.files.test_file",
+    "recorded": "tests.declare.test_recorded",
+    "secret": "tests.declare.test_credentials",
+}
+
+
+def is_wide(name):
+    return (FOLDER.parent / "libraries" / "wide" / f"test_{name.partition('-')[0]}.py").exists()
 
 
 def libraries(name):
@@ -33,7 +42,7 @@ def is_available(name):
 
 
 def _tests_of(shim):
-    return importlib.import_module("tests.test_files" if shim == "shims" else f"tests.libraries.test_{shim}")
+    return importlib.import_module(OF_THE_CORE.get(shim) or f"tests.libraries.{'wide.' * is_wide(shim)}test_{shim}")
 
 
 def evaluate(name, part, **names):

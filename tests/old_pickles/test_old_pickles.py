@@ -6,13 +6,15 @@ import re
 import pytest
 
 import shims
-from shims import _loader, _table
+from shims import _loader
+from shims._base import table
 
 from ..support import LANE, Project, needs
 from . import samples
 
 STORED = sorted(samples.FOLDER.glob("format_*/*.pickle"))
 NUMBER = re.compile(r"(-?\d+\.\d*(?:e[-+]?\d+)?)")
+RECIPE = r"shims\.(recipe|recorded)\("
 LOAD = """
     import json, pathlib, pickle, sys
     from tests.old_pickles import samples
@@ -63,10 +65,10 @@ def test_it_has_the_fingerprint_that_it_had(loaded, path):
 
 def test_every_shim_with_a_recipe_has_a_stored_pickle():
     libraries = samples.FOLDER.parents[1] / "shims" / "libraries"
-    sources = [path for path in libraries.rglob("*.py") if "shims.recipe(" in path.read_text(encoding="utf-8")]
+    sources = [path for path in libraries.rglob("*.py") if re.search(RECIPE, path.read_text(encoding="utf-8"))]
     with_recipes = {path.relative_to(libraries).parts[0].partition(".")[0] for path in sources}
-    stored = {path.stem.partition("-")[0] for path in STORED} - {"shims"}
-    assert with_recipes & set(map(str.lower, _table.LIBRARIES)) == stored
+    stored = {path.stem.partition("-")[0] for path in STORED} - set(samples.OF_THE_CORE)
+    assert with_recipes & set(map(str.lower, table.LIBRARIES)) == stored
 
 
 def test_a_pickle_from_a_newer_format_says_to_upgrade():

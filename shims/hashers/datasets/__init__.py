@@ -5,13 +5,14 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from ... import _entropy, _imports  # noqa: F401  # `_entropy` must see `random` before the script seeds it
+from ..._base import import_hook  # `_entropy` must see `random` before the script seeds it
+from ..._declare import entropy  # noqa: F401  # `_entropy` must see `random` before the script seeds it
 from . import hasher, shards, wrappers
 
 
 def install() -> None:
     home: Any = sys.modules["datasets.arrow_dataset"]
-    _imports.note_arrivals()
+    import_hook.note_arrivals()
     hasher.install()
     shards.install(home.Dataset)
     wrappers.install(home.Dataset)

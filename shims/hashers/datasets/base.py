@@ -7,7 +7,7 @@ from typing import Any, Callable
 
 import datasets
 
-from ..._errors import ShimsError
+from ..._base.errors import ShimsError
 from ..._inputs.step import Step
 from ..._inputs.traces import StepWalk
 from .._common import give_up

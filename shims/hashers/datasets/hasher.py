@@ -12,8 +12,8 @@ import io
 import sys
 from typing import Any, Callable, Iterator
 
-from ..._errors import ShimsError, warn_once
-from ..._files import File
+from ..._base.errors import ShimsError, warn_once
+from ..._files.file import File, is_current
 from .._common import give_up, is_shimmed, is_users_callable, try_fingerprint
 
 # The arguments that hold code: of a map or filter that was given its own cache file, and of with_transform.
@@ -63,11 +63,11 @@ def quietly() -> Iterator[None]:
 
 def call(arguments: dict[str, Any], name: str, more: str = "fn_kwargs") -> Any:
     """The function with all else that the transform was given, named so that paths read `encode.<fn_kwargs>.model`."""
-    from ..._fingerprint import ignoring
-    from ..._fingerprint.flow import ESCAPES, Call, Use
+    from ..._fingerprint.bytecode.flow import ESCAPES, Call, Use
+    from ..._fingerprint.code import ignoring
+    from ..._fingerprint.code.narrowing import as_argument, narrowed
     from ..._fingerprint.graph import Named, root_name
-    from ..._fingerprint.narrowing import as_argument, narrowed
-    from ..._ignore import without_ignored
+    from ..._fingerprint.ignore import without_ignored
 
     function = arguments[name]
     if getattr(function, "__globals__", {}).get("__name__") == "datasets.arrow_dataset":
@@ -92,7 +92,7 @@ def warn_of_stale_files(walk: Any) -> None:
             above = node.parent
             while above is not None and above.parts.shim is None:
                 above = above.parent
-            if above is None and not node.obj._is_current():
+            if above is None and not is_current(node.obj):
                 warn_once(
                     f"{node.path()} is {node.obj!r} as it was, but that has changed since. Make a new shims.File."
                 )

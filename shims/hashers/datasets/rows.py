@@ -8,7 +8,7 @@ from typing import Any, Iterable
 import pyarrow as pa
 from xxhash import xxh3_128
 
-from ... import _digest
+from ..._base import hashing
 
 _BATCHES = 16  # for one thread at a time
 
@@ -29,7 +29,7 @@ def digest(tables: Iterable[Any], *context: Any) -> str:
         batches = table.to_batches()
         pieces += [(table.schema, batches[start : start + _BATCHES]) for start in range(0, len(batches) or 1, _BATCHES)]
         size += table.get_total_buffer_size()
-    return _digest.of_blocks([ascii(context).encode(), *_digest.in_threads(_of_piece, pieces, size)]).hex()
+    return hashing.of_blocks([ascii(context).encode(), *hashing.in_threads(_of_piece, pieces, size)]).hex()
 
 
 def _of_piece(piece: tuple[Any, list[Any]]) -> bytes:

@@ -79,7 +79,7 @@ class Transform(DatasetsStep):
                 **self._named(job.name),
             )
             digest = self._digest(result)
-            return self._finish(result, digest), self._store(job, result, digest, reused)
+            return self._key_by_rows(result, digest), self._store(job, result, digest, reused)
 
     def load(self, records: list[Record]) -> Any:
         count, variable = records[0].shards, os.environ.get("TOKENIZERS_PARALLELISM")
@@ -88,7 +88,7 @@ class Transform(DatasetsStep):
         if count > 1 and not self.workers:  # datasets sets this for workers that it then doesn't start
             os.environ.pop("TOKENIZERS_PARALLELISM", None)
             os.environ.update({} if variable is None else {"TOKENIZERS_PARALLELISM": variable})
-        return self._finish(result, records[0].rows)
+        return self._key_by_rows(result, records[0].rows)
 
     def is_cut_otherwise(self, records: list[Record]) -> bool:
         return self.is_batched and records[0].shards != max(self.workers, 1)
@@ -140,7 +140,7 @@ class Transform(DatasetsStep):
 
     def _compute_unstored(self) -> Any:
         result = self._call(self.dataset, new_fingerprint=os.urandom(8).hex())
-        return self._finish(result, self._digest(result))
+        return self._key_by_rows(result, self._digest(result))
 
     def _named(self, name: str) -> dict[str, Any]:
         path = os.path.join(self.folder, f"cache-{name}.arrow")
@@ -155,7 +155,7 @@ class Transform(DatasetsStep):
             else rows.of(result)
         )
 
-    def _finish(self, result: Any, digest: str) -> Any:
+    def _key_by_rows(self, result: Any, digest: str) -> Any:
         """Later steps follow the rows, so they hit after a recompute that gave the same ones."""
         if digest:
             result._fingerprint = digest[:16]

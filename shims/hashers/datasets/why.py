@@ -6,7 +6,7 @@ import collections
 import os
 import sys
 
-from ..._errors import ShimsError
+from ..._base.errors import ShimsError
 from ..._explain import records
 from ..._explain.diff import diff
 from ..._explain.explanation import Explanation, of_walk

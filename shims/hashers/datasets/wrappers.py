@@ -7,7 +7,7 @@ import inspect
 import os
 from typing import Any, Callable
 
-from ... import _forks
+from ..._base import forks
 
 
 def install(cls: Any) -> None:
@@ -30,7 +30,7 @@ def _bind(original: Callable[..., Any], args: Any, kwargs: Any) -> dict[str, Any
 def _wrap_transform(original: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(original)
     def transform(*args: Any, **kwargs: Any) -> Any:
-        with _forks.must_wait:
+        with forks.must_wait:
             from . import shards, transforms
 
         arguments = _bind(original, args, kwargs)
@@ -45,7 +45,7 @@ def _wrap_transform(original: Callable[..., Any]) -> Callable[..., Any]:
 def _wrap_generator(original: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(original)
     def from_generator(*args: Any, **kwargs: Any) -> Any:
-        with _forks.must_wait:
+        with forks.must_wait:
             from . import generator
 
         arguments = _bind(original, args, kwargs)

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ... import _entropy, _imports, _registry
+import shims
+from shims import kit
 
 _PRINT_OPTIONS = {"edgeitems": 3, "threshold": 1000, "floatmode": "maxprec", "precision": 8, "linewidth": 75}
 _PRINT_OPTIONS.update(nanstr="nan", infstr="inf", sign="-")
 
 
+@shims.settings
 def _print_options() -> dict[str, Any]:
     """They decide `str(array)`."""
     options = np.get_printoptions().items()
@@ -30,10 +32,10 @@ def _is_unseeded_state(generator: Any) -> bool:
     if state["bit_generator"] != "MT19937":
         return False
     if sequence is None:  # `seed` was called, perhaps with None
-        return _entropy.is_unseeded(_words(state), None)
+        return kit.twister_is_unseeded(_words(state), None)
     # `set_state` leaves the sequence in place.
     first = _words(np.random.MT19937(sequence).state)
-    return _is_entropy(sequence) and _entropy.follows(_words(state), first, 1 << 26)
+    return _is_entropy(sequence) and kit.twister_follows(_words(state), first, 1 << 26)
 
 
 def _is_unseeded_generator(generator: Any) -> bool:
@@ -53,17 +55,15 @@ def _words(state: dict[str, Any]) -> list[int]:
 
 def _declare_generators() -> None:
     home = sys.modules["numpy.random"]  # not yet an attribute of numpy, which loads it on demand
-    legacy = _registry.GeneratorKind(
-        lambda generator: _plain(generator.get_state(legacy=False)), home.RandomState.set_state, _is_unseeded_state
-    )
-    _registry.generator_kinds[home.RandomState] = legacy
-    _registry.generator_kinds[home.Generator] = _registry.GeneratorKind(
+    legacy = lambda generator: _plain(generator.get_state(legacy=False)), home.RandomState.set_state, _is_unseeded_state
+    kit.generator(home.RandomState, *legacy)
+    kit.generator(home.mtrand._rand, *legacy, name="numpy.random")
+    kit.generator(
+        home.Generator,
         lambda generator: _plain(generator.bit_generator.state),
         lambda generator, state: setattr(generator.bit_generator, "state", state),
         _is_unseeded_generator,
     )
-    _registry.global_generators["numpy.random"] = home.mtrand._rand, legacy
 
 
-_registry.settings.append(_print_options)
-_imports.when_imported("numpy.random", _declare_generators)
+kit.when_imported("numpy.random", _declare_generators)

@@ -9,34 +9,33 @@ from typing import Any
 import onnxruntime
 
 import shims
-
-from .. import _handles
+from shims import kit
 
 Options: Any = onnxruntime.SessionOptions
 
 _SETTINGS = [name for name, member in vars(Options).items() if isinstance(member, property) and member.fset]
 _REPEATABLE = ("add_session_config_entry", "add_free_dimension_override_by_", "register_custom_ops_library")
 
-_calls: _handles.Records[tuple[Any, ...]] = _handles.Records()  # by SessionOptions: (method, arguments) or a refusal
+_calls: kit.Records[tuple[Any, ...]] = kit.Records()  # by SessionOptions: (method, arguments) or a refusal
 
 
 def snapshot(options: Any) -> tuple[dict[str, Any], tuple[Any, ...]]:
     calls = _calls.get(options)
     if calls is None:
-        raise _handles.Unrecorded("its SessionOptions")
+        raise kit.Unrecorded("its SessionOptions")
     values = {name: getattr(options, name) for name in _SETTINGS}
-    return {name: getattr(value, "name", value) for name, value in values.items()}, tuple(map(_handles.require, calls))
+    return {name: getattr(value, "name", value) for name, value in values.items()}, tuple(map(kit.require, calls))
 
 
 @shims.recipe(Options)
 def _reduce_options(options: Any) -> Any:
-    if _handles.pickles_itself(options, "onnxruntime"):
+    if kit.pickles_itself(options, "onnxruntime"):
         return NotImplemented
-    return rebuild_options, (type(options), *snapshot(options)), _handles.state(options)
+    return rebuild_options, (type(options), *snapshot(options)), kit.state(options)
 
 
 def rebuild_options(cls: type, settings: dict[str, Any], calls: tuple[Any, ...]) -> Any:
-    options = _handles.construct(cls, Options)
+    options = kit.construct(cls, Options)
     for name, value in settings.items():
         default = getattr(options, name)
         setattr(options, name, getattr(type(default), value) if hasattr(default, "name") else value)
@@ -68,7 +67,7 @@ def _record_calls(name: str) -> None:
         result = original(options, *args, **kwargs)
         call: Any = (name, args) if name.startswith(_REPEATABLE) and not kwargs else unrepeatable(name)
         if name == "register_custom_ops_library" and args:
-            library = _handles.remember(args[0], live=True)
+            library = kit.remember(args[0], live=True)
             call = (name, (library,)) if isinstance(library, shims.File) else library
         if name == "__init__":
             _calls.set(options, ())

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import onnxruntime
 
 import shims
+from shims import kit
 
 from .. import _handles
 from .options import Options, copy_record, rebuild_options, snapshot, unrepeatable
@@ -39,7 +40,7 @@ class _Record(NamedTuple):
     read_config_from_model: bool
 
 
-_records: _handles.Records[_Record | shims.ShimsError] = _handles.Records()  # by native session
+_records: kit.Records[_Record | shims.ShimsError] = kit.Records()  # by native session
 
 
 def _weights(model: shims.File | bytes, calls: tuple[Any, ...]) -> dict[str, shims.File]:
@@ -64,14 +65,14 @@ def _weights(model: shims.File | bytes, calls: tuple[Any, ...]) -> dict[str, shi
 
 
 def _record(session: Any) -> _Record:
-    return _handles.require(_records.get(getattr(session, "_sess", None)))
+    return kit.require(_records.get(getattr(session, "_sess", None)))
 
 
 @shims.recipe(_Session)
 def _reduce(session: Any) -> Any:
-    if _handles.pickles_itself(session, "onnxruntime"):
+    if kit.pickles_itself(session, "onnxruntime"):
         return NotImplemented
-    return _session, (type(session), *_record(session)), _handles.state(session, _INTERNAL)
+    return _session, (type(session), *_record(session)), kit.state(session, _INTERNAL)
 
 
 def _session(
@@ -90,8 +91,8 @@ def _session(
             raise shims.ShimsError(f"its model finds other weights here, or none. Put {', '.join(weights)} beside it.")
         # They were found apart, as embedded files are. Copies, since onnxruntime refuses links that leave the folder.
         name = os.path.basename(model.path)
-        source = shims.File(os.path.join(_handles.gather({name: model, **weights}, owner=model), name))
-    session = _handles.construct(
+        source = shims.File(os.path.join(kit.gather({name: model, **weights}, owner=model), name))
+    session = kit.construct(
         cls,
         _Session,
         source if isinstance(source, bytes) else os.fspath(source),
@@ -116,7 +117,7 @@ def _identity(session: Any) -> Any:
     fields["session.providers"] = list(record.providers)
     for provider, options in record.providers.items():
         fields.update({f"providers.{provider}.{name}": value for name, value in options.items()})
-    return {**_handles.attributes(session, _INTERNAL), **fields}
+    return {**kit.attributes(session, _INTERNAL), **fields}
 
 
 shims.noise(_Session, "every rank of a job must reach one key", "providers.*.device_id")
@@ -139,7 +140,7 @@ def _share(session: Any) -> Any:
     """A shallow copy shares the native session, as without shims."""
     copy = object.__new__(type(session))
     vars(copy).update(vars(session))
-    for name, value in _handles.slots(session).items():
+    for name, value in kit.slots(session).items():
         setattr(copy, name, value)
     return copy
 
@@ -165,9 +166,7 @@ def _record_creation() -> None:
         disabled = None if disabled_optimizers is None else set(disabled_optimizers)
         refusal = None
         try:
-            model = _handles.require(
-                _handles.remember(session._model_path) if session._model_path else session._model_bytes
-            )
+            model = kit.require(kit.remember(session._model_path) if session._model_path else session._model_bytes)
             settings, calls = snapshot(options)
             weights = _weights(model, calls)
         except Exception as error:  # a bad model is the library's to report

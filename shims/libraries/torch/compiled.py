@@ -9,8 +9,8 @@ from types import FunctionType
 from typing import Any
 
 import shims
+from shims import kit
 
-from ..._registry import SameAs
 from . import hooks, modules
 
 _DYNAMO = "torch._dynamo.eval_frame"
@@ -27,7 +27,7 @@ def _function(function: Any) -> Any:
     closure = dict(zip(function.__code__.co_freevars, (cell.cell_contents for cell in function.__closure__)))
     original = getattr(function, "_torchdynamo_orig_callable", closure["fn"])
     settings = _settings(closure.get("self"))
-    return SameAs(original) if _is_stock(settings) else {"__wrapped__": original, "<compiled>": settings}
+    return kit.SameAs(original) if _is_stock(settings) else {"__wrapped__": original, "<compiled>": settings}
 
 
 shims.noise(FunctionType, "dynamo's own record", *(f"<attributes>.{mark}" for mark in _MARKS), unless=())
@@ -37,7 +37,7 @@ shims.noise(FunctionType, "dynamo's own record", *(f"<attributes>.{mark}" for ma
 def _module(module: Any) -> Any:
     settings = _settings(module.dynamo_ctx)
     if _is_stock(settings) and not _added(module):
-        return SameAs(module._orig_mod)
+        return kit.SameAs(module._orig_mod)
     return {**modules.fields(module), "dynamo_ctx": settings}
 
 

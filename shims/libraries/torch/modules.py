@@ -8,8 +8,8 @@ from torch import nn
 from torch.nn.utils import parametrize
 
 import shims
+from shims import kit
 
-from ..._registry import Direct
 from . import hooks, settings
 
 _GLOBAL_HOOKS = nn.modules.module._global_forward_pre_hooks, nn.modules.module._global_forward_hooks
@@ -76,7 +76,7 @@ def _reduce(module: Any) -> Any:
             return NotImplemented
         reduced: Any = object.__reduce_ex__(module, 4)
         rebuild, args, state, *rest = reduced
-        return Direct(rebuild, args, hooks.for_pickle(state), *rest)
+        return kit.Direct(rebuild, args, hooks.for_pickle(state), *rest)
     cls: Any = type(module).__base__
     state = cls.__getstate__(module) if hasattr(cls, "__getstate__") else vars(module)
     return _parametrized, (cls, list(module.parametrizations)), hooks.for_pickle(state)

@@ -8,8 +8,7 @@ from typing import Any
 import torch
 
 import shims
-
-from ... import _registry
+from shims import kit
 
 
 def changed() -> dict[str, str]:
@@ -39,6 +38,10 @@ def _tensor(state: str) -> Any:
     return torch.tensor(list(bytes.fromhex(state)), dtype=torch.uint8, device="cpu")
 
 
+def _put(generator: Any, state: str) -> None:
+    generator.set_state(_tensor(state))
+
+
 def _is_unseeded(_: Any) -> bool:
     """torch starts from a random seed of up to 64 bits. It is noted in case the user's own is as long."""
     return bool(torch.initial_seed() == _FIRST_SEED >= 2**32)
@@ -56,11 +59,9 @@ def _put_cuda(cuda: Any, state: Any) -> None:
 
 
 _FIRST_SEED = torch.initial_seed()
-_KIND = _registry.GeneratorKind(_state, lambda generator, state: generator.set_state(_tensor(state)))
-_registry.generator_kinds[torch.Generator] = _KIND
-_registry.global_generators["torch"] = torch.default_generator, _registry.GeneratorKind(_state, _KIND.put, _is_unseeded)
-_registry.global_generators["torch.cuda"] = (
-    torch.cuda,
-    _registry.GeneratorKind(lambda cuda: [torch.initial_seed(), _cuda_state(cuda)], _put_cuda, _is_unseeded),
+kit.generator(torch.Generator, _state, _put)
+kit.generator(torch.default_generator, _state, _put, _is_unseeded, name="torch")
+kit.generator(
+    torch.cuda, lambda cuda: [torch.initial_seed(), _cuda_state(cuda)], _put_cuda, _is_unseeded, name="torch.cuda"
 )
-_registry.settings.append(lambda: {f"torch.{name.strip('<>')}": value for name, value in changed().items()})
+shims.settings(lambda: {f"torch.{name.strip('<>')}": value for name, value in changed().items()})

@@ -7,15 +7,15 @@ import sys
 from typing import Any
 
 import shims
+from shims import kit
 
-from ..._imports import when_imported
 from .. import _handles
 
 _HOME = "transformers.modeling_utils"
 
 
 def install() -> None:
-    when_imported(_HOME, _enter_copies)
+    kit.when_imported(_HOME, _enter_copies)
 
 
 def _enter_copies() -> None:

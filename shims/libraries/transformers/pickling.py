@@ -6,8 +6,8 @@ from types import SimpleNamespace
 from typing import Any
 
 import shims
+from shims import kit
 
-from ..._registry import Direct
 from .. import _handles
 
 _JAPANESE = "transformers.models.bert_japanese.tokenization_bert_japanese:BertJapaneseTokenizer"
@@ -74,7 +74,7 @@ def _reduce_clip(tokenizer: Any) -> Any:
         return NotImplemented
     reduced: Any = object.__reduce_ex__(tokenizer, 4)
     rebuild, args, state, *_ = reduced
-    return Direct(rebuild, args, {**state, "_wraps_decode": _WrapDecode(tokenizer)})
+    return kit.Direct(rebuild, args, {**state, "_wraps_decode": _WrapDecode(tokenizer)})
 
 
 shims.noise(_TOKENIZER, "only there to be pickled", "_wraps_decode", unless=())

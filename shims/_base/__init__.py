@@ -1,0 +1,1 @@
+"""What every layer needs: errors, switches, digests, the import hook, and where code lies."""

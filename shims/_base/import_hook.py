@@ -1,0 +1,170 @@
+"""The import hook. It runs a callback once a module has been imported, and notes how the user's own modules arrive."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from _thread import get_ident
+
+from . import file_times
+from .definitions import namespace_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any, Callable, Sequence
+
+STARTED = time.time_ns()
+_STDLIB = os.path.dirname(os.__file__)
+_SMALL = ("datetime", "pathlib", "uuid")  # the modules whose objects can be kept at no cost
+
+_waiting: dict[str, list[Callable[[], None]]] = {}
+_finishing: set[tuple[str, int]] = set()  # modules that have run, each with the thread that runs its callbacks
+_arrivals: dict[str, Arrival] = {}
+
+
+def is_imported(name: str) -> bool:
+    """Whether the module is loaded and has run to its end."""
+    module = sys.modules.get(name)
+    spec = namespace_of(module).get("__spec__")
+    return module is not None and (not getattr(spec, "_initializing", False) or (name, get_ident()) in _finishing)
+
+
+def when_imported(name: str, callback: Callable[[], None]) -> None:
+    if is_imported(name):
+        callback()
+        return
+    _waiting.setdefault(name, []).append(callback)
+    _hook()
+
+
+def note_arrivals() -> None:
+    _Finder.notes_arrivals = True
+    _hook()
+
+
+def arrival(spec: ModuleSpec | None) -> Arrival | None:
+    found = _arrivals.get(getattr(spec, "name", ""))
+    return found if found is not None and found.spec is spec else None
+
+
+def _hook() -> None:
+    if _Finder not in sys.meta_path:
+        sys.meta_path.insert(0, _Finder)
+
+
+def catch_up() -> None:
+    """Run the callbacks of modules that got past the hook: half imported when it was set, or by an earlier finder."""
+    for name in sorted(sys.modules.keys() & _waiting.keys()):
+        if is_imported(name):
+            _run(name)
+
+
+def _run(name: str) -> None:
+    for callback in _waiting.pop(name, ()):
+        callback()
+
+
+def find_spec(name: str, path: Sequence[str] | None) -> ModuleSpec | None:
+    """Ask every finder but ours."""
+    for finder in sys.meta_path:
+        if finder is not _Finder and hasattr(finder, "find_spec"):
+            spec = finder.find_spec(name, path)
+            if spec is not None:
+                return spec
+    return None
+
+
+class _Finder:
+    searching: set[tuple[str, int]] = set()  # other hooks also ask every finder, and would call back here for ever
+    notes_arrivals = False
+
+    @classmethod
+    def find_spec(cls, name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
+        may_be_users = (
+            cls.notes_arrivals and target is None and not (type(path) is list and all(map(_is_installed, path)))
+        )
+        if not (may_be_users or name in _waiting) or (name, get_ident()) in cls.searching:
+            return None
+        cls.searching.add((name, get_ident()))
+        try:
+            spec = find_spec(name, path)
+        finally:
+            cls.searching.discard((name, get_ident()))
+        if spec is not None and name in _waiting and hasattr(spec.loader, "exec_module"):
+            spec.loader = _Loader(spec)  # type: ignore[assignment]
+        elif spec and type(spec) is _Spec and str(spec.origin).endswith(".py") and not _is_installed(spec.origin):
+            spec.__class__ = _Arriving
+        return spec
+
+
+def _is_installed(path: object) -> bool:
+    return type(path) is str and ("-packages" in path or path.startswith(_STDLIB))
+
+
+class Arrival:
+    """A module's globals as its import left them. That can't be told later from what a script has assigned."""
+
+    def __init__(self, spec: ModuleSpec) -> None:
+        self.spec = spec
+        self.changed = file_times.changed_at(os.stat(str(spec.origin)))
+        self.ids: dict[str, int] = {}
+        self.values: dict[str, object] = {}  # the small ones, whose ids are soon used again
+        self.states: dict[str, Any] = {}  # of each `random.Random`
+
+    def take(self, namespace: dict[str, Any]) -> None:
+        generator = getattr(sys.modules.get("random"), "Random", None)
+        for name, value in namespace.copy().items():
+            kind = type(value)
+            self.ids[name] = id(value)
+            if kind is generator:
+                self.states[name] = value.getstate()
+            is_small = kind in (int, float, bool) or (kind in (str, bytes) and len(value) < 1000)
+            if is_small or str(kind.__module__).partition(".")[0] in _SMALL:
+                self.values[name] = value
+
+    def still_holds(self, name: str, value: object) -> bool:
+        return self.ids.get(name) == id(value)
+
+
+_Spec: Any = type(sys.__spec__)  # importlib.machinery isn't always loaded
+
+
+class _Arriving(_Spec):  # type: ignore[misc]
+    """Hears the import system mark a module's start and end. Unlike a loader, it adds no frame to tracebacks."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        super().__setattr__(name, value)
+        if name == "_initializing" and value and os.path.exists(self.origin):
+            _arrivals[self.name] = Arrival(self)
+        elif name == "_initializing":
+            self.__class__ = _Spec
+            noted = arrival(self)
+            if noted is not None and type(sys.modules.get(self.name)) is type(sys):
+                noted.take(vars(sys.modules[self.name]))
+
+
+class _Loader:
+    """Stands for the real loader until the module runs, and leaves no trace on it."""
+
+    def __init__(self, spec: ModuleSpec) -> None:
+        self._spec = spec
+        self._loader: Any = spec.loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_loader"), name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        if self._spec.loader is self:  # type: ignore[comparison-overlap]
+            self._spec.loader = module.__loader__ = self._loader
+        self._loader.exec_module(module)
+        # For other threads it is still being imported, so they wait until its shim is in place.
+        mark = self._spec.name, get_ident()
+        _finishing.add(mark)
+        try:
+            if self._spec.name in sys.modules:
+                _run(self._spec.name)
+        finally:
+            _finishing.discard(mark)

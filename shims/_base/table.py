@@ -1,0 +1,143 @@
+"""Which shim belongs to which library: our own rows, and those that other packages add by entry point."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from .errors import warn_once
+
+# Import name of the library -> its distribution. The shim is shims/libraries/<import name in lower case>.py.
+LIBRARIES = {
+    "ctranslate2": "ctranslate2",
+    "faiss": "faiss-cpu",
+    "fasttext": "fasttext",
+    "fugashi": "fugashi",
+    "h5py": "h5py",
+    "jieba": "jieba",
+    "kenlm": "kenlm",
+    "kiwipiepy": "kiwipiepy",
+    "lmdb": "lmdb",
+    "MeCab": "mecab-python3",
+    "onnxruntime": "onnxruntime",
+    "peft": "peft",
+    "pycrfsuite": "python-crfsuite",
+    "sent2vec": "sent2vec",
+    "sentence_transformers": "sentence-transformers",
+    "sentencepiece": "sentencepiece",
+    "spacy": "spacy",
+    "Stemmer": "PyStemmer",
+    "sudachipy": "SudachiPy",
+    "tokenizers": "tokenizers",
+    "torch": "torch",
+    "transformers": "transformers",
+    "tree_sitter": "tree-sitter",
+}
+
+# As above, but these only teach the fingerprint to read plain data, which other caches key well by themselves.
+READERS = {
+    "absl.flags": "absl-py",
+    "attr": "attrs",
+    "datasets": "datasets",
+    "loguru": "loguru",
+    "numpy": "numpy",
+    "omegaconf": "omegaconf",
+    "pandas": "pandas",
+    "pydantic": "pydantic",
+    "pydantic_settings": "pydantic-settings",
+    "regex": "regex",
+    "sklearn": "scikit-learn",
+    "structlog": "structlog",
+    "tqdm": "tqdm",
+}
+
+# As the readers, but these also name native functions that open files, and so are activated with their library.
+OPENERS = {
+    "cv2": "opencv-python-headless",
+    "pyarrow": "pyarrow",
+    "safetensors": "safetensors",
+    "soundfile": "soundfile",
+}
+
+# The caches that use the fingerprint, in shims/hashers/.
+HASHERS = {
+    "dask": "dask",
+    "datasets": "datasets",
+    "joblib": "joblib",
+}
+
+
+class Row:
+    """One shim module, and the import that sets it off."""
+
+    def __init__(self, trigger: str, module: str, distribution: str, kind: str) -> None:
+        self.name = _name(trigger)
+        self.trigger = trigger
+        self.module = module
+        self.distribution = distribution
+        self.kind = kind
+
+
+def _name(trigger: str) -> str:
+    return trigger.partition(".")[0].lower()
+
+
+_rows: list[Row] = []
+_triggers: set[str] = set()
+_row_of: dict[str, Row | None] = {}
+
+
+def rows() -> list[Row]:
+    if not _rows:
+        tables = {"library": LIBRARIES, "reader": READERS, "opener": OPENERS, "cache": HASHERS}
+        found = [
+            Row(trigger, f"shims.{'hashers' if kind == 'cache' else 'libraries'}.{_name(trigger)}", distribution, kind)
+            for kind, table in tables.items()
+            for trigger, distribution in table.items()
+        ]
+        plugins = _plugins()
+        # A package's shim replaces ours for that library: two stand-ins for one type would hide each other.
+        taken = {row.trigger for row in plugins}
+        _rows[:] = [row for row in found if row.kind != "library" or row.trigger not in taken] + plugins
+    return _rows
+
+
+def triggers() -> set[str]:
+    if not _triggers:
+        _triggers.update({row.trigger for row in rows()})
+    return _triggers
+
+
+def row_of(module: str) -> Row | None:
+    """The row whose shim is this module, or a package that holds it."""
+    if module not in _row_of:
+        _row_of[module] = next((row for row in rows() if f"{module}.".startswith(f"{row.module}.")), None)
+    return _row_of[module]
+
+
+def _plugins() -> list[Row]:
+    # Read by hand: importing importlib.metadata alone takes about 50 ms, and all of `import shims.auto` under 5.
+    found: dict[str, Row] = {}
+    for folder in dict.fromkeys(sys.path):
+        try:
+            names = [name for name in os.listdir(folder or ".") if name.endswith((".dist-info", ".egg-info"))]
+        except (OSError, TypeError):
+            continue
+        for name in names:
+            for line in _entry_points(os.path.join(folder, name, "entry_points.txt")):
+                trigger, _, module = (part.strip() for part in line.partition("="))
+                if all(part.isidentifier() for part in f"{trigger}.{module}".split(".")):
+                    found.setdefault(module, Row(trigger, module, trigger.partition(".")[0], "plugin"))
+                else:
+                    warn_once(f"skipped the shims entry point {line!r} of {name}: write it as `library = shim.module`.")
+    return list(found.values())
+
+
+def _entry_points(path: str) -> list[str]:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            section = file.read().partition(b"[shims]")[2].partition(b"\n[")[0]
+    except OSError:
+        return []
+    lines = (line.strip() for line in section.decode(errors="replace").splitlines())
+    return [line for line in lines if line and not line.startswith(("#", ";"))]

@@ -1,0 +1,31 @@
+"""Native functions that open a file without Python hearing of it. A shim names each, and a watched step is told."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any, Callable
+
+from .._base.errors import ShimsError
+from .._registry import activation, declared
+from . import patching
+
+
+def opens(target: str, parameter: str, position: int = 0) -> None:
+    """``"module:function"`` or ``"module:Class.method"`` reads the file or folder that this argument names.
+
+    It waits for the module, and passes over a name that this version lacks. A method's ``self`` is at position 0.
+    """
+    if not isinstance(target, str) or ":" not in target:
+        raise ShimsError(f'shims.opens needs "module:function", not {target!r}. Write, say, "cv2:imread".')
+
+    def wrap(original: Any) -> Callable[..., Any]:
+        def opener(*args: Any, **kwargs: Any) -> Any:
+            for listener in declared.open_listeners:
+                given: Any = args[position] if len(args) > position else kwargs.get(parameter)
+                for path in given if type(given) in (list, tuple) else (given,):
+                    listener(path)
+            return None if original is object.__init__ else original(*args, **kwargs)  # a native class uses `__new__`
+
+        return opener
+
+    activation.on_activation(sys._getframe(1).f_globals["__name__"], lambda: patching.wrap_function(target, wrap))

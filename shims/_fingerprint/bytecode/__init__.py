@@ -1,0 +1,1 @@
+"""Reading a code object. Nothing here looks at a live value."""

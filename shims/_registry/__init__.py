@@ -1,0 +1,1 @@
+"""What the shims have declared, and turning them on."""
