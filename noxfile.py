@@ -5,7 +5,7 @@ from pathlib import Path
 
 import nox
 
-nox.options.sessions = ["lint", "core", "2022", "2025", "current", "upstream"]
+nox.options.sessions = ["lint", "core", "2022", "2025", "current", "wide", "upstream"]
 nox.options.default_venv_backend = "venv"
 nox.options.error_on_missing_interpreters = True
 
@@ -72,6 +72,14 @@ def of_2025(session):
 def current(session):
     """Every library but sent2vec at its newest tested version."""
     test(session, "current", "current", "-c", "tests/requirements/tested.txt")
+
+
+@nox.session(python=python("3.11"))
+def wide(session):
+    """The many libraries that have their tests in tests/libraries/wide."""
+    session.install("--no-deps", "openvino", "-c", "tests/requirements/tested.txt")  # without its telemetry package
+    folders = ["tests/libraries/wide", "tests/old_pickles"]
+    test(session, "wide", "wide", "-c", "tests/requirements/tested.txt", folders=folders)
 
 
 @nox.session(python=python("3.11"))

@@ -18,14 +18,18 @@ _HAS = {
     "core": _IN_CORE,
     "2022": _IN_ALL_OTHERS | {"sent2vec"},
     "2024": _IN_ALL_OTHERS | {"dask", "faiss", "h5py", "onnxruntime", "peft", "sentencepiece", "spacy", "tree_sitter"},
+    "wide": _IN_CORE | {"datasets"},
     "2025": _IN_ALL_OTHERS | {"faiss", "sentencepiece", "tree_sitter"},
 }
 
 
-def needs(*libraries):
+def needs(*libraries, wide=False):
     """A mark for tests that use these libraries, by import name. It imports none of them."""
     missing = [name for name in libraries if importlib.util.find_spec(name) is None]
     expected = _HAS.get(LANE, set(missing) - {"sent2vec"} if LANE else set())
+    if wide:
+        expected = set(missing) if LANE == "wide" else set()
+        missing += ["the wide lane"] * (LANE not in (None, "wide"))
     if expected.intersection(missing):
         pytest.fail(f"the {LANE} lane must have {missing}", pytrace=False)
     return pytest.mark.skipif(bool(missing), reason=f"needs {', '.join(missing)}")

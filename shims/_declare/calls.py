@@ -44,6 +44,7 @@ class Method:
         files: str | tuple[str, ...] = (),
         live: bool = False,
         prepare: Callable[[Any, dict[str, Any]], object] | None = None,
+        after: Callable[[Any, dict[str, Any]], object] | None = None,
         atomic: bool = False,
     ) -> None:
         self.name, *listed = filter(None, re.split(r"[(), ]+", text))
@@ -51,6 +52,7 @@ class Method:
         self.files = (files,) if isinstance(files, str) else files
         self.live = live
         self.prepare = prepare
+        self.after = after
         self.atomic = atomic
         self._parameters = listed or None
 
@@ -112,10 +114,13 @@ class Pending:
     def _refuse(self, refusal: ShimsError) -> None:
         self._refusal = refusal
 
-    def done(self) -> Call:
+    def done(self, obj: Any) -> Call:
         for name in self._folders:
             self._kept[name] = remember(self._kept[name], live=self._method.live, folder=True)
             self._refusal = self._kept[name] if isinstance(self._kept[name], ShimsError) else self._refusal
+        if self._refusal is None and (after := self._method.after):
+            outcome = attempt(lambda: after(obj, self._kept))
+            self._refusal = outcome if isinstance(outcome, ShimsError) else None
         return Call(self._method.name, self._kept, self._positional, self._refusal)
 
 

@@ -23,11 +23,11 @@ _LOG = "_shims_calls"
 _busy: set[tuple[int, int]] = set()  # an object's id and the thread's. What a recorded call does inside is not logged.
 
 
-def recorded(cls: type, *, stand_in: bool = True) -> Recorded:
+def recorded(cls: type, *, stand_in: bool = True, weakrefs: bool = True) -> Recorded:
     """Start the declaration of a class whose objects are rebuilt by making their calls again.
 
     Its methods are wrapped in place. If it is native and sealed, a stand-in takes its name instead; pass
-    ``stand_in=False`` where only factories make it.
+    ``stand_in=False`` where only factories make it. With ``weakrefs=False`` the log is an attribute of the object.
     """
     if not isinstance(cls, type):
         raise ShimsError(f"shims.recorded needs a class, not {cls!r}. Name a factory in its starts('module:function').")
@@ -36,22 +36,23 @@ def recorded(cls: type, *, stand_in: bool = True) -> Recorded:
         # In the shim's namespace, where pickle finds it by name.
         body = {"__module__": shim["__name__"], "__doc__": cls.__doc__}
         cls = shim[cls.__name__] = stand_ins.stand_in(type(cls)(cls.__name__, (cls,), body))
-    return Recorded(cls, shim["__name__"])
+    return Recorded(cls, shim["__name__"], weakrefs)
 
 
 class Recorded:
     """What each public method of one class does to its objects. A name may list its parameters: ``"open(name)"``."""
 
-    def __init__(self, cls: type, shim: str) -> None:
+    def __init__(self, cls: type, shim: str, weakrefs: bool) -> None:
         self.cls: Any = cls
         self.shim = shim
         self._is_stand_in = stand_ins.is_stand_in(cls)
+        self._is_in_attribute = self._is_stand_in or not weakrefs
         self._logs: Records[list[Call]] = Records()
         self._methods: dict[str, Method] = {}
         self._originals: dict[str, tuple[Any, Any]] = {}  # what was called, and what the class itself held
         self.is_in_use = False
         self._fields: tuple[str, ...] = ()
-        self._rebuilt: tuple[str, ...] = ()
+        self._rebuilt: tuple[str, ...] = (_LOG,)
         self._own_reduce: Any = cls.__reduce_ex__
         if self._is_stand_in:
             setattr(cls, _LOG, ())
@@ -179,7 +180,7 @@ class Recorded:
                 why = "its class has its own __new__, so what the library was given is unknown. Use a function instead."
                 self._keep(obj, [Call(method.name, {}, (), ShimsError(why))])
             elif not pending.changes_nothing:
-                self._log(obj, pending.done(), method.effect)
+                self._log(obj, pending.done(obj), method.effect)
             return result
 
         return logged
@@ -191,7 +192,7 @@ class Recorded:
             obj = original(*pending.args, **pending.kwargs)
             # One that is older comes from the library's cache, and may have been changed since.
             if isinstance(obj, self.cls) and not pending.changes_nothing and not self._logs.is_older(obj, started):
-                self._keep(obj, [pending.done()])
+                self._keep(obj, [pending.done(obj)])
                 if (
                     members.is_sealed(type(obj)) and type(obj) not in declared.recipes
                 ):  # pickle knows these by exact type
@@ -201,12 +202,14 @@ class Recorded:
         return logged
 
     def _find(self, obj: object) -> list[Call] | None:
-        return getattr(obj, _LOG) if self._is_stand_in else self._logs.get(obj)
+        return getattr(obj, _LOG, None) if self._is_in_attribute else self._logs.get(obj)
 
     def _keep(self, obj: object, log: list[Call]) -> None:
         self.is_in_use = True
         if self._is_stand_in:
             vars(obj)[_LOG] = log
+        elif self._is_in_attribute:
+            setattr(obj, _LOG, log)
         else:
             self._logs.set(obj, log)
 

@@ -25,6 +25,10 @@ def _load(model: Any, given: dict[str, Any]) -> None:
         given["model_path"] = kit.require(kit.remember(given["model_path"], folder=True))
 
 
+def _settle(model: Any, given: dict[str, Any]) -> None:
+    given.update(device=model.device, compute_type=model.compute_type)  # what "auto" and "default" came to
+
+
 def _made(model: Any) -> tuple[str, Any, dict[str, Any]]:
     kind = next(name for name, models in _KINDS.items() if isinstance(model, models.cls))
     options = _KINDS[kind].arguments(model)
@@ -47,7 +51,6 @@ def _reload(model: Any, given: object = None) -> Any:
 def _arguments(model: Any) -> tuple[Any, ...]:
     _reload(model)
     kind, source, options = _made(model)
-    options.update(device=model.device, compute_type=model.compute_type)  # what "auto" and "default" came to
     return type(model), kind, source, options, getattr(model, "model_is_loaded", True)
 
 
@@ -70,7 +73,7 @@ def _identity(model: Any) -> Any:
 
 
 for models in _KINDS.values():
-    models.starts("__init__", prepare=_load)
+    models.starts("__init__", prepare=_load, after=_settle)
     models.adds("load_model", prepare=_reload)
     models.reads("unload_model", "align", "detect_language", "encode", "encode_reference", "forward_batch")
     models.reads("generate", "generate_batch", "generate_iterable", "generate_tokens", "async_generate_tokens")

@@ -31,7 +31,7 @@ class _Replacer:
         return result
 
 
-kiwis = shims.recorded(kiwipiepy.Kiwi)
+kiwis = shims.recorded(kiwipiepy.Kiwi, weakrefs=False)  # it frees itself without clearing them, and so crashes
 kiwis.starts("__init__", files="model_path")
 kiwis.adds("add_user_word", "add_pre_analyzed_word", atomic=True)
 kiwis.adds("add_rule", prepare=lambda _, given: given.update(replacer=_Replacer(given["replacer"])))
@@ -51,7 +51,7 @@ def _attributes(kiwi: Any) -> Any:
 
 
 def _state(kiwi: Any) -> dict[str, Any]:
-    return {name: value for name, value in _attributes(kiwi).items() if name != "_model_path"}
+    return {name: value for name, value in _attributes(kiwi).items() if name not in ("_model_path", "_shims_calls")}
 
 
 def _history(kiwi: Any) -> tuple[Any, Any]:

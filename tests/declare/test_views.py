@@ -30,4 +30,5 @@ def test_a_refusal_holds_only_when_its_condition_does():
     assert type(copied(writer)) is Writer
     writer.is_open = True
     assert_refused(writer, "Close it first")
-    pytest.raises(pickle.PicklingError, pickle.dumps, writer)
+    with pytest.raises(pickle.PicklingError):
+        pickle.dumps(writer)

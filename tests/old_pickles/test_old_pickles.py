@@ -32,9 +32,8 @@ LOAD = """
 
 @pytest.fixture(scope="module")
 def loaded(tmp_path_factory):
-    return Project(tmp_path_factory.mktemp("old")).run(
-        LOAD, *STORED, env={"PYTHONPATH": str(samples.FOLDER.parents[1])}
-    )
+    paths = [path for path in STORED if LANE in (None, "wide") or not samples.is_wide(path.stem)]
+    return Project(tmp_path_factory.mktemp("old")).run(LOAD, *paths, env={"PYTHONPATH": str(samples.FOLDER.parents[1])})
 
 
 def parsed(text):
@@ -43,10 +42,12 @@ def parsed(text):
     return parts[::2], [float(number) for number in parts[1::2]]
 
 
-each_stored = pytest.mark.parametrize(
-    "path",
-    [pytest.param(p, marks=needs(*samples.libraries(p.stem)), id=f"{p.parent.name}/{p.stem}") for p in STORED],
-)
+def case(path):
+    mark = needs(*samples.libraries(path.stem), wide=samples.is_wide(path.stem))
+    return pytest.param(path, marks=mark, id=f"{path.parent.name}/{path.stem}")
+
+
+each_stored = pytest.mark.parametrize("path", list(map(case, STORED)))
 
 
 @each_stored
@@ -58,7 +59,7 @@ def test_a_stored_pickle_loads_and_behaves_as_it_did(loaded, path):
 @each_stored
 def test_it_has_the_fingerprint_that_it_had(loaded, path):
     """A change here, such as a renamed stand-in or rebuild function, costs every user of that shim a recompute."""
-    if ("2022" if path.stem.startswith("sent2vec") else "current") != LANE:
+    if ("2022" if path.stem.startswith("sent2vec") else "wide" if samples.is_wide(path.stem) else "current") != LANE:
         pytest.skip("a library's classes count, so each digest is for the versions of one lane")
     assert loaded[str(path)][0] == path.with_suffix(".digest").read_text().strip()
 
@@ -68,7 +69,7 @@ def test_every_shim_with_a_recipe_has_a_stored_pickle():
     sources = [path for path in libraries.rglob("*.py") if re.search(RECIPE, path.read_text(encoding="utf-8"))]
     with_recipes = {path.relative_to(libraries).parts[0].partition(".")[0] for path in sources}
     stored = {path.stem.partition("-")[0] for path in STORED} - set(samples.OF_THE_CORE)
-    assert with_recipes & set(map(str.lower, table.LIBRARIES)) == stored
+    assert with_recipes <= stored <= {row.name for row in table.rows()}
 
 
 def test_a_pickle_from_a_newer_format_says_to_upgrade():

@@ -10,11 +10,12 @@ from typing import Any
 from ..._base import definitions, origins
 from ..._base.definitions import is_module, namespace_of
 from ..._base.origins import Origin
+from ..._declare import patching
 from .. import packages
 from ..bytecode.flow import parameters
 from ..bytecode.shapes import shape
 from ..bytecode.summaries import summarize
-from ..graph import FIELDS, Parts, Walker
+from ..graph import FIELDS, SAME, Parts, Walker
 from ..ignore import MARK, ignored_arguments
 from ..rules import RULES
 from . import imports, narrowing, patches, scopes, variables
@@ -29,6 +30,8 @@ def _function(walk: Walker, function: FunctionType) -> Parts:
     if origin is not None and _is_published(function):
         # A wrapper of ours stands in a library's place.
         return _by_name(walk, function, (origin is origins.SHIMS and origins.of_module(function.__module__)) or origin)
+    if origin is origins.SHIMS and patching.is_wrapper(function) and hasattr(function, "__wrapped__"):
+        return Parts(SAME, FIELDS, {"": narrowing.narrowed(function.__wrapped__, walk.uses)})  # it only takes notes
     parts = _users(walk, function) if origin is None else _librarys(walk, function, origin)
     ignored = ignored_arguments(function)
     for label in list(parts.content) if ignored else ():

@@ -38,6 +38,11 @@ def _file(walk: Walker, file: File) -> Parts:
     return parts
 
 
+@RULES.subclasses_of("shims._declare.recorded.Recorded")
+def _declaration(walk: Walker, declaration: Any) -> Parts:
+    return inert("declaration", "each object counts by its own calls")
+
+
 @RULES.exactly(Secret)
 def _credential(walk: Walker, credential: Secret) -> Parts:
     return inert("credential", "a credential never enters a key")
