@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from shims import kit
 from shims._base import table
 
 from .support import needs
@@ -52,30 +53,36 @@ def test_ci_runs_the_readmes_test_command():
     assert command in text("README.md") and command in text(".github/workflows/ci.yml")
 
 
-@pytest.mark.parametrize("page", ["docs/api.md", "docs/debugging.md", "docs/fingerprints.md"])
+@pytest.mark.parametrize("page", ["docs/api.md", "docs/debugging.md", "docs/fingerprints.md", "docs/shims.md"])
 def test_the_examples_run_and_their_assertions_hold(project, page):
     examples = "\n".join(blocks(page))
     assert "assert " in examples
     project.run(examples)
 
 
+def test_the_guides_shims_are_the_real_ones():
+    source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "shims" / "libraries").rglob("*.py"))
+    assert [line for block in blocks("CONTRIBUTING.md")[:-1] for line in block.splitlines() if line not in source] == []
+
+
+def test_every_part_of_the_kit_is_described():
+    assert [name for name in kit.__all__ if not re.search(rf"[`@ ]{name}[`(]", text("docs/shims.md"))] == []
+
+
 @needs("Stemmer", "pycrfsuite")
-def test_the_guides_three_shims_pass_its_test(project):
-    *shims, test = blocks("CONTRIBUTING.md")
-    for name, source in zip(("struct_shim", "stemmer_shim", "crfsuite_shim"), shims):
-        project.write(f"{name}.py", source)
-    rows = "[shims]\nstruct = struct_shim\nStemmer = stemmer_shim\npycrfsuite = crfsuite_shim"
-    project.write("guide-1.dist-info/entry_points.txt", rows)
+def test_the_guides_shims_pass_its_test_from_a_package_of_their_own(project):
+    crfsuite, stemmer, *_, test = blocks("CONTRIBUTING.md")
+    project.write("crfsuite_shim.py", crfsuite)
+    project.write("stemmer_shim.py", stemmer)
+    project.write("guide-1.dist-info/entry_points.txt", "[shims]\nStemmer = stemmer_shim\npycrfsuite = crfsuite_shim")
     more = """
-def test_the_other_two():
+def test_the_other():
     from tests.libraries import test_pycrfsuite as crf
-    import struct
-    check(lambda: struct.Struct("<i"), use=lambda layout: layout.pack(1), different=lambda: struct.Struct(">i"))
-    check(crf.tagger, use=lambda tagger: tagger.tag([["sun"]]), different=lambda: crf.tagger("hot"))
+    check(crf.tagger, use=lambda tagger: tagger.labels(), different=lambda: crf.tagger("hot"))
 
 def test_the_guides_shims_are_the_ones_in_use():
     import shims.auto, Stemmer, pycrfsuite
     assert (Stemmer.Stemmer.__module__, pycrfsuite.Tagger.__module__) == ("stemmer_shim", "crfsuite_shim")
 """
-    project.write("test_guide.py", test.replace("..support", "tests.support") + more)
+    project.write("test_guide.py", test.replace("from . import", "from tests.support import") + more)
     assert "3 passed" in project.python("-m", "pytest", "-q", env={"PYTHONPATH": str(ROOT)}).stdout

@@ -89,7 +89,9 @@ def _numbered(walk: Walker, code: CodeType, named: dict[str, Any], fields: dict[
 
 def _librarys(walk: Walker, function: FunctionType, origin: Origin) -> Parts:
     """A closure, or a wrapper around the user's code."""
-    fields = {"<code>": summarize(function.__code__).digest, "__name__": function.__name__}
+    # Ours count by name, so that a change to this package moves no key.
+    code = function.__qualname__ if origin is origins.SHIMS else summarize(function.__code__).digest
+    fields = {"<code>": code, "__name__": function.__name__}
     fields.update({f"<defaults>.{name}": value for name, value in _defaults(function).items()})
     fields.update({f"<closure>.{name}": value for name, value in scopes.cells_of(function).items()})
     parts = Parts("function", FIELDS, {**fields, "<package>": packages.loaded(origin), **_attributes(function)})
