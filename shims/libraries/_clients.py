@@ -1,0 +1,117 @@
+"""What the shims of clients share. Pickles and keys name `Built`, `joined` and `quoted` here."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import re
+from typing import Any, Callable, Mapping
+
+from shims import kit, recipe
+
+from ._handles import blank
+
+# Headers and parameters that a standard, a driver or a large service reserves for a credential. These are whole names
+# and never patterns: any other may be an option, which has to count.
+_CREDENTIALS = (
+    "authorization", "proxy-authorization", "api-key", "apikey", "x-api-key", "x-goog-api-key", "x-auth-token",
+    "x-amz-security-token", "ocp-apim-subscription-key", "private-token", "cf-access-client-secret",
+    "cf-aig-authorization", "helicone-auth", "access-token", "client-secret", "password", "passwd", "pwd",
+    "sslpassword", "ssl-password", "tlscertificatekeyfilepassword", "aws-session-token",
+)  # fmt: skip
+_NAMES = "|".join(name.replace("-", "[-_]") for name in _CREDENTIALS)
+_IN_ADDRESS = rf"(?i)^[\w+.-]+://[^:/@]*:(?P<password>[^/?#]+)(?=@)|(?:(?<=[?&;,=])|^)(?:{_NAMES})[=:]([^&;]+)"
+
+
+class Built:
+    """A part of a client's settings that loads as ``function(*args)``, so that it can hold a `kit.secret`."""
+
+    def __init__(self, function: Callable[..., Any], *args: Any) -> None:
+        self.function, self.args = function, args
+
+
+@recipe(Built)
+def _reduce(built: Built) -> Any:
+    return built.function, built.args
+
+
+def address(text: Any) -> Any:
+    """A URL or a connection string, with its credentials marked."""
+    parts: list[Any] = []
+    end = 0
+    for match in re.finditer(_IN_ADDRESS, text) if type(text) is str else ():
+        from urllib.parse import unquote
+
+        group = 1 if match["password"] else 2
+        hidden = Built(quoted, kit.secret(unquote(match[1]))) if group == 1 else kit.secret(match[2])
+        parts += text[end : match.start(group)], hidden
+        end = match.end(group)
+    return Built(joined, *parts, text[end:]) if parts else text
+
+
+def joined(*parts: str) -> str:
+    return "".join(parts)
+
+
+def quoted(password: str) -> str:
+    from urllib.parse import quote
+
+    return quote(password, safe="")
+
+
+def is_credential(name: Any) -> bool:
+    return isinstance(name, str) and name.lower().replace("_", "-") in _CREDENTIALS
+
+
+def marked(options: Mapping[Any, Any], *credentials: str) -> dict[Any, Any]:
+    """Headers, parameters or keyword arguments, with their credentials marked."""
+
+    def mark(name: Any, value: Any) -> Any:
+        if type(value) is dict:
+            return marked(value)
+        if type(value) is list:
+            return [mark(name, each) for each in value]
+        is_hidden = name in credentials or (is_credential(name) and isinstance(value, (str, bytes)))
+        return kit.secret(value) if is_hidden else address(value)
+
+    return {name: mark(name, value) for name, value in options.items()}
+
+
+def by_attributes(obj: object, library: str, attributes: dict[str, Any]) -> Any:
+    """The recipe of an object that is no more than these. As a state, they may lead back to it."""
+    if kit.pickles_itself(obj, library):
+        return NotImplemented
+    slots = kit.slots(obj)
+    return blank, (type(obj),), (attributes, slots) if slots else attributes
+
+
+class _Reduced:
+    def __init__(self, obj: object) -> None:
+        self.obj = obj
+
+    def __reduce__(self) -> Any:
+        return object.__reduce_ex__(self.obj, 4)
+
+
+def keep_shallow_copies(*classes: Any) -> None:
+    """`copy.copy` of a client shares its connections. It would otherwise follow the recipe."""
+    for cls in classes:
+        if not hasattr(cls, "__copy__"):
+            cls.__copy__ = lambda self: copy.copy(_Reduced(self))
+
+
+def after(owner: Any, name: str, note: Callable[..., object]) -> Any:
+    """Have ``note(result, *args, **kwargs)`` follow each call of a function or method. It can't break the call."""
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def noted(*args: Any, **kwargs: Any) -> Any:
+        result = original(*args, **kwargs)
+        kit.attempt(lambda: note(result, *args, **kwargs))
+        return result
+
+    is_method = isinstance(owner, type)
+    noted.__name__, noted.__qualname__ = name, f"{owner.__qualname__}.{name}" if is_method else name
+    noted.__module__ = owner.__module__ if is_method else owner.__name__  # where pickle finds it
+    setattr(owner, name, noted)
+    return noted

@@ -1,0 +1,175 @@
+"""httpx and its fork httpx2: a client holds locks, open connections and an SSL context, which can't be read back.
+
+A client is its attributes. Only its transport is made anew, from the arguments that it was given.
+"""
+
+from __future__ import annotations
+
+import base64
+import functools
+import importlib
+import os
+import sys
+from typing import Any
+
+import shims
+from shims import kit, recipe
+
+from . import _clients
+from ._clients import Built
+from ._handles import blank
+
+_TRANSPORTS = ("HTTPTransport", "AsyncHTTPTransport")
+_CLIENTS = ("Client", "AsyncClient")
+# A pool's connections and what guards them; and the way in which it opens sockets, chosen on first use.
+_IN_USE = ("_connections", "_requests", "_pool", "_optional_thread_lock", "_pool_lock", "_network_backend")
+_JAR = ("_cookies", "_cookies_lock", "_policy", "_now", "_next_expiry")  # the last two are readings of the clock
+
+_given: kit.Records[tuple[int, dict[str, Any]]] = kit.Records()  # the id of a transport's pool, and its arguments
+
+
+def _library(obj: object) -> Any:
+    packages = (cls.__module__.partition(".")[0] for cls in type(obj).__mro__[::-1])
+    return sys.modules[next(name for name in packages if name in ("httpx", "httpx2"))]
+
+
+def url(value: Any) -> Any:
+    return Built(type(value), _clients.address(str(value)))
+
+
+def _headers(headers: Any) -> Built:
+    def mark(name: bytes, value: bytes) -> Any:
+        is_hidden = _clients.is_credential(name.decode("latin-1"))
+        return kit.secret(value.decode() if value.isascii() else value) if is_hidden else value
+
+    return Built(type(headers), [(name, mark(name, value)) for name, value in headers.raw], headers._encoding)
+
+
+def _login(user: bytes, password: bytes) -> tuple[Any, ...]:
+    name, word = (each.decode() if each.isascii() else each for each in (user, password))
+    return (name, kit.secret(word)) if word else (kit.secret(name), word)  # some services take a key as the name
+
+
+def _auth(auth: Any, library: Any) -> Any:
+    if type(auth) is library.BasicAuth:
+        user, _, password = base64.b64decode(auth._auth_header.split()[1]).partition(b":")
+        return Built(type(auth), *_login(user, password))
+    if type(auth) is library.DigestAuth:
+        return Built(type(auth), *_login(auth._username, auth._password))
+    return kit.secret(auth) if type(auth) is getattr(library, "NetRCAuth", None) else auth
+
+
+def _cookies(cls: Any, jar: Any, policy: Any, cookies: list[Any]) -> Any:
+    made = kit.construct(jar[0], importlib.import_module("http.cookiejar").CookieJar, policy)
+    vars(made).update(jar[1])
+    for cookie in cookies:
+        made.set_cookie(cookie)
+    return cls(made)
+
+
+def _settings(client: Any) -> dict[str, Any]:
+    library, jar = _library(client), client._cookies.jar
+    policy = Built(blank, type(jar._policy), kit.attributes(jar._policy, ("_now",)))
+    params = [(name, _clients.marked({name: value})[name]) for name, value in client._params.multi_items()]
+    return {
+        **vars(client),
+        "_base_url": url(client._base_url),
+        "_auth": _auth(client._auth, library),
+        "_params": Built(type(client._params), params),
+        "_headers": _headers(client._headers),
+        "_cookies": Built(_cookies, type(client._cookies), (type(jar), kit.attributes(jar, _JAR)), policy, list(jar)),
+        "_state": client._state if client.is_closed else type(client._state).UNOPENED,
+    }
+
+
+def _reduce_client(client: Any) -> Any:
+    package = _library(client).__name__
+    reduced = _clients.by_attributes(client, package, _settings(client))
+    return reduced if reduced is NotImplemented else (_client, (package, type(client)), reduced[2])
+
+
+def _client(package: str, cls: type) -> Any:
+    install(package)
+    return blank(cls)
+
+
+def _proxy(cls: Any, address: Any, auth: Any, headers: Any) -> Any:
+    return cls(address, auth=auth, headers=headers)
+
+
+def _reduce_transport(transport: Any) -> Any:
+    library = _library(transport)
+    if kit.pickles_itself(transport, library.__name__) or "_pool" not in vars(transport):
+        return NotImplemented
+    pool, given = kit.require(_given.get(transport))
+    if pool != id(transport._pool):
+        raise shims.ShimsError("its connection pool was replaced. Create the client inside the function.")
+    given, proxy = dict(given), given.get("proxy")
+    if hasattr(given.get("verify"), "wrap_socket") or getattr(proxy, "ssl_context", None):
+        raise shims.ShimsError(
+            "it was given an SSLContext, whose certificates can't be read back. "
+            "Name them in $SSL_CERT_FILE instead, or create the client inside the function."
+        )
+    if proxy is not None:
+        proxy = proxy if isinstance(proxy, library.Proxy) else library.Proxy(proxy)
+        auth = proxy.auth and (proxy.auth[0], kit.secret(proxy.auth[1]))
+        given["proxy"] = Built(_proxy, type(proxy), url(proxy.url), auth, _headers(proxy.headers))
+    if isinstance(given.get("cert"), tuple):
+        given["cert"] = (*given["cert"][:2], *map(kit.secret, given["cert"][2:]))
+    base = next(name for name in _TRANSPORTS if isinstance(transport, getattr(library, name)))
+    return _transport, (library.__name__, base, type(transport), given), kit.state(transport, ("_pool",))
+
+
+def _transport(package: str, base: str, cls: type, given: dict[str, Any]) -> Any:
+    install(package)
+    return kit.construct(cls, getattr(sys.modules[package], base), **given)
+
+
+def _identity_of_transport(transport: Any) -> Any:
+    if "_pool" not in vars(transport):
+        return NotImplemented
+    pool = kit.attributes(transport._pool, _IN_USE)
+    for name in ("_ssl_context", "_proxy_ssl_context"):  # certificates say whom to trust, not what is asked
+        pool[name] = pool.get(name) and (pool[name].verify_mode, pool[name].check_hostname)
+    headers = pool.get("_proxy_headers", ())
+    pool["_proxy_headers"] = [each for each in headers if not _clients.is_credential(each[0].decode("latin-1"))]
+    pool["_proxy_auth"] = kit.secret(pool.get("_proxy_auth"))
+    backend = getattr(transport._pool, "_network_backend", None)
+    pool["_network_backend"] = None if type(backend).__module__.startswith("httpcore") else backend
+    return {**vars(transport), "_pool": type(transport._pool), **{f"pool.{name}": pool[name] for name in pool}}
+
+
+def _note(names: tuple[str, ...], _: None, transport: Any, /, *args: Any, **kwargs: Any) -> None:
+    given = {**dict(zip(names, args)), **kwargs}
+    for name in ("verify", "cert"):
+        paths = given.get(name)
+        if isinstance(paths, str):
+            given[name] = os.path.abspath(paths)
+        elif isinstance(paths, (tuple, list)):
+            given[name] = (*(path and os.path.abspath(path) for path in paths[:2]), *paths[2:])
+    _given.set(transport, (id(transport._pool), given))
+
+
+@functools.lru_cache(maxsize=None)
+def declare(package: str) -> None:
+    """Several shims ask for each package, so this and `install` act once."""
+    library = importlib.import_module(package)
+    for name in _CLIENTS:
+        shims.identity(getattr(library, name))(_settings)
+    for name in _TRANSPORTS:
+        shims.identity(getattr(library, name))(_identity_of_transport)
+
+
+@functools.lru_cache(maxsize=None)
+def install(package: str) -> None:
+    library = importlib.import_module(package)
+    if library.__name__ != package:  # httpx2 can take the name of httpx
+        return install(library.__name__)
+    declare(package)
+    for name in (*_CLIENTS, *_TRANSPORTS):
+        cls = getattr(library, name)
+        _clients.keep_shallow_copies(cls)
+        recipe(cls)(_reduce_client if name in _CLIENTS else _reduce_transport)
+        if name in _TRANSPORTS:
+            code = cls.__init__.__code__
+            _clients.after(cls, "__init__", functools.partial(_note, code.co_varnames[1 : code.co_argcount]))
