@@ -1,0 +1,297 @@
+"""boto3: clients and resources are of classes that are made at run time, and hold locks, sockets and a whole session.
+
+Their settings are read as they were resolved, so that a worker's own configuration can't send a copy elsewhere.
+Credentials that the library found by itself are found again by the worker. They are never read, as that may fetch them.
+"""
+
+from __future__ import annotations
+
+import copy
+import functools
+from typing import Any
+
+import boto3
+import botocore.client
+import botocore.credentials
+import botocore.hooks
+import botocore.paginate
+import botocore.session
+from boto3.resources.base import ServiceResource
+from boto3.resources.collection import CollectionManager, ResourceCollection
+from botocore.config import Config
+
+import shims
+from shims import kit
+
+from . import _clients
+from ._clients import Built
+
+_CHANGES = ("register", "register_first", "register_last", "unregister")
+_AGENT = ("user_agent_name", "user_agent_version", "user_agent_extra")
+_FIX = "Create it inside the function."
+
+shims.noise(
+    "boto3.dynamodb.conditions:ConditionExpressionBuilder", "reset for each request", "_name_count", "_value_count"
+)
+
+
+def _keys(credentials: Any) -> Any:
+    if credentials is None or "_shims_found" in vars(credentials):
+        return None
+    if type(credentials) is not botocore.credentials.Credentials:
+        raise shims.ShimsError(f"its credentials come from a provider that can't be copied. Use a profile. {_FIX}")
+    return (
+        kit.secret(credentials.access_key, "AWS_ACCESS_KEY_ID"),
+        kit.secret(credentials.secret_key, "AWS_SECRET_ACCESS_KEY"),
+        kit.secret(credentials.token, "AWS_SESSION_TOKEN"),
+        *filter(None, [getattr(credentials, "account_id", None)]),
+    )
+
+
+def _unsigned() -> Any:
+    return botocore.UNSIGNED
+
+
+def _options(options: dict[str, Any]) -> dict[str, Any]:
+    options = {name: Built(_unsigned) if value is botocore.UNSIGNED else value for name, value in options.items()}
+    return _clients.marked(dict(sorted(options.items())))
+
+
+def _handlers(events: Any) -> list[Any]:
+    return list(kit.require(vars(events).get("_shims_changes")))
+
+
+def _replay(events: Any, handlers: list[Any]) -> None:
+    for method, given in handlers:
+        getattr(events, method)(**given)
+
+
+def _of_session(core: Any) -> dict[str, Any]:
+    variables = {
+        **core.instance_variables(),
+        **{name: core.get_config_variable(name) for name in ("profile", "region")},
+    }
+    config = core.get_default_client_config()
+    return {
+        "is_boto3": "_shims_owner" in vars(core),
+        "variables": {name: value for name, value in sorted(variables.items()) if value is not None},
+        "agent": [getattr(core, name) for name in _AGENT],
+        "config": config and _options(config._user_provided_options),
+        "handlers": _handlers(core._events),
+    }
+
+
+def _core(settings: dict[str, Any], keys: Any, cls: type = boto3.Session) -> Any:
+    core = botocore.session.get_session()
+    for name, value in settings["variables"].items():
+        core.set_config_variable(name, value)
+    if settings["is_boto3"]:
+        kit.construct(cls, boto3.Session, botocore_session=core)
+    vars(core).update(zip(_AGENT, settings["agent"]))
+    if settings["config"] is not None:
+        core.set_default_client_config(Config(**settings["config"]))
+    if keys:
+        core.set_credentials(*keys)
+    _replay(core._events, settings["handlers"])
+    return core
+
+
+def _without_class(reduced: Any) -> Any:
+    """A class that was made at run time leads to all the caches of its session."""
+    return reduced if reduced is NotImplemented else kit.SameAs(Built(reduced[0], *reduced[1], *reduced[2:]))
+
+
+@shims.identity(boto3.Session)
+def _identity_of_session(session: Any) -> Any:
+    return {**_of_session(session._session), **kit.attributes(session, ("_session", "_loader", "resource_factory"))}
+
+
+@shims.recipe(boto3.Session)
+def _reduce_session(session: Any) -> Any:
+    if kit.pickles_itself(session, "boto3"):
+        return NotImplemented
+    core = session._session
+    settings = _of_session(core)
+    if core._credentials is None and not _is_usual(core.get_component("credential_provider")):
+        raise shims.ShimsError(f"its credentials come from a provider that can't be copied. Use a profile. {_FIX}")
+    state = kit.state(session, ("_session", "_loader", "resource_factory"))
+    return _session, (type(session), settings, _keys(core._credentials)), state
+
+
+def _session(cls: type, settings: dict[str, Any], keys: Any) -> Any:
+    return _core(settings, keys, cls)._shims_owner
+
+
+def _of_client(client: Any) -> dict[str, Any]:
+    made, meta = kit.require(vars(client).get("_shims_made")), client.meta
+    parts = (client._request_signer, client._endpoint, client._endpoint.http_session)
+    if meta.config.signature_version is not made["signature"] or any(
+        callable(getattr(type(part), name, None)) for part in parts for name in vars(part)
+    ):
+        raise shims.ShimsError("the way that it signs or sends requests was patched. Pass it a Config instead.")
+    options = {name: getattr(meta.config, name) for name in Config.OPTION_DEFAULTS}
+    # Resolved, the first would rule out other ways to sign, and the second describes this machine.
+    options.update({name: made["given"].get(name) for name in ("signature_version", "user_agent")})
+    options = {name: value for name, value in options.items() if value is not None}
+    options.pop("region_name", None)
+    if "ignore_configured_endpoint_urls" in Config.OPTION_DEFAULTS:
+        options["ignore_configured_endpoint_urls"] = True
+    arguments = {**made["arguments"], "api_version": meta.service_model.api_version}
+    return {
+        "session": made["settings"],
+        "arguments": _clients.marked({**arguments, "verify": client._endpoint.http_session._verify}),
+        "config": _options(options),
+        "endpoint": _clients.address(meta.endpoint_url),
+        "handlers": _handlers(meta.events),
+    }
+
+
+@shims.identity(botocore.client.BaseClient)
+def _identity_of_client(client: Any) -> Any:
+    settings = _of_client(client)
+    session = {
+        **settings["session"],
+        "variables": settings["session"]["variables"].get("profile"),
+    }  # the rest is resolved
+    arguments = {
+        **settings["arguments"],
+        "verify": settings["arguments"]["verify"] is not False,
+    }  # not where a bundle is
+    added = kit.attributes(client, client._shims_made["attributes"])
+    return _without_class((_client, ({**settings, "session": session, "arguments": arguments}, None), added))
+
+
+@shims.recipe(botocore.client.BaseClient)
+def _reduce_client(client: Any) -> Any:
+    arguments = _of_client(client), _keys(client._request_signer._credentials)
+    return _client, arguments, kit.state(client, client._shims_made["attributes"])
+
+
+def _client(settings: dict[str, Any], keys: Any) -> Any:
+    config = Config(**copy.deepcopy(settings["config"]))
+    client = _core(settings["session"], keys).create_client(config=config, **settings["arguments"])
+    if client.meta.endpoint_url != settings["endpoint"]:
+        raise shims.ShimsError("the AWS configuration here gives it another endpoint. Pass it a region_name.")
+    _replay(client.meta.events, settings["handlers"])
+    return client
+
+
+@shims.recipe(ServiceResource)
+def _reduce_resource(resource: Any) -> Any:
+    meta = resource.meta
+    identifiers = {name: getattr(resource, name) for name in meta.identifiers}
+    data = meta.data and {name: value for name, value in meta.data.items() if name != "ResponseMetadata"}
+    state = kit.state(resource, ("meta", "_injector", *(f"_{name}" for name in identifiers)))
+    return _resource, (meta.client, meta.service_name, meta.resource_model.name, identifiers, data), state
+
+
+def _resource(client: Any, service: str, name: str, identifiers: dict[str, Any], data: Any) -> Any:
+    core = client._shims_made["session"]
+    session = copy.copy(vars(core).get("_shims_owner") or boto3.Session())
+    session.client = lambda *args, **kwargs: client
+    resource = session.resource(service)
+    if name != resource.meta.resource_model.name:
+        makers = [each for each in resource.meta.resource_model.subresources if each.resource.type == name]
+        resource = getattr(resource, makers[0].name)(**identifiers)
+    resource.meta.data = data
+    return resource
+
+
+@shims.recipe(CollectionManager)
+@shims.recipe(ResourceCollection)
+def _reduce_collection(collection: Any) -> Any:
+    return _collection, (collection._parent, collection._model.name, vars(collection).get("_params"))
+
+
+def _collection(parent: Any, name: str, params: dict[str, Any] | None) -> Any:
+    manager = getattr(parent, name)
+    return manager if params is None else manager.filter(**params)
+
+
+@shims.recipe(botocore.paginate.Paginator)
+def _reduce_paginator(paginator: Any) -> Any:
+    client = getattr(paginator._method, "__self__", None)
+    is_clients = isinstance(client, botocore.client.BaseClient)
+    return (_paginator, (client, paginator._method.__name__)) if is_clients else NotImplemented
+
+
+def _paginator(client: Any, operation: str) -> Any:
+    return client.get_paginator(operation)
+
+
+shims.identity(ServiceResource)(lambda resource: _without_class(_reduce_resource(resource)))
+shims.identity(CollectionManager)(lambda manager: _without_class(_reduce_collection(manager)))
+shims.identity(ResourceCollection)(lambda collection: _without_class(_reduce_collection(collection)))
+shims.identity(botocore.paginate.Paginator)(lambda paginator: _without_class(_reduce_paginator(paginator)))
+
+
+def _is_usual(resolver: Any) -> bool:
+    parts = (resolver, *getattr(resolver, "providers", ()))
+    return all(type(part).__module__.startswith("botocore.") for part in parts)
+
+
+def _note_found(credentials: Any, resolver: Any) -> None:
+    if credentials is not None and _is_usual(resolver):
+        credentials._shims_found = True
+
+
+def _note_change(method: str, _: None, events: Any, /, *args: Any, **kwargs: Any) -> None:
+    changes = vars(events).get("_shims_changes")
+    if changes is None:
+        return
+    given = {**dict(zip(("event_name", "handler", "unique_id", "unique_id_uses_count"), args)), **kwargs}
+    if str(getattr(given.get("handler"), "__module__", "")).startswith("s3transfer."):
+        return  # each transfer registers these for its progress reports
+    earlier = [name for name, each in changes if given.get("unique_id") and each.get("unique_id") == given["unique_id"]]
+    if method == "unregister" or not earlier or earlier[-1] == "unregister":  # a second one under an id does nothing
+        changes.append((method, given))
+
+
+def _note_client(names: tuple[str, ...], client: Any, core: Any, /, *args: Any, **kwargs: Any) -> None:
+    given = {**dict(zip(names, args)), **kwargs}
+    configs = filter(None, (core.get_default_client_config(), given.get("config")))
+    options = {name: value for config in configs for name, value in config._user_provided_options.items()}
+    builtins = getattr(getattr(client, "_ruleset_resolver", None), "_builtins", {})
+    client.meta.events._shims_changes = []
+    client._shims_made = {
+        "session": core,
+        "settings": _of_session(core),
+        "given": options,
+        "signature": client.meta.config.signature_version,
+        "attributes": {*vars(client), "_shims_made"},
+        "arguments": {
+            "service_name": given["service_name"],
+            "region_name": given.get("region_name") or options.get("region_name") or core.get_config_variable("region"),
+            "use_ssl": given.get("use_ssl", True),
+            "endpoint_url": given.get("endpoint_url") or builtins.get("SDK::Endpoint"),
+        },
+    }
+
+
+def install() -> None:
+    import inspect
+
+    core, register_defaults = botocore.session.Session, boto3.Session._register_default_handlers
+
+    @functools.wraps(register_defaults)
+    def _register_default_handlers(session: Any) -> None:
+        """A copy gets these from its own constructor."""
+        events = vars(session._session.get_component("event_emitter"))
+        changes = events.pop("_shims_changes", None)
+        register_defaults(session)
+        events["_shims_changes"], session._session._shims_owner = changes, session
+
+    boto3.Session._register_default_handlers = _register_default_handlers
+    names = tuple(inspect.signature(core.create_client).parameters)[1:]
+    _clients.after(core, "create_client", functools.partial(_note_client, names))
+    _clients.after(core, "__init__", lambda _, made, *args, **kwargs: vars(made._events).update(_shims_changes=[]))
+    _clients.after(botocore.credentials.CredentialResolver, "load_credentials", _note_found)
+    for method in _CHANGES:
+        _clients.after(botocore.hooks.EventAliaser, method, functools.partial(_note_change, method))
+    _clients.keep_shallow_copies(boto3.Session, botocore.client.BaseClient, ServiceResource)
+    _clients.keep_shallow_copies(CollectionManager, ResourceCollection, botocore.paginate.Paginator)
+
+
+def sample() -> Any:
+    session = boto3.Session("dummy", "dummy", region_name="us-east-1")
+    return session.client("s3", endpoint_url="http://127.0.0.1:9", config=Config(defaults_mode="legacy"))
