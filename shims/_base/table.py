@@ -111,7 +111,9 @@ OPENERS = {
 HASHERS = {
     "dask": "dask",
     "datasets": "datasets",
+    "diskcache": "diskcache",
     "joblib": "joblib",
+    "streamlit": "streamlit",
 }
 
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import gc
+import pickle
 from functools import lru_cache, partial
-from types import FunctionType, MethodType, ModuleType
-from typing import Any, Callable, Sequence
+from types import FrameType, FunctionType, MethodType, ModuleType
+from typing import Any, Callable, Iterator, Sequence
 
-from .._base import forks
+from .._base import forks, hashing
 from .._base.errors import ShimsError, warn_once
 from .._base.switches import is_on
 from .._base.table import row_of
@@ -14,6 +16,8 @@ from .._files.file import File
 from .._registry import activation, declared, stand_ins
 
 _MANY = 4096
+_ATOMS = frozenset(map(id, (type(None), bool, int, float, complex, str, bytes)))
+_CODE = (type, FunctionType, ModuleType, FrameType)  # through these, all of the program could be reached
 _known: dict[int, tuple[type, int, bool]] = {}  # by id, as a metaclass may make classes unhashable
 
 
@@ -71,7 +75,7 @@ def _is_shimmed(cls: type) -> bool:
 @lru_cache(maxsize=None)
 def _is_library(shim: str) -> bool:
     row = row_of(shim)
-    return row is None or row.kind not in ("reader", "opener")
+    return row is None or row.kind not in ("reader", "opener", "cache")
 
 
 def is_users_callable(obj: Any) -> bool:
@@ -83,22 +87,88 @@ def is_users_callable(obj: Any) -> bool:
     return not isinstance(obj, type) and wraps_users_code(obj)
 
 
-class Keys:
-    """Keys for a cache that hashes a function's arguments apart from the function. Make one for each key."""
+def held_by(obj: Any, ends_at: Callable[[type], bool] = lambda cls: False) -> Iterator[tuple[type, list[Any]]]:
+    """An object and all that it holds, type by type, without running its code. Numbers and text are left out."""
+    seen: dict[int, Any] = {}
+    level = [obj]
+    while level:
+        by_type: dict[int, list[Any]] = {}
+        for part in level:
+            if id(type(part)) not in _ATOMS and id(part) not in seen:
+                seen[id(part)] = part
+                by_type.setdefault(id(type(part)), []).append(part)
+        level = []
+        for parts in by_type.values():
+            cls = type(parts[0])
+            yield cls, parts
+            if not (issubclass(cls, _CODE) or ends_at(cls)):
+                level += gc.get_referents(*parts)
 
-    def __init__(self, cache: str, readers: Sequence[Any] = ()) -> None:
+
+class _Found(BaseException):
+    """Ends the search. No `except Exception` in a reducer can swallow it."""
+
+
+def pickles_shimmed(obj: Any, pickler: Any = pickle.Pickler) -> bool:
+    """Whether a cache that pickles this would meet a shimmed object."""
+    try:
+        _search(pickler)(hashing.NOWHERE, protocol=5, buffer_callback=lambda buffer: None).dump(obj)
+    except _Found:
+        return True
+    except Exception:  # the cache will meet the same failure, and has its own answer to it
+        pass
+    return False
+
+
+@lru_cache(maxsize=None)
+def _search(pickler: Any) -> Any:
+    own = getattr(pickler, "reducer_override", lambda self, obj: NotImplemented)
+
+    def reducer_override(self: Any, obj: Any) -> Any:
+        if is_shimmed(type(obj)):
+            raise _Found
+        return own(self, obj)
+
+    return type("Search", (pickler,), {"reducer_override": reducer_override})
+
+
+class Keys:
+    """Keys for a cache that hashes a function's arguments apart from the function. Make one for each key.
+
+    Any code of the call may read a field of any argument: the ``readers``, and the user's classes and functions
+    anywhere in the ``arguments``. That search doesn't enter the types that it ``ends_at``.
+    """
+
+    def __init__(
+        self,
+        cache: str,
+        readers: Sequence[Any] = (),
+        arguments: Any = (),
+        ends_at: Callable[[type], bool] = lambda cls: False,
+    ) -> None:
         self._cache = cache
         self._readers = readers
-        self._names: set[str] | None = None
+        self._arguments = arguments
+        self._ends_at = ends_at
+        self._names: tuple[set[str], set[str]] | None = None
         self._gave_up = False
         self._made: dict[int, tuple[Any, str]] = {}  # holds each object, so that its id isn't given to another
 
-    def of(self, obj: Any, *, is_safe_without: Callable[[Any], bool] = lambda obj: False) -> str | None:
-        """As `try_fingerprint`, but a field that is noise counts if one of the readers names it."""
+    def of(
+        self,
+        obj: Any,
+        *,
+        is_safe_without: Callable[[Any], bool] = lambda obj: False,
+        users_key: Callable[[Any], bytes | None] | None = None,
+    ) -> str | None:
+        """As `try_fingerprint`, but a field that is noise counts if the call's code names it.
+
+        ``users_key`` gives the key of a part that the user has told the cache how to hash, and None for any other.
+        """
         if id(obj) not in self._made:
             try:
                 with forks.must_wait:
-                    self._made[id(obj)] = obj, self._key(obj)
+                    self._made[id(obj)] = obj, self._key(obj, users_key)
             except ShimsError as error:
                 if not is_safe_without(obj):
                     give_up(error, self._cache, quiet=self._gave_up)
@@ -106,14 +176,42 @@ class Keys:
                 return None
         return self._made[id(obj)][1]
 
-    def _key(self, obj: Any) -> str:
+    def _key(self, obj: Any, users_key: Callable[[Any], bytes | None] | None) -> str:
         from .._fingerprint.seal import seal
         from .._fingerprint.walk import Walk
 
         if self._names is None:
-            with Walk(list(self._readers), keep_going=True) as code:
-                self._names = code.facts.attributes | code.facts.strings
-        walk = Walk(obj)
-        walk.facts.attributes |= self._names
+            with Walk([*self._readers, *self._code_of_arguments()], keep_going=True) as code:
+                facts = code.facts
+                by_string = set() if facts.variables.isdisjoint(("getattr", "vars")) else facts.strings
+                self._names = facts.attributes | facts.strings, facts.accessed | by_string
+        walk = Walk(obj) if users_key is None else _walk_with(users_key)(obj)
+        walk.facts.attributes |= self._names[0]
+        walk.facts.accessed |= self._names[1]
         with walk:
             return f"shims {seal(walk).hex()}"
+
+    def _code_of_arguments(self) -> Iterator[Any]:
+        from .._base import origins
+        from .._fingerprint.code.patches import wraps_users_code
+
+        for cls, parts in held_by(self._arguments, self._ends_at):
+            if issubclass(cls, ModuleType):
+                yield from (part for part in parts if origins.of_module(getattr(part, "__name__", None)) is None)
+            elif issubclass(cls, (type, FunctionType)):  # an instance holds its class
+                yield from filter(wraps_users_code, parts)
+
+
+def _walk_with(users_key: Callable[[Any], bytes | None]) -> Any:
+    from .._fingerprint.graph import FIELDS, Parts
+    from .._fingerprint.walk import Walk
+
+    class WalkWithUsersKeys(Walk):
+        def describe(self, plan: Any, obj: Any) -> Parts:
+            # The user's rule for a type is not meant for the insides of a library's object, which they never see.
+            holders = (type(node.obj) for node in self._current.ancestors())
+            is_inside = any(is_shimmed(cls) and not self.plan(cls).is_users for cls in holders)
+            key = None if is_inside else users_key(obj)
+            return super().describe(plan, obj) if key is None else Parts("user's key", FIELDS, {"": key})
+
+    return WalkWithUsersKeys

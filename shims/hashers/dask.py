@@ -16,7 +16,7 @@ import cloudpickle
 
 from .._base import hashing
 from .._files import versions
-from ._common import Keys, covers, is_shimmed
+from ._common import Keys, covers, is_shimmed, pickles_shimmed
 
 _keys: contextvars.ContextVar[Keys | None] = contextvars.ContextVar("keys", default=None)
 
@@ -51,18 +51,23 @@ def install() -> None:
 
 def _read_by(functions: Sequence[Any], call: Any, /, *args: Any, **kwargs: Any) -> Any:
     """The tokens made in the call are for arguments of these, as far as they are functions."""
-    token = _keys.set(_keys.get() or Keys("Dask", list(filter(callable, functions))))
+    token = _keys.set(_keys.get() or Keys("Dask", list(filter(callable, functions)), (args, kwargs), _is_collection))
     try:
         return call(*args, **kwargs)
     finally:
         _keys.reset(token)
 
 
+def _is_collection(cls: type) -> bool:
+    """One holds the graph of all that came before it, so searching a chain of calls would take quadratic time."""
+    return hasattr(cls, "__dask_graph__") and cls is not getattr(sys.modules["dask.delayed"], "DelayedLeaf", None)
+
+
 def _normalize(own: Callable[[Any], Any], pickles: bool, obj: Any) -> Any:
     is_ours = covers(obj)
     if (is_ours or pickles) and (isinstance(obj, type) or getattr(obj, "__dask_tokenize__", None) is None):
         # Dask goes through a dataclass field by field, and so comes back here.
-        is_ours = is_ours or (not dataclasses.is_dataclass(obj) and _holds_shimmed(obj))
+        is_ours = is_ours or (not dataclasses.is_dataclass(obj) and pickles_shimmed(obj, cloudpickle.CloudPickler))
         key = _key(obj) if is_ours else None
         if key is not None:
             return "shimmed", key
@@ -83,26 +88,4 @@ def _cannot_be_pickled(obj: Any) -> bool:
         cloudpickle.dump(obj, hashing.NOWHERE)
     except Exception:
         return True
-    return False
-
-
-class _Found(BaseException):
-    """Ends the search. No `except Exception` in a reducer can swallow it."""
-
-
-class _Search(cloudpickle.CloudPickler):
-    def reducer_override(self, obj: Any) -> Any:
-        if is_shimmed(type(obj)):
-            raise _Found
-        return super().reducer_override(obj)
-
-
-def _holds_shimmed(obj: Any) -> bool:
-    search = _Search(hashing.NOWHERE, protocol=5, buffer_callback=lambda buffer: None)
-    try:
-        search.dump(obj)
-    except _Found:
-        return True
-    except Exception:  # Dask will meet the same failure, and has its own answer to it
-        pass
     return False

@@ -3,6 +3,7 @@ import sys
 import pytest
 
 from ..support import needs
+from .calls import READERS
 
 pytestmark = needs("dask", "numpy")
 
@@ -109,3 +110,9 @@ def test_an_hdf5_file_is_written_without_a_warning_and_keyed_without_being_read(
         print(json.dumps([len(set(names)), read < 10 << 20]))
     """
     assert project.run(script, env={"SHIMS_STRICT": "1"}) == [2, True]
+
+
+def test_noise_counts_when_the_code_of_the_call_names_it(project):
+    start = "import shims.auto, dask\ncached, same = dask.delayed(pure=True), lambda a, b: a.key == b.key"
+    method = "\nreader = dask.delayed(Heir())\nassert not same(*(reader.read(load(each), pure=True) for each in 'ab'))"
+    assert project.run(start + READERS + method) == ["unread"]
