@@ -1,0 +1,126 @@
+"""zstandard: compressors, decompressors and dictionaries forget their options, and none of its objects pickle.
+
+Each call on a compressor or decompressor starts afresh, so its options are all its state. They are made once for each
+row, so their constructors only keep their arguments, at a fraction of what `shims.recorded` costs.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from typing import Any
+
+import zstandard
+
+import shims
+from shims import kit
+
+from . import _open_files
+
+Dictionary, Parameters = zstandard.ZstdCompressionDict, zstandard.ZstdCompressionParameters
+# What a constructor or method calls its leading arguments.
+_NAMES = {
+    "ZstdCompressor": (
+        *("level", "dict_data", "compression_params", "write_checksum", "write_content_size", "write_dict_id"),
+        "threads",
+    ),
+    "ZstdDecompressor": ("dict_data", "max_window_size", "format"),
+    "ZstdCompressionDict": ("data", "dict_type"),
+    "precompute_compress": ("level", "compression_params"),
+}
+_KINDS = ("ZstdCompressor", "ZstdDecompressor", "ZstdCompressionDict", "ZstdCompressionParameters")
+# What the cffi backend's constructors set.
+_CFFI = "_cctx _dctx _params _dict_data _max_window_size _format _data _dict_type _cdict _ddict k d"
+_INTERNAL = _CFFI.split() if zstandard.backend == "cffi" else []
+
+# A constructor's arguments and keywords, and how its dictionary was precomputed then.
+_made: kit.Records[tuple[Any, ...]] = kit.Records()
+# The same by address, which is cheaper, where that holds no dictionary. The next object there writes over it.
+_made_at: dict[int, tuple[Any, ...]] = {}
+
+
+def _named(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    if len(args) > len(_NAMES[name]):
+        raise shims.ShimsError(f"{name} was given arguments that its shim doesn't know. Pass them by name.")
+    return dict(sorted({**dict(zip(_NAMES[name], args)), **kwargs}.items()))
+
+
+def _arguments(obj: Any) -> tuple[Any, ...]:
+    kind = next(name for name in _KINDS if isinstance(obj, getattr(zstandard, name)))
+    if isinstance(obj, Parameters):  # it can't be changed, and shows all that it holds
+        names = [name for name, member in vars(Parameters).items() if inspect.isdatadescriptor(member)]
+        return type(obj), kind, {name: getattr(obj, name) for name in sorted(names) if name[0] != "_"}, None
+    by_address = None if isinstance(obj, Dictionary) else _made_at.get(id(obj))
+    args, kwargs, precomputed = kit.require(by_address or _made.get(obj))
+    options = _named(kind, args, kwargs)
+    if isinstance(obj, Dictionary):
+        return type(obj), kind, dict(sorted({**options, "data": obj.as_bytes()}.items())), precomputed
+    dictionary = options.get("dict_data")
+    if kind == "ZstdCompressor" and dictionary is not None and _precomputed(dictionary) != precomputed:
+        raise shims.ShimsError("its dictionary was precomputed after it was made. Call precompute_compress first.")
+    return type(obj), kind, options, None
+
+
+def _precomputed(dictionary: Any) -> Any:
+    return (_made.get(dictionary) or (None,))[-1]
+
+
+def _reduce(obj: Any) -> Any:
+    if kit.pickles_itself(obj, "zstandard"):
+        return NotImplemented
+    return _open_files.reduced(obj, _build, _arguments(obj), _INTERNAL)
+
+
+def _build(cls: type, kind: str, options: dict[str, Any], precomputed: dict[str, Any] | None) -> Any:
+    obj = kit.construct(cls, getattr(zstandard, kind), **options)
+    if precomputed is not None:
+        Dictionary.precompute_compress(obj, **precomputed)
+    return obj
+
+
+for _kind in _KINDS:
+    shims.recipe(getattr(zstandard, _kind))(_reduce)
+
+
+def sample() -> Any:
+    return zstandard.ZstdCompressor(level=5)
+
+
+def _keep_arguments(cls: Any) -> None:
+    original, place = cls.__init__, _NAMES[cls.__name__].index("dict_data")
+
+    @_open_files.wraps(cls, "__init__")
+    def __init__(self: Any, /, *args: Any, **kwargs: Any) -> None:
+        original(self, *args, **kwargs)
+        dictionary = args[place] if len(args) > place else kwargs.get("dict_data")
+        if dictionary is None:
+            _made_at[id(self)] = args, kwargs, None
+        else:
+            _made_at.pop(id(self), None)
+            _made.set(self, (args, kwargs, _precomputed(dictionary)))
+
+
+def install() -> None:
+    _keep_arguments(zstandard.ZstdCompressor)
+    _keep_arguments(zstandard.ZstdDecompressor)
+    make, precompute, train = Dictionary.__init__, Dictionary.precompute_compress, zstandard.train_dictionary
+
+    @_open_files.wraps(Dictionary, "__init__")
+    def __init__(self: Any, /, data: Any, *args: Any, **kwargs: Any) -> None:
+        make(self, data, *args, **kwargs)
+        _made.set(self, ((None, *args), kwargs, None))  # it has its own copy of the data
+
+    @_open_files.wraps(Dictionary, "precompute_compress")
+    def precompute_compress(self: Any, /, *args: Any, **kwargs: Any) -> None:
+        precompute(self, *args, **kwargs)
+        if made := _made.get(self):
+            _made.set(self, (*made[:2], _named("precompute_compress", args, kwargs)))
+
+    @functools.wraps(train)
+    def train_dictionary(*args: Any, **kwargs: Any) -> Any:
+        dictionary = train(*args, **kwargs)
+        _made.set(dictionary, ((), {"dict_type": zstandard.DICT_TYPE_FULLDICT}, None))
+        return dictionary
+
+    train_dictionary.__module__ = "zstandard"  # where pickle finds it
+    zstandard.train_dictionary = train_dictionary
