@@ -1,0 +1,157 @@
+"""rasterio: a dataset is a GDAL handle, and can't be pickled. A reader counts by all its files, and is opened again."""
+
+from __future__ import annotations
+
+import io
+import os
+import tempfile
+import time
+import warnings
+from typing import Any
+
+import rasterio
+import rasterio.vrt
+
+import shims
+from shims import kit
+
+from . import _handles, _open_files
+from ._open_files import NOTE
+
+Reader: Any = rasterio.io.DatasetReader
+Warped: Any = rasterio.vrt.WarpedVRT
+
+shims.opens("rasterio:open", "fp")
+shims.refuse(rasterio.io.DatasetWriter, _open_files.WRITING)
+shims.refuse(rasterio.io.BufferedDatasetWriter, _open_files.WRITING)
+
+
+def _quietly(path: str, **options: Any) -> Any:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return rasterio.open(path, **options)
+
+
+def _paths(dataset: Any, folder: str) -> list[str]:
+    """Its own file first, then sidecars and a mosaic's sources. GDAL doesn't list the sources of a source."""
+    paths = [os.path.join(folder, name) for name in dataset.files]
+    if not paths or any(path.startswith("/vsi") or "://" in path for path in paths):
+        raise shims.ShimsError("it reads from no local file. Open a local copy, or open it where it is read.")
+    for path in paths if dataset.driver == "VRT" else ():
+        try:
+            with _quietly(path) as source:
+                paths += [name for name in source.files if name not in paths and os.path.realpath(name) not in paths]
+        except rasterio.errors.RasterioIOError:  # a sidecar
+            pass
+    return paths
+
+
+def _in_memory(dataset: Any) -> bytes:
+    from rasterio.shutil import copyfiles
+
+    with tempfile.TemporaryDirectory() as folder:
+        copyfiles(dataset.name, path := os.path.join(folder, os.path.basename(dataset.name)))
+        with open(path, "rb") as file:
+            return file.read()
+
+
+def _shown(dataset: Any) -> str:
+    return repr((dataset.meta, dataset.crs and dataset.crs.to_wkt(), tuple(dataset.transform), dataset.nodatavals))
+
+
+def _arguments(dataset: Any) -> tuple[Any, ...]:
+    if dataset.closed:
+        raise shims.ShimsError(_open_files.CLOSED)
+    opening, folder, opened_at = kit.require(vars(dataset).get(NOTE))
+    options, around = {"driver": dataset.driver, **dict(sorted(dataset.options.items()))}, ("", "")
+    files: list[Any]
+    if dataset.name.startswith("/vsimem/") and dataset.files == [dataset.name]:
+        files = [_in_memory(dataset)]
+    else:
+        if opening and dataset.name != opening[0] and folder != _open_files.folder():
+            with _quietly(os.fspath(_open_files.file_of(opening)), **options) as fresh:
+                first, *others = _paths(fresh, folder)
+            if others:  # GDAL looks for these when it first needs them
+                raise shims.ShimsError("its other files lie in a folder that we have left. Open it by a full path.")
+        else:
+            first, *others = _paths(dataset, folder)
+        if opening is None or opening[0] != first:  # one part of a file, as in "netcdf:a.nc:rain"
+            before, found, after = dataset.name.partition(dataset.files[0])
+            if not found:
+                raise shims.ShimsError(f"its name doesn't hold its file, {first}. Open it by that path.")
+            opening, around = None, (before, after)
+        own = _open_files.file_of(opening) if opening else _open_files.side_file(first, opened_at)
+        files = [own, *(_open_files.side_file(path, opened_at) for path in others)]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        with _open(Reader, files, around, options) as fresh:
+            if _shown(fresh) != _shown(dataset):
+                raise shims.ShimsError("its files give another grid now. Open it again, in the same rasterio.Env.")
+    return type(dataset), files, around, options
+
+
+@shims.recipe(Reader)
+def _reduce(dataset: Any) -> Any:
+    if kit.pickles_itself(dataset, "rasterio"):
+        return NotImplemented
+    return _open_files.reduced(dataset, _open, _arguments(dataset), {NOTE})
+
+
+@rasterio.env.ensure_env  # type: ignore[untyped-decorator,unused-ignore]
+def _construct(cls: type, base: Any, /, *args: Any, **kwargs: Any) -> Any:
+    dataset = base.__new__(cls, *args, **kwargs)
+    base.__init__(dataset, *args, **kwargs)
+    return dataset
+
+
+def _open(cls: type, files: list[Any], around: tuple[str, str], options: dict[str, Any]) -> Any:
+    if type(files[0]) is bytes:
+        dataset = rasterio.open(io.BytesIO(files[0]), **options)
+        dataset.__class__ = cls
+        return dataset
+    dataset = _construct(cls, Reader, os.fspath(files[0]).join(around), **options)
+    if _handles.checksums(map(shims.File, _paths(dataset, "")[1:])) != _handles.checksums(files[1:]):
+        raise shims.ShimsError(f"other files lie with {files[0].path} now. Keep them as they were, or open it again.")
+    return dataset
+
+
+@shims.identity(Reader)
+def _identity(dataset: Any) -> Any:
+    _, files, around, options = _arguments(dataset)
+    fields = {"content": files, "part": around, "options": options, "name": dataset.name, "files": dataset.files}
+    return {**kit.attributes(dataset, {NOTE}), **{f"file.{key}": value for key, value in fields.items()}}
+
+
+shims.noise(Reader, "where the files lie", "file.name", "file.files")
+
+
+@shims.recipe(Warped)
+def _reduce_warped(view: Any) -> Any:
+    if kit.pickles_itself(view, "rasterio"):
+        return NotImplemented
+    if view.closed:
+        raise shims.ShimsError(_open_files.CLOSED)
+    args, options, derived = kit.require(vars(view).get(NOTE))
+    return _open_files.reduced(view, _warp, (type(view), args, dict(sorted(options.items()))), {NOTE, *derived})
+
+
+def _warp(cls: type, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    return _construct(cls, Warped, *args, **options)
+
+
+def install() -> None:
+    make, warp = Reader.__new__, Warped.__init__
+
+    # Not `__init__`: its warnings would come from here, and get past filters that name rasterio.
+    def __new__(cls: type, /, *args: Any, **kwargs: Any) -> Any:
+        dataset, path = make(cls, *args, **kwargs), args[0] if args else kwargs.get("path")
+        vars(dataset)[NOTE] = _open_files.note(getattr(path, "path", path)), _open_files.folder(), time.time_ns()
+        return dataset
+
+    Reader.__new__ = staticmethod(__new__)
+
+    @_open_files.wraps(Warped, "__init__")
+    def start_warping(self: Any, /, *args: Any, **kwargs: Any) -> None:
+        own = set(vars(self))
+        warp(self, *args, **kwargs)
+        vars(self)[NOTE] = args, kwargs, vars(self).keys() - own
