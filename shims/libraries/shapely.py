@@ -1,0 +1,80 @@
+"""Shapely: a prepared geometry refuses to pickle, a tree loses its node capacity, and a geometry its precision grid."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import shapely
+
+import shims
+from shims import kit
+
+_capacities: kit.Records[int] = kit.Records()
+
+
+@shims.recipe("shapely.prepared:PreparedGeometry")
+def _reduce_prepared(prepared: Any) -> Any:
+    return _prepared, (type(prepared), prepared.context), kit.state(prepared, ("context", "prepared", "__geom__"))
+
+
+def _prepared(cls: type, geometry: Any) -> Any:
+    from shapely.prepared import PreparedGeometry
+
+    return kit.construct(cls, PreparedGeometry, geometry)
+
+
+def _reduce_geometry(geometry: Any) -> Any:
+    """The grid decides how the result of an overlay is rounded."""
+    grid = shapely.lib.get_precision(geometry)
+    return (_on_grid, (*geometry.__reduce__(), float(grid))) if grid > 0 else NotImplemented
+
+
+def _on_grid(rebuild: Any, args: Any, grid: float) -> Any:
+    return shapely.set_precision(rebuild(*args), grid, mode="pointwise")
+
+
+def _reduce_tree(tree: Any) -> Any:
+    """The capacity decides the order of results, and which of two equally near geometries is the nearest."""
+    capacity, state = _capacities.get(tree), kit.state(tree, ("_geometries", "_tree"))
+    if capacity is None or (capacity == 10 and type(tree) is shapely.STRtree and state is None):
+        return NotImplemented
+    return _tree, (type(tree), tree.geometries, capacity), state
+
+
+def _tree(cls: type, geometries: Any, capacity: int) -> Any:
+    return kit.construct(cls, shapely.STRtree, geometries, capacity)
+
+
+def _tree_identity(tree: Any) -> Any:
+    capacity = _capacities.get(tree)
+    # Of a tree from before activation, the order of its leaves is all that shows.
+    layout = capacity or shapely.STRtree.query(tree, shapely.box(-1e300, -1e300, 1e300, 1e300))
+    return {**kit.attributes(tree, ["_tree"]), "<layout>": layout}
+
+
+if hasattr(shapely, "STRtree"):  # from 2.0
+    shims.recipe(shapely.geometry.base.BaseGeometry)(_reduce_geometry)
+    shims.recipe(shapely.LinearRing)(_reduce_geometry)
+    shims.recipe(shapely.STRtree)(_reduce_tree)
+    shims.identity(shapely.STRtree)(_tree_identity)
+
+
+def install() -> None:
+    if not hasattr(shapely, "STRtree"):
+        return
+    original = shapely.STRtree.__init__
+
+    @functools.wraps(original)
+    def __init__(self: Any, geoms: Any, *args: Any, **kwargs: Any) -> None:
+        original(self, geoms, *args, **kwargs)
+        _capacities.set(self, int(args[0] if args else kwargs.get("node_capacity", 10)))
+
+    shapely.STRtree.__init__ = __init__
+
+
+def sample() -> Any:
+    from shapely.geometry import box
+    from shapely.prepared import prep
+
+    return prep(box(0, 0, 1, 1))
