@@ -1,0 +1,56 @@
+import pickle
+
+import shims
+from shims.testing import check
+
+from . import needs
+
+pytestmark = needs("pysbd")
+
+TEXT = "See Xyz. Smith for that. Er kam z. B. heute."
+
+
+def segmenter(**options):
+    import pysbd
+
+    return pysbd.Segmenter(**options)
+
+
+def test_without_shims_the_last_text_is_in_the_pickle():
+    used = segmenter()
+    used.segment(TEXT)
+    assert pickle.dumps(used) != pickle.dumps(segmenter())
+
+
+def test_the_options_count_and_the_last_text_does_not():
+    def every_language():
+        from pysbd.languages import LANGUAGE_CODES
+
+        return [segmenter(language=code) for code in LANGUAGE_CODES]
+
+    options = [{}, {"language": "de"}, {"clean": True}, {"clean": True, "doc_type": "pdf"}, {"char_span": True}]
+    different = [lambda each=each: [segmenter(**each)] for each in options]
+    check(every_language, use=lambda made: [repr(each.segment(TEXT)) for each in made], different=different)
+
+
+def test_an_abbreviation_added_to_the_language_counts():
+    made = segmenter()
+    before = shims.fingerprint(made), made.segment(TEXT)
+    made.language_module.Abbreviation.ABBREVIATIONS.append("xyz")
+    made.language_module.Abbreviation.PREPOSITIVE_ABBREVIATIONS.append("xyz")
+    try:
+        assert shims.fingerprint(made) != before[0] and made.segment(TEXT) != before[1]
+    finally:
+        made.language_module.Abbreviation.ABBREVIATIONS.pop()
+        made.language_module.Abbreviation.PREPOSITIVE_ABBREVIATIONS.pop()
+
+
+def test_the_last_text_counts_for_code_that_reads_it():
+    made = segmenter()
+
+    def keys(text):
+        made.segment(text)
+        readers = lambda: made.original_text, lambda: made.sentences_with_char_spans(["One."])
+        return [shims.fingerprint(each) for each in (made.segment, *readers)]
+
+    assert [first == second for first, second in zip(keys("One."), keys("Two. One."))] == [True, False, False]
