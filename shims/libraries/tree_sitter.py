@@ -1,16 +1,19 @@
-"""tree-sitter: a Language is a bare pointer into a compiled grammar, so neither it nor a Parser can be pickled."""
+"""tree-sitter: a Language is a bare pointer into a compiled grammar, so it can't be pickled, nor can what holds one."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 import importlib
+import itertools
+import operator
 import sys
 from importlib.machinery import EXTENSION_SUFFIXES
 from types import BuiltinFunctionType
 from typing import Any
 
 import tree_sitter
+from xxhash import xxh3_128_hexdigest
 
 import shims
 from shims import kit
@@ -19,6 +22,7 @@ kit.expect(tree_sitter.Parser, "included_ranges", "language")
 # By the grammar's address, which is never reused, as Python never unloads an extension module.
 _grammars: dict[int, tuple[str, str, str]] = {}
 _make_language = tree_sitter.Language.__init__
+_NODE = operator.attrgetter("type", "grammar_id", "byte_range", "is_missing", "is_extra", "has_error", "parse_state")
 
 
 def _grammar(language: Any) -> tuple[str, str, str]:
@@ -70,7 +74,7 @@ def _language(module: str, function: str, checksum: str) -> Any:
 
 @shims.recipe(tree_sitter.Parser)
 def _reduce_parser(parser: Any) -> Any:
-    ranges = [(tuple(r.start_point), tuple(r.end_point), r.start_byte, r.end_byte) for r in parser.included_ranges]
+    ranges = list(map(_plain, parser.included_ranges))
     settings = {name: getattr(parser, name, None) for name in ("language", "logger", "timeout_micros")}
     return _parser, (ranges, {name: value for name, value in settings.items() if value not in (None, 0)})
 
@@ -80,6 +84,75 @@ def _parser(ranges: list[Any], settings: dict[str, Any]) -> Any:
     for name, value in settings.items():
         setattr(parser, name, value)
     return parser
+
+
+def _plain(span: Any) -> tuple[Any, ...]:
+    return tuple(span.start_point), tuple(span.end_point), span.start_byte, span.end_byte
+
+
+@shims.recipe(tree_sitter.Range)
+def _reduce_range(span: Any) -> Any:
+    return tree_sitter.Range, _plain(span)
+
+
+@shims.recipe(tree_sitter.Point)
+def _reduce_point(point: Any) -> Any:
+    """Once a named tuple, it is now native, and its own pickle doesn't load."""
+    return NotImplemented if hasattr(point, "_fields") else (tree_sitter.Point, tuple(point))
+
+
+def _source(tree: Any) -> bytes:
+    """The root leaves out the blanks before it. To read those, it is moved back by an offset that wraps around."""
+    root = tree.root_node
+    try:
+        text = root.text
+    except TypeError:
+        raise shims.ShimsError("this version can't read its text from a function. Parse it from bytes.") from None
+    if text is None or root.has_changes:
+        raise shims.ShimsError("it was edited, so it fits no text. Parse the new text, and keep that tree.")
+    start, size = root.start_byte, root.end_byte - root.start_byte
+    if not size:
+        return bytes(b"\n" * root.start_point[0] + b" " * root.start_point[1]).rjust(start)
+    windows = (tree.root_node_with_offset((at - start) % 2**32, (0, 0)).text for at in range(0, start, size))
+    return b"".join(windows)[:start] + bytes(text)
+
+
+def _checksum(tree: Any) -> str:
+    """Of all its nodes. With an old tree to go by, the same text may have been parsed in another way."""
+    cursor, depth, nodes = tree.walk(), 0, []
+    while True:
+        node = cursor.node
+        nodes.append((depth, cursor.field_id, *node.start_point, *node.end_point, *_NODE(node)))
+        if cursor.goto_first_child():
+            depth += 1
+            continue
+        while not cursor.goto_next_sibling():
+            if not cursor.goto_parent():
+                return xxh3_128_hexdigest(repr(nodes).encode())
+            depth -= 1
+
+
+@shims.recipe(tree_sitter.Tree)
+def _reduce_tree(tree: Any) -> Any:
+    source, ranges, nodes = _source(tree), list(map(_plain, tree.included_ranges)), _checksum(tree)
+    # Before QueryCursor came, a tree didn't keep its language alive, so asking for it could crash.
+    is_safe = hasattr(tree_sitter, "QueryCursor")
+    languages = [tree.language] if is_safe else [_language(*each) for each in sorted(_grammars.values())]
+    for encoding, language in itertools.product(("utf8", "utf16", "utf16be"), languages):
+        with contextlib.suppress(ValueError):  # this version lacks that encoding
+            if _checksum(_tree(language, source, ranges, encoding)) == nodes:
+                return _tree, (language, source, ranges, encoding)
+    raise shims.ShimsError("parsing its text again gives another tree. Parse it from bytes, without an old tree.")
+
+
+def _tree(language: Any, source: bytes, ranges: list[Any], encoding: str) -> Any:
+    return _parser(ranges, {"language": language}).parse(source, encoding=encoding)
+
+
+shims.refuse(tree_sitter.Node, "it doesn't tell its tree. Hold the tree, and find the node in it.")
+shims.refuse(
+    tree_sitter.Query, "it doesn't tell its patterns. Hold their text, and make the Query inside the function."
+)
 
 
 def sample() -> Any:

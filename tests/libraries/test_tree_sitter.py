@@ -5,14 +5,18 @@ import sys
 
 import pytest
 
+import shims
 from shims.testing import check
 
 from ..support import needs
+from .handles import activated, assert_refused, copied
 
 pytestmark = needs("tree_sitter", "tree_sitter_json", "tree_sitter_python")
+active = activated("tree_sitter")
 STORED = {
     "language": ("language()", "x.node_kind_for_id(3)"),
     "parser": ("parser()", "parse(x)"),
+    "tree": ("tree()", "nodes(x)"),
 }
 
 
@@ -32,7 +36,18 @@ def parser(name="json", end=None, **options):
 
 
 def parse(parser):
-    return str(parser.parse(b'[1, "a"] [2]').root_node), parser.logger is None
+    return str(parser.parse(b'[1, "a"] [2]').root_node), getattr(parser, "logger", None) is None
+
+
+def tree(source=b'\n [1, "a"] [2]\n', name="json", end=None, encoding="utf8"):
+    return parser(name, end).parse(source, encoding=encoding)
+
+
+def nodes(tree):
+    def below(node):
+        return node.type, node.text, node.byte_range, tuple(node.start_point), list(map(below, node.children))
+
+    return below(tree.root_node)
 
 
 def test_without_shims_a_parser_does_not_pickle(project):
@@ -46,7 +61,46 @@ def test_the_grammar_counts_and_travels():
 
 def test_a_parser_s_language_ranges_and_logger_count_and_travel():
     different = [lambda: parser("python"), lambda: parser(end=8), lambda: parser(logger=lambda kind, text: None)]
-    check(parser, use=parse, different=different)
+    check(parser, use=parse, different=different if hasattr(parser(), "logger") else different[:2])
+
+
+def test_a_tree_counts_by_its_text_and_how_that_was_parsed_and_travels():
+    different = [
+        lambda: tree(b'\n [1, "b"] [2]\n'),
+        lambda: tree(name="python"),
+        lambda: tree(end=10),
+        lambda: tree(b"[1, {"),
+        lambda: tree(b""),
+        lambda: tree(b" \r\n  "),
+        lambda: tree(b"\xef\xbb\xbf\r\n\n\t  1"),
+        lambda: tree(b"\tx = 1\n\ty = 2", "python"),
+        lambda: tree('\n ["é"]'.encode("utf-16-le"), encoding="utf16"),
+        lambda: tree(b"if a:\n\tb(1)\n", "python"),
+    ]
+    check(tree, use=nodes, different=different)
+
+
+def test_an_edited_tree_is_refused_and_the_one_parsed_from_it_travels(active):
+    old = tree(b"[1, 2]")
+    old.edit(1, 2, 3, (0, 1), (0, 2), (0, 3))
+    assert_refused(old, "was edited")
+    new = parser().parse(b"[10, 2]", old)
+    assert nodes(copied(new)) == nodes(new) and shims.fingerprint(new) == shims.fingerprint(tree(b"[10, 2]"))
+
+
+def test_a_tree_that_its_text_does_not_give_again_is_refused(active):
+    misled = parser().parse(b"[[1]]", tree(b"[1,2]"))
+    assert nodes(misled) != nodes(tree(b"[[1]]"))
+    assert_refused(misled, "gives another tree")
+
+
+def test_points_and_ranges_travel_and_nodes_and_queries_are_refused(active):
+    import tree_sitter
+
+    node = tree().root_node
+    assert copied([node.start_point, node.range]) == [(1, 1), node.range]
+    assert_refused(node, "Hold the tree")
+    assert_refused(tree_sitter.Query(language(), "(number) @n"), "its patterns")
 
 
 def test_parsers_made_before_activation_are_copied_with_or_without_a_language(project):
