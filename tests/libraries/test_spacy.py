@@ -13,6 +13,8 @@ pytestmark = [needs("spacy"), pytest.mark.filterwarnings(r"ignore:\[W108")]
 STORED = {
     "edited": ("blank(unstop, thorough_special_cases)", "annotate(x)"),
     "vectors": ("blank(lower_case_vectors).vocab.vectors", "x.attr, x.shape"),
+    "span": ("noted(document())[1:3]", "x.text, x.doc.user_data['subject'].text"),
+    "morphology": ("document()[0].morph", "str(x)"),
 }
 
 TEXT = "The quokkas were wombling in New York City, weren't they?"
@@ -39,6 +41,21 @@ def examples(nlp):
     from spacy.training import Example
 
     return [Example.from_dict(nlp.make_doc("Cats chase mice"), ANNOTATIONS)]
+
+
+def document(word="chase"):
+    from spacy.tokens import Doc
+    from spacy.vocab import Vocab
+
+    annotations = {name.replace("entities", "ents"): values for name, values in ANNOTATIONS.items()}
+    doc = Doc(Vocab(), words=["Cats", word, "mice"], **{**annotations, "ents": ["B-ANIMAL", "O", "B-ANIMAL"]})
+    doc.tensor = doc.to_array(["LENGTH", "HEAD"]).astype("int64").astype("float32")
+    return doc
+
+
+def noted(doc):
+    doc.user_data["subject"] = doc[:1]
+    return doc
 
 
 def trained(seed=0):
@@ -288,3 +305,62 @@ def test_a_replaced_sudachi_tokenizer_counts_and_travels(active):
     nlp.tokenizer.tokenizer = sudachipy.Dictionary().create("C")
     assert shims.fingerprint(nlp) != before
     assert len(pickle.loads(pickle.dumps(nlp))("国家公務員")) == 1
+
+
+def test_views_count_by_their_place_and_document_and_travel():
+    def span(**options):
+        from spacy.tokens import Span
+
+        return Span(document(), 0, 2, **options)
+
+    def use(view):
+        if not hasattr(view, "doc"):
+            return getattr(view, "text", None) or (str(view), view.key, view.get("Number"))
+        marks = [getattr(view, name, None) for name in ("i", "start_char", "label_", "kb_id_", "id_", "lemma_", "dep_")]
+        return view.text, view.sent.text, view.vector.tolist(), float(view.vector_norm), marks
+
+    different = [
+        lambda: document()[0],
+        lambda: document("fear")[2],
+        span,
+        lambda: span(label="EVENT"),
+        lambda: span(kb_id="Q1"),
+        lambda: span(span_id="first"),
+        lambda: span(vector=document().tensor[0]),
+        lambda: span(vector_norm=7.0),
+        lambda: document().ents[1],
+        lambda: noted(document())[:2],
+        lambda: document()[0].morph,
+        lambda: document()[1].morph,
+        lambda: blank()("unset")[0].morph,
+        lambda: document()[0].lex,
+    ]
+    check(lambda: document()[2], use=use, different=different)
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda obj: pickle.loads(pickle.dumps(obj))])
+def test_copied_views_share_their_document_also_with_its_extensions(duplicate):
+    shims.install("spacy")
+    doc = noted(document())
+    with pytest.raises(NotImplementedError, match="E111"):
+        doc[0].__reduce__()
+    token, span = duplicate([doc[0], doc[1:]])
+    assert token.doc is span.doc is span.doc.user_data["subject"].doc is not doc and token.head == span.root
+
+
+def test_a_document_whose_extensions_hold_no_view_keeps_its_own_pickle():
+    shims.install("spacy")
+    doc = document()
+    doc.user_data["note"] = lambda: 1
+    assert b"shims" not in pickle.dumps(doc[0])
+
+
+def test_a_view_that_a_merge_left_outside_its_document_is_refused():
+    shims.install("spacy")
+    doc = document()
+    views = doc[2], doc[1:]
+    with doc.retokenize() as retokenizer:
+        retokenizer.merge(doc[:2])
+    for view in views:
+        with pytest.raises(shims.ShimsError, match="outside its document"):
+            pickle.dumps(view)

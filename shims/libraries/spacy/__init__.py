@@ -1,4 +1,4 @@
-"""spaCy: pipelines, their vocabularies and their layers."""
+"""spaCy: pipelines, their vocabularies and layers, and the views of a document."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from typing import Any
 
 import spacy
 
-from . import layers, pipeline, vocab
+from . import layers, pipeline, views, vocab
 
-__all__ = ["layers", "pipeline", "vocab"]
+__all__ = ["layers", "pipeline", "views", "vocab"]
 
 
 def sample() -> Any:
