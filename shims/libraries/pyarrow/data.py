@@ -1,7 +1,4 @@
-"""Arrow: a pickle copies every buffer, and depends on chunking and on the array that a slice was cut from.
-
-It also opens files in C++, where a step's record wouldn't see them.
-"""
+"""Arrow's data: a pickle copies every buffer, and depends on chunking and on the array that a slice was cut from."""
 
 from __future__ import annotations
 
@@ -10,15 +7,6 @@ from typing import Any
 import pyarrow as pa
 
 import shims
-
-shims.opens("pyarrow:memory_map", "path")
-shims.opens("pyarrow.csv:read_csv", "input_file")
-shims.opens("pyarrow.dataset:dataset", "source")
-shims.opens("pyarrow.feather:read_table", "source")
-shims.opens("pyarrow.json:read_json", "input_file")
-shims.opens("pyarrow.parquet:ParquetDataset.__init__", "path_or_paths", 1)
-shims.opens("pyarrow.parquet:ParquetFile.__init__", "source", 1)
-shims.opens("pyarrow.parquet:read_table", "source")
 
 
 @shims.identity(pa.Buffer)
