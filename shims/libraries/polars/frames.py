@@ -1,0 +1,71 @@
+"""polars' frames and series: a pickle follows how the rows happen to be chunked, and drops a subclass's attributes."""
+
+from __future__ import annotations
+
+from typing import Any, Iterator
+
+import polars as pl
+
+import shims
+from shims import kit
+
+for _format in ("avro", "csv", "ipc", "ipc_stream", "json", "lines", "ndjson", "parquet"):
+    shims.opens(f"polars:read_{_format}", "source")
+    shims.opens(f"polars:scan_{_format}", "source")
+
+_ROWS = 1 << 16
+_NATIVE = {"_chained_then", "_df", "_ldf", "_pyexpr", "_pyselector", "_s", "_then"}  # the handle that each class wraps
+
+
+def attributes(obj: Any) -> dict[str, Any]:
+    """The user's own. A registered namespace stores itself on first use."""
+    return kit.attributes(obj, {*_NATIVE, *getattr(obj, "_accessors", ())})
+
+
+@shims.identity(pl.DataFrame)
+def _frame(frame: Any) -> dict[str, Any]:
+    return {**attributes(frame), "<shape>": frame.shape, "<columns>": frame.get_columns()}
+
+
+@shims.identity(pl.Series)
+def _series(series: Any) -> dict[str, Any]:
+    data = series.to_list() if series.dtype == pl.Object else (piece for piece in _serialized(series))
+    fields = {"<name>": series.name, "<dtype>": series.dtype, "flags": series.flags, "<nulls>": series.null_count()}
+    return {**attributes(series), **fields, "<data>": data}
+
+
+shims.noise(pl.Series, "whether polars happens to know that it is sorted", "flags", unless=("flags", "set_sorted"))
+
+
+def _serialized(series: Any) -> Iterator[Any]:
+    """A fixed number of rows at a time, in the oldest layout: newer strings point into buffers that frames share."""
+    oldest = {"compat_level": pl.CompatLevel.oldest()} if hasattr(pl, "CompatLevel") else {}
+    # A category's code differs by process. A bitmap's last byte has bits of the series that it was cut from.
+    plain = pl.String if series.dtype == pl.Categorical else pl.UInt8 if series.dtype == pl.Boolean else None
+    for start in range(0, len(series), _ROWS):
+        rows = series.slice(start, _ROWS) if plain is None else series.slice(start, _ROWS).cast(plain)
+        for part in (rows.is_null().cast(pl.UInt8), rows.drop_nulls()) if rows.null_count() else (rows,):
+            # Gathering makes one chunk, and leaves out a bitmap that has no null.
+            yield (
+                part.gather(pl.int_range(len(part), eager=True))
+                .rechunk()
+                .to_frame()
+                .write_ipc_stream(None, **oldest)
+                .getbuffer()
+            )
+
+
+@shims.recipe(pl.DataFrame)
+@shims.recipe(pl.LazyFrame)
+@shims.recipe(pl.Series)
+def _reduce(obj: Any) -> Any:
+    if kit.pickles_itself(obj, "polars") or not attributes(obj):
+        return NotImplemented
+    return _with_attributes, (type(obj), obj.__getstate__(), kit.carry(obj, attributes(obj)))
+
+
+def _with_attributes(cls: Any, state: bytes, added: dict[str, Any]) -> Any:
+    obj = cls.__new__(cls)
+    obj.__setstate__(state)
+    vars(obj).update(kit.carried(added))
+    return obj
