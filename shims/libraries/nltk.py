@@ -1,0 +1,168 @@
+"""NLTK: a corpus pickles as the name of its folder, and a lazy one turns into another object when it is first used.
+
+Tokenizers and stemmers fill caches as they work, and their patterns have a marker that doesn't survive a copy.
+"""
+
+from __future__ import annotations
+
+import copy
+import os
+import sys
+from typing import Any
+
+import nltk.data
+
+import shims
+from shims import kit
+
+from . import _handles
+
+_READER = "nltk.corpus.reader.api:CorpusReader"
+_WORDNET = "nltk.corpus.reader.wordnet:WordNetCorpusReader"
+_VIEW = "nltk.corpus.reader.util:StreamBackedCorpusView"
+# What WordNet fills as it is used, each with how it starts.
+_WORDNET_CACHES: dict[str, Any] = {"_data_file_map": {}, "_key_count_file": None, "_key_synset_file": None}
+
+_loaded: kit.Records[tuple[str, Any] | None] = kit.Records()  # for a lazy corpus: what it depends on, and its reader
+
+
+def _content(path: str) -> shims.File | None:
+    return shims.File(path) if os.path.exists(path) else None
+
+
+@shims.identity(nltk.data.FileSystemPathPointer)
+def _pointer(pointer: Any) -> dict[str, Any]:
+    return {**vars(pointer), "<content>": _content(pointer.path)}
+
+
+shims.noise(nltk.data.FileSystemPathPointer, "where it lies", "_path", unless=("abspath", "abspaths", "path", "root"))
+
+
+@shims.recipe(nltk.data.OpenOnDemandZipFile)
+def _reduce_archive(archive: Any) -> Any:
+    return _archive, (shims.File(archive.filename),)
+
+
+def _archive(file: shims.File) -> Any:
+    return nltk.data.OpenOnDemandZipFile(os.fspath(file))
+
+
+@shims.identity("nltk.corpus.util:LazyCorpusLoader")
+def _lazy_corpus(lazy: Any) -> Any:
+    """It counts as the reader that it will become. That is kept, as WordNet takes seconds to load."""
+
+    def inputs(reader: Any) -> str:
+        return shims.fingerprint((reader._root, nltk.data.path, vars(lazy)))
+
+    then, reader = _loaded.get(lazy) or ("", None)
+    if reader is None or then != inputs(reader):
+        reader = _handles.blank(type(lazy), vars(lazy))
+        try:
+            reader._LazyCorpusLoader__load()
+        except (LookupError, OSError, ValueError):  # it is yet to be downloaded, or would fail when used
+            return NotImplemented
+        _loaded.set(lazy, (inputs(reader), reader))
+    return kit.SameAs(reader)
+
+
+@shims.identity(_READER)
+def _corpus(reader: Any) -> Any:
+    if _loaded.get(reader):
+        _loaded.set(reader, None)
+    if kit.pickles_itself(reader, "nltk"):
+        return NotImplemented
+    if getattr(reader, "_f2c", ()) is None:  # its categories, which it reads on first use
+        reader = _handles.blank(type(reader), vars(reader))
+        kit.attempt(reader._init)
+    fields = dict(vars(reader))
+    for name in ("_c2f", "_f2c", "_lemma_pos_offset_map"):  # a look-up adds an empty entry to these
+        if fields.get(name):
+            fields[name] = {key: value for key, value in fields[name].items() if value}
+    return fields
+
+
+shims.noise(_READER, "makes it lazy again", "_unload", unless=())
+shims.noise(_WORDNET, "filled by use", *_WORDNET_CACHES, "_max_depth", "_synset_offset_cache", unless=())
+shims.noise("nltk.corpus.reader.wordnet:Synset", "filled by use", "_all_hypernyms", "_m??_depth", unless=())
+shims.unordered(_WORDNET, "map30")
+
+
+@shims.recipe(_READER)
+def _reduce_corpus(reader: Any) -> Any:
+    """Without a lazy corpus's closure, and without WordNet's open files."""
+    state = kit.attributes(reader, ["_unload"])
+    if kit.pickles_itself(reader, "nltk") or not ("_unload" in vars(reader) or "_data_file_map" in state):
+        return NotImplemented
+    if "_data_file_map" in state:
+        state.update(copy.deepcopy(_WORDNET_CACHES), _synset_offset_cache=copy.copy(state["_synset_offset_cache"]))
+        state["_synset_offset_cache"].clear()
+    return kit.Direct(object.__new__, (type(reader),), state)
+
+
+@shims.identity(_VIEW)
+def _view(view: Any) -> Any:
+    return {**vars(view), "<content>": _content(view._fileid) if type(view._fileid) is str else None}
+
+
+shims.noise(_VIEW, "opened again when it is needed", "_stream", unless=())
+
+
+@shims.recipe(_VIEW)
+def _reduce_view(view: Any) -> Any:
+    if view._stream is None or kit.pickles_itself(view, "nltk"):
+        return NotImplemented
+    return kit.Direct(object.__new__, (type(view),), {**vars(view), "_stream": None})
+
+
+def _pattern_arguments(pattern: Any) -> tuple[Any, ...]:
+    """A copy of the marker for "the default time limit" is taken for a limit, and every match then fails."""
+    is_default = pattern._timeout is sys.modules["nltk.redos"]._UNSET
+    return (pattern._rx,) if is_default else (pattern._rx, pattern._timeout)
+
+
+if hasattr(sys.modules.get("nltk.redos"), "_UNSET"):
+    shims.identity("nltk.redos:TimedPattern")(_pattern_arguments)
+    shims.recipe("nltk.redos:TimedPattern")(lambda pattern: kit.Direct(type(pattern), _pattern_arguments(pattern)))
+
+
+@shims.recipe("nltk.tokenize.punkt:PunktLanguageVars")
+def _reduce_language(variables: Any) -> Any:
+    """Its own pickle has no state, so a subclass's instance loses the characters that it was given."""
+    if not kit.attributes(variables) or kit.pickles_itself(variables, "nltk"):
+        return NotImplemented
+    return _handles.blank, (type(variables), kit.attributes(variables))
+
+
+@shims.identity("nltk.tokenize.punkt:PunktParameters")
+def _punkt(parameters: Any) -> dict[str, Any]:
+    """A look-up adds a zero to `ortho_context`."""
+    return {
+        **vars(parameters),
+        "ortho_context": {word: seen for word, seen in parameters.ortho_context.items() if seen},
+    }
+
+
+@shims.identity("nltk.stem.lancaster:LancasterStemmer")
+def _lancaster(stemmer: Any) -> dict[str, Any]:
+    if not stemmer.rule_dictionary:  # first use fills it
+        stemmer = _handles.blank(type(stemmer), vars(stemmer))
+        kit.attempt(stemmer.parseRules)
+    return dict(vars(stemmer))
+
+
+shims.noise("nltk.tokenize.regexp:RegexpTokenizer", "compiled on first use", "_regexp", unless=())
+shims.noise("nltk.tokenize.punkt:PunktSentenceTokenizer", "where it is saved", "_save_dir", unless=("save_dir",))
+# Not `suffixes_verb_step1_success`, which one word leaves for the next.
+_STEPS = ("is_defined", "is_noun", "is_verb", "prefix_step*_success", "suffix_*_success", "suffixe_*_success")
+shims.identity("nltk.stem.snowball:ArabicStemmer")(lambda stemmer: dict(vars(stemmer)))  # with or without them
+shims.noise("nltk.stem.snowball:ArabicStemmer", "set anew for each word", *_STEPS)
+shims.noise("nltk.stem.arlstem2:ARLSTem2", "set anew for each word", "is_verb")
+shims.noise("nltk.tag.tnt:TnT", "counts of the words that it tagged", "known", "unknown")
+shims.noise("nltk.tag.tnt:TnT", "filled by use", "_candidate_tags_cache", unless=())
+shims.noise("nltk.tag.perceptron:PerceptronTagger", "where it is saved", "TRAINED_TAGGER_PATH", "_save_dir")
+shims.unordered("nltk.tag.sequential:ContextTagger", "_context_to_tag")
+shims.unordered("nltk.classify.naivebayes:NaiveBayesClassifier", "_feature_probdist")
+
+
+def sample() -> Any:
+    return nltk.RegexpStemmer("ing$")
