@@ -9,6 +9,7 @@ from ._base.errors import ShimsError, ShimsWarning
 
 TYPE_CHECKING = False  # importing typing would double the cost of `import shims.auto`
 if TYPE_CHECKING:
+    from ._declare.keeping import keeps
     from ._declare.openers import opens
     from ._declare.recipes import recipe, refuse
     from ._declare.recorded import recorded
@@ -31,6 +32,7 @@ __all__ = [
     "identity",
     "ignore",
     "install",
+    "keeps",
     "noise",
     "opens",
     "recipe",
@@ -49,6 +51,7 @@ _HOMES = {
     "identity": "_declare.views",
     "ignore": "_fingerprint.ignore",
     "install": "_registry.activation",
+    "keeps": "_declare.keeping",
     "noise": "_declare.views",
     "opens": "_declare.openers",
     "recipe": "_declare.recipes",

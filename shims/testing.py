@@ -37,7 +37,8 @@ def check(
     write files into. Every object must:
 
     - have one fingerprint in both processes, after use, and after a round trip; and not that of any other;
-    - go through pickle, dill and cloudpickle into the second process, and give the same result from ``use`` there.
+    - go through pickle, dill and cloudpickle into the second process, and give the same result from ``use`` there;
+    - when new, lose nothing in its own pickle that can be seen from outside.
 
     Each `shims.recorded` class that they use must have all its public methods declared.
     A shim that isn't installed must be declared in a module that these functions import or are defined in.
@@ -106,6 +107,8 @@ def _first(scratch: str) -> None:
                 f"{name}: can't fingerprint {p.path} ({p.type}): {p.advice}" for p in explanation.problems
             ]
             explanation = Explanation(name, None, [])
+        losses = [p for p in of_object(obj, try_copying=True).problems if p.fails_in == ["copy"]]
+        checker.faults += [f"{name}: {p.path} ({p.type}): {p.advice}" for p in losses]
         twins = [other.name for other in seen if other.explanation.fingerprint == explanation.fingerprint]
         if twins and explanation.fingerprint:
             checker.faults.append(f"{name}: has the same fingerprint as {twins[0]}, which is a false hit")

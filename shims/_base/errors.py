@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import os
+import sys
+
 
 class ShimsError(Exception):
     """An object can't be pickled, rebuilt or fingerprinted. The message gives the cause and the fix."""
@@ -38,7 +41,19 @@ def warn_once(message: str, *, about: str = "") -> None:
 
     if (about or message) not in _warned:
         _warned.add(about or message)
-        warnings.warn(_safe(message), ShimsWarning, stacklevel=3)
+        warnings.warn(_safe(message), ShimsWarning, stacklevel=_users_level())
+
+
+def _users_level() -> int:
+    """How far up the stack the user's own line is, as `warnings` counts it."""
+    frame, level = sys._getframe(1), 1
+    ours = os.path.dirname(os.path.dirname(__file__)), os.path.dirname(os.__file__)
+    while frame.f_back is not None:
+        path = frame.f_code.co_filename
+        if not (path.startswith((*(folder + os.sep for folder in ours), "<frozen")) or "-packages" + os.sep in path):
+            break
+        frame, level = frame.f_back, level + ("importlib._bootstrap" not in path)  # which it passes over
+    return level
 
 
 def warn_at_start(message: str) -> None:

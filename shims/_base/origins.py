@@ -56,6 +56,8 @@ def of_module(name: object) -> Origin | None:
 def of_function(function: FunctionType) -> Origin | None:
     # By the code, not by __module__, which functools.wraps copies.
     path = function.__code__.co_filename
+    if path == "<dynamic-code>":  # cloudpickle's copy
+        path = str(function.__globals__.get("__file__", path))
     if not path.startswith("<"):
         return of_path(path)
     if path.startswith("<frozen "):

@@ -86,7 +86,6 @@ READERS = {
     "attr": "attrs",
     "datasets": "datasets",
     "networkx": "networkx",
-    "numpy": "numpy",
     "omegaconf": "omegaconf",
     "pandas": "pandas",
     "pydantic": "pydantic",
@@ -98,10 +97,11 @@ READERS = {
     "tqdm": "tqdm",
 }
 
-# As the readers, but these also have recipes or name functions that open files, so they are activated with their library.
+# As the readers, but these also have recipes or name functions that open files, so they come on with their library.
 OPENERS = {
     "cv2": "opencv-python-headless",
     "loguru": "loguru",
+    "numpy": "numpy",
     "pyarrow": "pyarrow",
     "safetensors": "safetensors",
     "soundfile": "soundfile",
@@ -145,6 +145,7 @@ def rows() -> list[Row]:
             for kind, table in tables.items()
             for trigger, distribution in table.items()
         ]
+        found.append(Row("pickle", "shims._declare.standard", "python", "library"))
         plugins = _plugins()
         # A package's shim replaces ours for that library: two stand-ins for one type would hide each other.
         taken = {row.trigger for row in plugins}

@@ -10,7 +10,7 @@ from typing import Any
 from .._base.errors import ShimsError, cause_of, type_name
 from .._fingerprint.seal import seal
 from .._fingerprint.walk import Walk, advice
-from . import pickling, render
+from . import losses, pickling, render
 from .outline import Part, Problem, outline
 
 FORMAT = 1
@@ -51,11 +51,12 @@ def of_walk(walk: Walk, digest: bytes, *, hide_keys: bool = False) -> Explanatio
     return Explanation(walk.nodes[0].path(), None if walk.failures else digest.hex(), outline(walk, hide_keys))
 
 
-def of_object(obj: object, *, try_pickling: bool = False) -> Explanation:
+def of_object(obj: object, *, try_pickling: bool = False, try_copying: bool = False) -> Explanation:
     with Walk(obj, keep_going=True) as walk:
         explanation = of_walk(walk, seal(walk))
         found = [("fingerprint", node.path(), node.obj, advice(error)) for node, error in walk.failures]
         found += pickling.failures(walk) if try_pickling else ()
+        found += losses.losses(walk) if try_copying else ()
     problems: dict[str, Problem] = {}
     for stage, path, culprit, reason in found:
         problems.setdefault(path, Problem(path, type_name(type(culprit)), [], reason)).fails_in.append(stage)
@@ -64,10 +65,10 @@ def of_object(obj: object, *, try_pickling: bool = False) -> Explanation:
 
 
 class _Explain:
-    """``explain(obj)``: what its fingerprint covers and leaves out, and each part that won't hash or pickle."""
+    """``explain(obj)``: what its fingerprint covers and leaves out, and what won't hash, pickle or copy whole."""
 
     def __call__(self, obj: object) -> Explanation:
-        return of_object(obj, try_pickling=True)
+        return of_object(obj, try_pickling=True, try_copying=True)
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> Explanation:

@@ -46,7 +46,7 @@ class Problem:
 
     path: str
     type: str
-    fails_in: list[str]  # of "fingerprint", "pickle" and "dill"
+    fails_in: list[str]  # of "fingerprint", "pickle", "dill" and "copy"
     advice: str  # the cause, then the fix
 
 

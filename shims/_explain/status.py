@@ -31,6 +31,7 @@ def names() -> list[str]:
 def report(wanted: list[str], *, try_them: bool, as_json: bool) -> int:
     """The exit status is 1 if a shim is broken, or if one that was asked for by name is not on."""
     found = [_describe(name, try_them) for name in wanted or names()]
+    found.sort(key=lambda shim: shim["version"] is None)
     about = _about() if try_them else {}
     if as_json:
         print(json.dumps({**about, "shims": found}, indent=2))
@@ -68,6 +69,7 @@ def _describe(name: str, try_it: bool) -> dict[str, Any]:
     spec = importlib.util.find_spec(row.trigger.partition(".")[0])
     origin = of_path(spec.origin) if spec and spec.origin else None  # also finds it under another distribution's name
     version = (_version(row.distribution) or (origin and origin.version) or None) if spec else None
+    version = platform.python_version() if row.distribution == "python" else version
     if spec is None:
         state, why = "off", f"{row.distribution} is not installed"
     elif activation.is_disabled(row):

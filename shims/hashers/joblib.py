@@ -9,7 +9,7 @@ import contextvars
 import copyreg
 import functools
 import sys
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
 from ._common import Keys, covers, is_shimmed
 
@@ -31,7 +31,13 @@ def _reduced(hasher: Any, obj: Any) -> Any:
     if "_shims_keys" not in vars(hasher):
         hasher._shims_keys = Keys("joblib", _readers.get())
     key = hasher._shims_keys.of(obj)
-    return key and (str, (key,))  # which no string pickles as
+    return key and (str, (key,), None, _forget(hasher, obj))  # which no string pickles as
+
+
+def _forget(hasher: Any, obj: Any) -> Iterator[Any]:
+    """As the items of a list, of which there are none. One object twice then hashes as two equal ones do."""
+    hasher.memo.pop(id(obj), None)
+    yield from ()
 
 
 class _Reducers:

@@ -90,6 +90,6 @@ def test_a_seeded_state_is_told_from_the_systems(seed):
     for draws in (0, 1, 100_000):
         for generator in (seeded, unseeded):
             generator.getrandbits(32 * draws) if draws else None
-        assert entropy.is_unseeded(unseeded.getstate()[1], origins[1])
-        assert not entropy.is_unseeded(seeded.getstate()[1], origins[0])
-    assert not entropy.is_unseeded(seeded.getstate()[1], origins[1])
+        assert entropy.twister_is_unseeded(unseeded.getstate()[1], origins[1])
+        assert not entropy.twister_is_unseeded(seeded.getstate()[1], origins[0])
+    assert not entropy.twister_is_unseeded(seeded.getstate()[1], origins[1])

@@ -21,6 +21,8 @@ from shims._loader import FORMAT, Later
 FOLDER = Path(__file__).parent
 OF_THE_CORE = {
     "shims": "tests.files.test_file",
+    "keeps": "tests.explain.test_losses",
+    "pickle": "tests.declare.test_standard",
     "recorded": "tests.declare.test_recorded",
     "secret": "tests.declare.test_credentials",
 }

@@ -8,7 +8,6 @@ import enum
 import functools
 import inspect
 import io
-import os
 import struct
 import threading
 import types
@@ -16,6 +15,7 @@ import weakref
 from typing import Any
 
 from ..._base.definitions import namespace_of
+from ..._files import opened
 from ..._files.file import File
 from ..._loader.credentials import Secret
 from ..bytecode.flow import ESCAPES, Call, Use
@@ -80,10 +80,12 @@ def output() -> Parts:
 def _stream(walk: Walker, stream: Any) -> Parts:
     if stream.closed or not stream.readable():
         return output()
-    if not isinstance(stream.name, str) or not os.path.samestat(os.fstat(stream.fileno()), os.stat(stream.name)):
-        raise TypeError("an open stream's content can't be read without using it up")
-    settings = {name: getattr(stream, name, None) for name in ("mode", "encoding", "errors")}
-    return _fields("open file", stream, file=File(stream.name), position=stream.tell(), **settings)
+    return _fields("open file", stream, **opened.of_stream(stream))
+
+
+@RULES.subclasses_of("mmap.mmap")
+def _map(walk: Walker, mapped: Any) -> Parts:
+    return _fields("memory map", mapped, **opened.of_map(mapped))
 
 
 @RULES.subclasses_of(enum.Enum)

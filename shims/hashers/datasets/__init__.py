@@ -5,8 +5,8 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from ..._base import import_hook  # `_entropy` must see `random` before the script seeds it
-from ..._declare import entropy  # noqa: F401  # `_entropy` must see `random` before the script seeds it
+from ..._base import import_hook
+from ..._declare import entropy  # noqa: F401  # it must see `random` before the script seeds it
 from . import hasher, shards, wrappers
 
 

@@ -1,5 +1,5 @@
-"""numpy: arrays, print options and random generators."""
+"""numpy: arrays, .npz files, print options and random generators."""
 
-from . import arrays, process
+from . import archives, arrays, process
 
-__all__ = ["arrays", "process"]
+__all__ = ["archives", "arrays", "process"]
