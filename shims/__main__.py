@@ -13,7 +13,7 @@ from ._base.errors import ShimsError
 
 _RUNNERS = {
     "run": "run an unedited script with the shims on, in its workers too",
-    "why": "run it, and say for each map, filter and from_generator why it hit or missed the cache",
+    "why": "run it, and say why each step hit or missed the cache; with no script, say that of the last run",
 }
 _REPORTS = {
     "list": "show each shim, its library's version, and whether it is on",
@@ -25,18 +25,23 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m shims", description="Picklable, stably hashable objects.")
     commands = parser.add_subparsers(dest="command", required=True)
     for name, summary in _RUNNERS.items():
-        usage = f"python -m shims {name} [--ignore NAME[,NAME]] (script.py | -m module) [argument ...]"
+        usage = f"python -m shims {name} [--ignore NAME[,NAME]] [--dry-run] (script.py | -m module) [argument ...]"
         runner = commands.add_parser(name, help=summary, description=summary, usage=usage)
         runner.add_argument("--ignore", metavar="NAME", help="leave a variable or field out of keys: args.output_dir")
+        runner.add_argument("--dry-run", action="store_true", help="stop at the first miss, and say why")
     for name, summary in _REPORTS.items():
         report = commands.add_parser(name, help=summary, description=summary)
         report.add_argument("names", nargs="*", help="only these shims, whose libraries must then be installed")
         report.add_argument("--json", action="store_true", help="print JSON")
 
     command, *program = sys.argv[1:] or [""]
+    if command == "why" and not program:
+        from ._explain.why import last_run
+
+        return last_run()
     if command in _RUNNERS and program[:1] not in (["-h"], ["--help"]):  # the arguments are the script's, not ours
         try:
-            program = _take_ignored(program)
+            program = _take_options(program)
         except ShimsError as error:
             commands.choices[command].error(str(error))
         if not program or program == ["-m"] or (program[0].startswith("-") and program[0] != "-m"):
@@ -55,10 +60,13 @@ def main() -> int:
     return status.report(list(map(str.lower, options.names)), try_them=command == "doctor", as_json=options.json)
 
 
-def _take_ignored(program: list[str]) -> list[str]:
-    """Move the names of each leading --ignore to the switch, which workers inherit."""
-    while program and program[0].partition("=")[0] == "--ignore":
+def _take_options(program: list[str]) -> list[str]:
+    """Move each leading option to its switch, which workers inherit."""
+    while program and program[0].partition("=")[0] in ("--ignore", "--dry-run"):
         option, *program = program
+        if option.startswith("--dry-run"):
+            os.environ["SHIMS_DRY_RUN"] = option.partition("=")[2] or "1"
+            continue
         names, *program = [option.partition("=")[2], *program] if "=" in option else program or [""]
         if not switches.ignored(names):
             raise ShimsError("--ignore needs a name, such as args.output_dir")

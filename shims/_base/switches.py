@@ -6,7 +6,8 @@ import os
 
 from .errors import ShimsError, warn_at_start
 
-_FLAGS = ("SHIMS_AUTO", "SHIMS_OBSERVE", "SHIMS_REUSE", "SHIMS_STRICT", "SHIMS_VERIFY", "SHIMS_VERSIONS", "SHIMS_WHY")
+_ON = ("SHIMS_NOTES", "SHIMS_OBSERVE", "SHIMS_REUSE", "SHIMS_VERSIONS")  # by default
+_FLAGS = ("SHIMS_AUTO", "SHIMS_DRY_RUN", "SHIMS_MUST_HIT", "SHIMS_STRICT", "SHIMS_VERIFY", "SHIMS_WHY", *_ON)
 _OTHERS = ("SHIMS_CACHE", "SHIMS_DISABLE", "SHIMS_EMBED", "SHIMS_IGNORE", "SHIMS_PATH")
 WORDS = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false": False, "no": False, "off": False}
 _UNITS = {"k": 1, "m": 2, "g": 3}
@@ -68,6 +69,6 @@ def check() -> None:
     """Warn now of a mistyped name or value, which might otherwise show after hours, or never."""
     for name in os.environ:
         if name in _FLAGS:
-            is_on(name, default=name in ("SHIMS_OBSERVE", "SHIMS_REUSE", "SHIMS_VERSIONS"))
+            is_on(name, default=name in _ON)
         elif name.upper().startswith("SHIMS_") and name not in _OTHERS:
             warn_at_start(f"{name} is no switch of shims, and does nothing. They are: {', '.join(_FLAGS + _OTHERS)}.")

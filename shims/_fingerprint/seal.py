@@ -24,6 +24,18 @@ def seal(walk: Walk) -> bytes:
     return xxh3_128_digest(marshal.dumps((walk.nodes[0].digest, walk.facts.environment(), sharing(walk.nodes)), 2))
 
 
+def with_digests(walk: Walk, digests: dict[Node, bytes]) -> None:
+    """For a sealed walk: give these nodes these digests, and the nodes that lead to them what follows."""
+    old = {node: node.digest for node in walk.nodes if node.kids}
+    for node in old:
+        node.digest, node.low = b"", 0
+    for node, digest in digests.items():
+        node.digest = digest
+    _hash_nodes(walk.nodes[0])
+    for node, digest in old.items():
+        node.digest = node.digest or digest
+
+
 def _hash_buffers(nodes: list[Node]) -> None:
     whole = [node for node in nodes if type(node.parts.content) is memoryview]
     for node, digest in zip(whole, hashing.of_buffers([node.parts.content for node in whole])):

@@ -18,7 +18,7 @@ from urllib.parse import unquote, urlparse
 
 from .._base import origins
 from .._registry import declared
-from .watch import Watch
+from .watch import Inputs, Watch
 
 _WRITING = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_TRUNC
 # These list every folder on sys.path, or read a script's text for a traceback. Neither reaches the rows.
@@ -66,6 +66,13 @@ def unwatched() -> Iterator[None]:
         yield
     finally:
         _thread.is_ours = was
+
+
+def adopt(inputs: list[Inputs]) -> None:
+    """What a step that hit would have read is an input of every step around it."""
+    with unwatched():
+        for watch in _watches:
+            watch.adopts(inputs)
 
 
 def _start() -> None:

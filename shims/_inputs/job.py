@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import sys
-from typing import Any
+from typing import Any, Callable, ContextManager, Iterable
 
+from .._base.definitions import MAIN
 from .._base.errors import ShimsError
 from .._fingerprint.code.imports import Imported, Unloaded
 from .._fingerprint.graph import place_of
 from .._fingerprint.seal import seal
+from .._fingerprint.walk import Walk
 from . import draws, editables, held, hooks, snapshot, traces
 from .changes import CLOCKS, Effects, Trace
 from .editables import LOADED
 from .record import Record
 from .traces import Left, StepWalk, Value
-from .watch import Watch, never_inputs
+from .watch import Inputs, Watch, never_inputs
 
 _TIMES = frozenset({"getmtime", "getctime", "st_mtime", "st_mtime_ns", "st_ctime", "st_ctime_ns"})
 
@@ -30,7 +33,7 @@ class Start:
     def __init__(self, walk: StepWalk) -> None:
         self.walk = walk
         self.snapshot = snapshot.take(walk)
-        self.modules = _unloaded_in(walk)
+        self.modules = unloaded_in(walk)
 
     def again(self) -> snapshot.Snapshot:
         with StepWalk(self.walk.obj, promises=False, like=self.walk) as walk:
@@ -38,18 +41,50 @@ class Start:
             return snapshot.take(walk)
 
 
-def _unloaded_in(walk: StepWalk) -> dict[str, Unloaded]:
+def unloaded_in(walk: Walk) -> dict[str, Unloaded]:
     return {node.obj.spec.name: node.obj for node in walk.nodes if type(node.obj) is Unloaded}
 
 
 def describe_import(module: str, name: str, found: dict[str, Unloaded], **options: Any) -> str:
     """The digest of what an import would give. Adds the modules that it would run to ``found``."""
     with StepWalk(Imported(module, name), **options) as walk:
-        found.update(_unloaded_in(walk))
+        found.update(unloaded_in(walk))
         try:
             return seal(walk).hex()
         except ShimsError:
             return os.urandom(16).hex()
+
+
+def describe_source(module: str, name: str, *, found: dict[str, Unloaded]) -> str:
+    """As `describe_import`, but the same whether or not the module is loaded."""
+    return describe_import(module, name, found, promises=False, loaded=frozenset(MAIN))
+
+
+class Outlook:
+    """What a step's code tells of how to watch it. ``skipped`` has the starts of the cache's own paths."""
+
+    def __init__(self, walk: Walk, skipped: list[str], *, observes: bool) -> None:
+        self._observes = observes
+        self._skipped = [*skipped, *never_inputs(), *held.by_content(walk)]
+        self._held = held.paths(walk) if observes else []
+        self._databases = sorted(walk.facts.databases)
+        self._by_time = not _TIMES.isdisjoint(walk.facts.attributes | walk.facts.variables)
+        self._every_import = "__import__" in walk.facts.variables
+
+    def watch(self, describe: Callable[..., str], kind: str, given: Iterable[str] = ()) -> Watch:
+        watch = Watch(self._skipped, describe, kind)
+        with hooks.unwatched():
+            watch.holds([*self._held, *(path for path in given if self._observes and os.path.isfile(path))])
+            for path in self._databases:
+                watch.uses_database(path)
+        return watch
+
+    def watching(self, watch: Watch) -> ContextManager[None]:
+        return hooks.watching(watch, every_import=self._every_import) if self._observes else contextlib.nullcontext()
+
+    def inputs(self, watch: Watch, modules: dict[str, Unloaded]) -> list[Inputs]:
+        covered = [str(module.spec.origin) for module in modules.values()]
+        return [watch.inputs(covered=covered, by_time=self._by_time), *watch.adopted]
 
 
 class Job:
@@ -62,13 +97,8 @@ class Job:
         self.calls = 2  # counted up to 2, while it is watched
         self.only_loaded = False
         self._driver = os.getpid()
-        self._observes = observes
         self._seeds = draws.seeds()
-        self._skipped = [*skipped, *never_inputs(), *held.by_content(walk)]
-        self._held = held.paths(walk) if observes else []
-        self._databases = sorted(walk.facts.databases)
-        self._by_time = not _TIMES.isdisjoint(walk.facts.attributes | walk.facts.variables)
-        self._every_import = "__import__" in walk.facts.variables
+        self._outlook = Outlook(walk, skipped, observes=observes)
         self._first: tuple[snapshot.Snapshot, dict[Any, Value]] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -87,11 +117,8 @@ class Job:
                 self.start = Start(walk)
         if alone or self.name not in _last:
             found, loaded = dict(self.start.modules if self.start else {}), frozenset(sys.modules)
-            watch = Watch(self._skipped, lambda *names: describe_import(*names, found, promises=False, loaded=loaded))  # type: ignore[call-arg]
-            with hooks.unwatched():
-                watch.holds(self._held)
-                for path in self._databases:
-                    watch.uses_database(path)
+            describe = functools.partial(describe_import, found=found, promises=False, loaded=loaded)
+            watch = self._outlook.watch(describe, "module")
             _last.clear()
             _last[self.name] = watch, found
         self._watch, self._modules = _last[self.name]
@@ -99,8 +126,7 @@ class Job:
         self.calls, self._first, self._hooked = 0, None, contextlib.ExitStack()
 
     def watching(self) -> contextlib.ExitStack:
-        if self._observes:
-            self._hooked.enter_context(hooks.watching(self._watch, every_import=self._every_import))
+        self._hooked.enter_context(self._outlook.watching(self._watch))
         return self._hooked
 
     def close(self) -> None:
@@ -116,9 +142,8 @@ class Job:
 
     def end(self) -> Record:
         with hooks.unwatched():
-            covered = [str(module.spec.origin) for module in self._modules.values()]
-            inputs = self._watch.inputs(covered=covered, by_time=self._by_time)
-            record = Record([inputs], draws.since(self._draws, self._seeds, with_ends=self.is_driver))
+            inputs = self._outlook.inputs(self._watch, self._modules)
+            record = Record(inputs, draws.since(self._draws, self._seeds, with_ends=self.is_driver))
             if self.start is not None:
                 self._add_effects(self.start, record)
             self.only_loaded = bool(record.traces or record.edits) and not record.is_stateful

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import os
-from typing import Iterator
+from typing import Any, Iterator
 
 from . import draws, files, probes, record
-from .job import describe_import
+from .job import describe_import, describe_source
 from .record import Record
 
 _REASONS = 11  # one more than `why` shows
@@ -65,7 +66,8 @@ class Lookup:
         for kind, arguments, digest in answers:
             question = repr((kind, arguments))
             if question not in self._answers:
-                ask = self._describe_import if kind == "module" else probes.QUESTIONS[kind]
+                imports = {"module": self._describe_import, "source": functools.partial(describe_source, found={})}
+                ask: Any = imports.get(kind) or probes.QUESTIONS[kind]
                 self._answers[question] = probes.conceal(ask(*arguments))
             if self._answers[question] != digest:
                 what = os.path.join(arguments[2], arguments[0]) if kind == "pattern" else "".join(arguments[:1])

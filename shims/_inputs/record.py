@@ -69,6 +69,15 @@ def remove(path: str) -> None:
         os.unlink(path)
 
 
+def remove_all(folder: str) -> None:
+    for path in _paths(folder, ""):
+        remove(path)
+
+
+def has_any(folder: str) -> bool:
+    return bool(_paths(folder, ""))
+
+
 def clean(folder: str) -> None:
     """Remove the records that have lost their files, and what a killed process left."""
     for path in _paths(folder, ""):

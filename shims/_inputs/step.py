@@ -14,7 +14,7 @@ from .._base.switches import is_on
 from .._fingerprint.graph import Named, place_of
 from .._fingerprint.seal import seal
 from .._fingerprint.walk import failure
-from . import draws, editables, plain, record, settings, snapshot, traces
+from . import draws, editables, hooks, plain, record, settings, snapshot, traces
 from .job import Job, Start, describe_import
 from .lookup import Lookup
 from .probes import conceal
@@ -123,9 +123,9 @@ def run(step: Step) -> Any:
         return _compute(step, attempt) if result is None else result
 
 
-def prepare(step: Step, *, with_key: bool = False) -> None:
+def prepare(step: Step) -> None:
     """For a step that is not looked up: bring about what it reaches of skipped steps' changes."""
-    if _skipped or with_key:
+    if _skipped:
         _catch_up(_Attempt(step, promises=True, looks_up=False).promises)
 
 
@@ -145,6 +145,7 @@ def _load(step: Step, attempt: _Attempt) -> Any:
             "something that shims can't see, such as a server or the clock: pass a version of that as an argument."
         )
     elif hit and _leave_behind(step, attempt, hit[0]):
+        hooks.adopt([inputs for each in hit for inputs in each.inputs])
         step.decided(True, [])
         return result
     if hit:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib.util
 import os
-from typing import Any, Callable, Iterable
+from typing import Any, Callable, Dict, Iterable
 
 from .._files.checksums import cache_folder
 from .._fingerprint.facts import RANK_VARIABLES
@@ -20,6 +20,8 @@ _SYSTEM = (
 _CREDENTIALS = (".aws/", ".azure/", ".config/gcloud/", ".kube/", ".ssh/", ".netrc", ".pgpass", ".git-credentials")
 _CREDENTIAL_VARIABLES = ("AWS_WEB_IDENTITY_TOKEN_FILE", "GOOGLE_APPLICATION_CREDENTIALS", "HF_TOKEN_PATH", "NETRC")
 _INSTALLED = tuple(f"{os.sep}{name}-packages{os.sep}" for name in ("site", "dist"))
+
+Inputs = Dict[str, Any]  # as a record has them: "files", and "answers" to other questions
 
 
 def never_inputs() -> list[str]:
@@ -36,7 +38,9 @@ def never_inputs() -> list[str]:
 
 
 class Watch:
-    def __init__(self, skipped: Iterable[str], describe_import: Callable[[str, str], str]) -> None:
+    def __init__(self, skipped: Iterable[str], describe_import: Callable[[str, str], str], kind: str) -> None:
+        """``kind`` names the question that ``describe_import`` answers."""
+        self.adopted: list[Inputs] = []  # those of cached steps inside this one
         self.seen: dict[str, State] = {}  # as first seen, by the path that the step gave
         self._skipped = tuple(skipped)
         self._passed_over: set[str] = set()
@@ -45,7 +49,7 @@ class Watch:
         self._written_names: set[str] = set()  # rules out most paths at once
         self._made: set[str] = set()  # folders
         self._answers: dict[tuple[str, ...], Any] = {}
-        self._describe_import = describe_import
+        self._describe_import, self._import_kind = describe_import, kind
         self._environment = dict(os.environ)
         self._folder = self._start_folder = os.getcwd()
 
@@ -107,9 +111,18 @@ class Watch:
         self._answers["working folder",] = self._start_folder
 
     def imports(self, module: str, name: str) -> None:
-        self._ask(("module", module, name), lambda: self._describe_import(module, name))
+        self._ask((self._import_kind, module, name), lambda: self._describe_import(module, name))
 
-    def inputs(self, *, covered: Iterable[str], by_time: bool) -> dict[str, Any]:
+    def adopts(self, inputs: list[Inputs]) -> None:
+        """A step inside this one hit, and so read nothing. Those that name only files merge with this one's own."""
+        for each in inputs:
+            if not each["answers"]:
+                for path in each["files"]["paths"]:
+                    self.read(path)
+            elif each not in self.adopted:
+                self.adopted.append(each)
+
+    def inputs(self, *, covered: Iterable[str], by_time: bool) -> Inputs:
         """For the record. The ``covered`` source files count as code already."""
         covered = set(covered)
         seen = {}

@@ -320,3 +320,29 @@ def test_a_large_folder_is_not_listed_for_each_row_and_a_new_file_still_shows(mo
     write("images/new")
     with pytest.raises(ShimsError, match="changed since"):
         os.fspath(folder)
+
+
+def test_it_reads_as_a_path_does_and_never_other_content(tmp_path):
+    (tmp_path / "a.txt").write_text("one")
+    file, folder = File(tmp_path / "a.txt"), File(tmp_path)
+    assert (file.read_text(), (folder / "a.txt").read_bytes(), file.stem, file.parent) == ("one", b"one", "a", tmp_path)
+    assert list(folder.glob("*.txt")) == [tmp_path / "a.txt"] and not (folder / "b").exists()
+    with pytest.raises(AttributeError, match="only reads"):
+        file.write_text("two")
+    (tmp_path / "a.txt").write_text("other")
+    with pytest.raises(ShimsError, match="changed"):
+        file.read_text()
+
+
+def test_its_name_and_place_count_only_for_code_that_reads_them(tmp_path):
+    def keys(name):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("same")
+        file = File(tmp_path / name)
+        files = [file]
+        uses = lambda: file.read_text(), lambda: file.stem, lambda: [each.name for each in files], lambda: file.parent
+        return list(map(fingerprint, uses))
+
+    first = keys("x/a")
+    assert [a == b for a, b in zip(first, keys("y/a"))] == [True, True, True, False]
+    assert [a == b for a, b in zip(first, keys("x/b"))] == [True, False, False, False]

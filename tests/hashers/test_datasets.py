@@ -176,3 +176,16 @@ def test_every_code_case_gives_the_same_verdict_through_a_real_map(project, data
     """
     keys = project.run(runner, *scripts, env={"SHIMS_STRICT": "1"})
     assert [name for name, a, b in zip(cases, keys[::2], keys[1::2]) if (a == b) != (name in alike)] == []
+
+
+def test_a_file_goes_where_datasets_takes_a_path(project):
+    project.write("rows/a.json", '{"n": 1}')
+    script = """
+        import shims.auto, datasets, json
+        file = shims.File("rows/a.json")
+        loaded = [datasets.load_dataset("json", data_files=files)["train"] for files in (file, [file], {"train": file})]
+        loaded += [datasets.load_dataset("json", data_dir=shims.File("rows"))["train"], datasets.Dataset.from_json(file)]
+        loaded[0].save_to_disk("saved")
+        print(json.dumps([each[0]["n"] for each in (*loaded, datasets.load_from_disk(shims.File("saved")))]))
+    """
+    assert project.run(script) == [1] * 6

@@ -8,15 +8,13 @@ from typing import Any, Callable
 import datasets
 
 from ..._base.errors import ShimsError
+from ..._explain.why import Origin, Report
 from ..._inputs.step import Step
 from ..._inputs.traces import StepWalk
 from .._common import give_up
-from . import hasher
+from . import hasher, history
 
 SAMPLE = 16  # rows
-
-# Each is given a step that is about to be looked up, and returns what is to be told of it. `why` adds one.
-reporters: list[Callable[[DatasetsStep], Any]] = []
 
 
 class DatasetsStep(Step):
@@ -27,24 +25,41 @@ class DatasetsStep(Step):
     def __init__(self, original: Callable[..., Any], arguments: dict[str, Any]) -> None:
         self.original, self.arguments = original, arguments
         self.own_paths = [os.path.join(os.path.abspath(datasets.config.HF_DATASETS_CACHE), "")]
-        self.reports: list[Any] = []
+        self._error: ShimsError | None = None
+        self._report: Report | None = None
 
     def announce(self) -> None:
-        self.reports = [reporter(self) for reporter in reporters]
+        split = getattr(self.dataset, "split", None)
+        past = history.of(self.dataset._fingerprint) if self.dataset is not None else []
+        call, columns = f"{self.name}{f' on {split}' if split else ''}", getattr(self.dataset, "column_names", ())
+        self._report = Report(call, self.root.fields[""], [Origin(*each) for each in past], columns)
+
+    @property
+    def name(self) -> str:
+        return f"{self.verb}({self.root.name})"
 
     def keyed(self, walk: StepWalk, digest: bytes) -> None:
         hasher.warn_of_stale_files(walk)
-        for report in self.reports:
-            report.keyed(walk, digest)
+        if self._report is not None:
+            self._report.keyed(walk, digest)
 
     def decided(self, hit: bool, reasons: list[str]) -> None:
-        for report in self.reports:
-            report.decided(hit, reasons)
+        if self._report is not None:
+            self._report.decided(hit, [] if hit else self._obstacles() or reasons)
+
+    def _obstacles(self) -> list[str]:
+        """What makes the call miss whatever its key is."""
+        if self.obstacle:
+            return [self.obstacle]
+        if self.arguments.get("load_from_cache_file") is False:
+            return ["load_from_cache_file=False"]
+        if self.dataset is not None and self.arguments.get("keep_in_memory"):
+            return ["keep_in_memory=True, so the result is never stored"]
+        return str(self._error).split("\n") if self._error else []
 
     def key_in_its_own_way(self, error: ShimsError) -> str:
         give_up(error, "datasets")
-        for report in self.reports:
-            report.error = error
+        self._error = error
         try:
             with hasher.quietly():
                 return str(datasets.fingerprint.Hasher.hash(self.root.fields))

@@ -17,7 +17,7 @@ from datasets.packaged_modules.generator.generator import GeneratorConfig
 from ..._inputs import record, step
 from ..._inputs.job import Job
 from ..._inputs.record import Record
-from . import hasher, rows
+from . import hasher, history, rows
 from .base import SAMPLE, DatasetsStep
 
 _NOT_KEYED = ("cache_dir", "keep_in_memory", "num_proc", "writer_batch_size")
@@ -44,7 +44,9 @@ class Generation(DatasetsStep):
 
     def run(self) -> Any:
         self.announce()
-        return step.run(self)
+        result = step.run(self)
+        history.note(result._fingerprint, "", self.name)
+        return result
 
     @contextlib.contextmanager
     def lock(self, key: str) -> Iterator[bool]:

@@ -15,6 +15,7 @@ from typing import Any, Callable, Iterator
 from ..._base.errors import ShimsError, warn_once
 from ..._files.file import File, is_current
 from .._common import give_up, is_shimmed, is_users_callable, try_fingerprint
+from . import history
 
 # The arguments that hold code: of a map or filter that was given its own cache file, and of with_transform.
 _CODE = ("function", "transform")
@@ -32,6 +33,11 @@ def install() -> None:
 def _wrap_update(original: Callable[..., str]) -> Callable[..., str]:
     @functools.wraps(original)
     def update_fingerprint(fingerprint: str, transform: Any, transform_args: dict[str, Any]) -> str:
+        updated = update(fingerprint, transform, transform_args)
+        history.note_update(updated, fingerprint, transform, transform_args)
+        return updated
+
+    def update(fingerprint: str, transform: Any, transform_args: dict[str, Any]) -> str:
         from ..._fingerprint.seal import seal
         from ..._fingerprint.walk import Walk
 

@@ -18,7 +18,7 @@ from xxhash import xxh3_64_hexdigest
 from ..._inputs import record, step
 from ..._inputs.job import Job
 from ..._inputs.record import Record
-from . import hasher, rows, shards
+from . import hasher, history, rows, shards
 from .base import SAMPLE, DatasetsStep
 
 # The options that don't change the rows.
@@ -63,8 +63,8 @@ class Transform(DatasetsStep):
         self.announce()
         if not self.obstacle:
             return step.run(self)
-        step.prepare(self, with_key=bool(self.reports))
         self.decided(False, [])
+        step.prepare(self)
         return self._compute_unstored()
 
     def compute(self, job: Job, done: dict[tuple[int, int], Record]) -> tuple[Any, list[Record]]:
@@ -161,6 +161,7 @@ class Transform(DatasetsStep):
             result._fingerprint = digest[:16]
             if result._format_type is not None or result._format_columns is not None:
                 result._fingerprint = datasets.fingerprint.update_fingerprint(digest, "format", _format(result))
+            history.note(result._fingerprint, self.dataset._fingerprint, self.name)
         return result
 
     @contextlib.contextmanager

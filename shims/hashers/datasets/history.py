@@ -1,0 +1,36 @@
+"""Which operations made each dataset of this process, so that `why` can name the one that changed it."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+_KEPT = 10_000
+_LONGEST = 50
+
+_made: dict[str, tuple[str, str, bool]] = {}  # a fingerprint -> its parent, the operation, whether that had no seed
+
+
+def note(fingerprint: str, parent: str, name: str, is_unseeded: bool = False) -> None:
+    if len(_made) >= _KEPT:
+        _made.clear()
+    if fingerprint != parent:
+        _made[fingerprint] = str(parent), name, is_unseeded
+
+
+def note_update(fingerprint: str, parent: str, transform: Any, arguments: dict[str, Any]) -> None:
+    name = str(getattr(transform, "__name__", transform)).partition("@")[0].rpartition(".")[2].strip("_")
+    # For an operation with no seed, datasets makes a generator, and hashes that in the place of the caller's None.
+    caller = sys._getframe(2).f_locals
+    given = (*caller.get("args", ()), *caller.get("kwargs", {}).values())
+    note(fingerprint, parent, name, all(arguments.get("generator") is not each for each in (None, *given)))
+
+
+def of(fingerprint: str) -> list[tuple[str, str, bool]]:
+    """The oldest first, from the data that was loaded."""
+    found: list[tuple[str, str, bool]] = []
+    while fingerprint in _made and len(found) < _LONGEST:
+        parent, name, is_unseeded = _made[fingerprint]
+        found.append((name, fingerprint, is_unseeded))
+        fingerprint = parent
+    return [("the data that was loaded", fingerprint[-64:], False), *reversed(found)]

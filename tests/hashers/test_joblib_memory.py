@@ -1,0 +1,182 @@
+"""Each case runs a job, changes something, and runs it again. `done` has what was computed."""
+
+import pytest
+
+from ..support import needs
+
+pytestmark = needs("joblib", "numpy")
+
+START = """
+import shims.auto, asyncio, functools, importlib, joblib, json, os, pathlib, sys, warnings
+memory = joblib.Memory("store", verbose=0)
+def note(what): print("computed", what)
+"""
+
+
+@pytest.fixture
+def run(project):
+    def run(script=None, *args, **files):
+        for name, text in files.items():
+            project.write(name.replace("_", "."), text)
+        if script:
+            project.write("main.py", START + project.write("body", script).read_text())
+        done = project.python("main.py", *args)
+        lines, run.errors = done.stdout.splitlines(), done.stderr
+        run.done = [line.partition(" ")[2] for line in lines if line.startswith("computed ")]
+        return lines[-1]
+
+    return run
+
+
+@pytest.mark.parametrize("call", ["helper.clean(text)", "importlib.import_module('hel' + 'per').clean(text)"])
+def test_a_helper_in_another_module_is_followed_and_its_docstring_is_not(run, call):
+    script = f"""
+        {"import helper" * call.startswith("helper")}
+        @memory.cache
+        def work(text):
+            note(text)
+            return {call}
+        print(work("a"), work("b"), work("a"))
+    """
+    assert (run(script, helper_py="def clean(t): return t.upper()"), run.done) == ("A B A", ["a", "b"])
+    assert (run(helper_py="def clean(t):\n    'Loud.'\n    return t.upper()"), run.done) == ("A B A", [])
+    assert run(helper_py="def clean(t): return t + '!'") == "a! b! a!"
+
+
+@pytest.mark.parametrize("asynchronous", [False, True])
+def test_a_file_is_followed_also_through_an_inner_hit_and_may_be_deleted(project, run, asynchronous):
+    script = f"""
+        @memory.cache
+        {"async " * asynchronous}def read(name):
+            note("read")
+            return open(name + ".txt").read()
+        @memory.cache
+        def shout(name):
+            note("shout")
+            return ({"asyncio.run" * asynchronous}(read(name))).upper()
+        print({"asyncio.run" * asynchronous}(read("a")), shout("a"))
+    """
+    assert (run(script, a_txt="one"), run.done) == ("one ONE", ["read", "shout"])
+    assert (run(a_txt="one"), run.done) == ("one ONE", [])
+    assert run(a_txt="two") == "two TWO"
+    (project.root / "a.txt").unlink()
+    assert run() == "two TWO" and "a.txt is gone" in run.errors
+
+
+def test_a_lazy_model_and_a_counter_cost_no_miss_and_the_models_file_still_counts(run):
+    script = """
+        model, calls = None, []
+        @memory.cache
+        def work(x):
+            global model
+            note(x), calls.append(x)
+            model = model or open("model" + ".txt").read()
+            return model + x
+        @memory.cache
+        def other(x):
+            note("other"), calls.append(x)
+        print(*[(work(x), other(1))[0] for x in sys.argv[1]])
+    """
+    assert (run(script, "abab", model_txt="1"), run.done) == ("1a 1b 1a 1b", ["a", "other", "b"])
+    assert run(None, "b") == "1b" and "b" not in run.done
+    assert run(None, "b", model_txt="2") == "2b"
+
+
+def test_what_other_code_changes_counts(run):
+    script = """
+        table = {"size": 1}
+        @memory.cache
+        def size(): return table["size"]
+        @memory.cache
+        def grow(by):
+            table["size"] += by
+            return table["size"]
+        seen = [size(), grow(1), size()]
+        table["size"] = 10
+        print(*seen, size(), grow(1))
+    """
+    assert run(script) == "1 2 2 10 11"
+
+
+def test_namesakes_partials_and_lambdas_keep_their_own_results(run):
+    script = """
+        def step(x): return note(1) or "old"
+        old = memory.cache(step)
+        def step(x): return note(2) or "new"
+        new = memory.cache(step)
+        def add(x, y): return note(y) or x + y
+        three, four = (memory.cache(functools.partial(add, y=y)) for y in (3, 4))
+        @memory.cache
+        def apply(function): return note("apply") or function(0)
+        print(*[each for _ in "12" for each in (old(0), new(0), three(0), four(0), apply(lambda x: 5), apply(lambda x: 6))])
+    """
+    assert (run(script), run.done) == ("old new 3 4 5 6 old new 3 4 5 6", ["1", "2", "3", "4", "apply", "apply"])
+    assert run() == "old new 3 4 5 6 old new 3 4 5 6" and run.done == []
+
+
+def test_a_result_stored_without_shims_is_dropped_when_its_source_changes(project):
+    script = "import joblib\n@joblib.Memory('store', verbose=0).cache\ndef work(): return {}\nprint(work())"
+    runs = [(1, "0"), (2, "1"), (2, "0")]
+    project.write("sitecustomize.py", "import os\nif os.environ['ON'] == '1': import shims.auto")
+    assert [project.run(script.format(n), env={"ON": on, "PYTHONPATH": "."}) for n, on in runs] == [1, 2, 2]
+
+
+@needs("sklearn")
+def test_a_pipeline_follows_the_code_of_its_transformers(run):
+    script = """
+        from sklearn.base import BaseEstimator, TransformerMixin
+        from sklearn.pipeline import make_pipeline
+        from sklearn.preprocessing import FunctionTransformer
+        import helper
+        class Scale(BaseEstimator, TransformerMixin):
+            def fit(self, X, y=None): return note("fit") or self
+            def transform(self, X): return [[helper.scale(x)] for x, in X]
+        print(make_pipeline(Scale(), FunctionTransformer(), memory="store").fit_transform([[1]]))
+    """
+    assert (run(script, helper_py="def scale(x): return x * 2"), run(), run.done) == ("[[2]]", "[[2]]", [])
+    assert run(helper_py="def scale(x): return x * 3") == "[[3]]"
+
+
+@needs("pandas")
+def test_equal_frames_get_one_key(run):
+    script = """
+        import pandas
+        direct, grown = pandas.DataFrame({"a": [3, 4], "b": [5, 6]}), pandas.DataFrame({"a": [3, 4]})
+        grown["b"] = [5, 6]
+        frames = [direct, grown, direct.iloc[::-1].sort_index().reset_index(drop=True), direct + 1]
+        total = memory.cache(lambda frame: note(1) or int(frame.sum().sum()))
+        print(len(set(map(joblib.hash, frames))), *map(total, frames))
+    """
+    assert (run(script), len(run.done)) == ("2 18 18 18 22", 2)
+
+
+def test_noise_counts_when_a_method_of_an_argument_names_it(run):
+    script = """
+        class Model:
+            def __init__(self, folder): self.folder = folder
+        shims.noise(Model, "where it lies", "folder")
+        class Encoder:
+            def __init__(self, folder): self.model = Model(folder)
+            def prompt(self): return self.model.folder
+        cached = memory.cache(lambda encoder: encoder.prompt())
+        print(cached(Encoder("a")), cached(Encoder("b")))
+    """
+    assert run(script) == "a b"
+
+
+def test_recursion_threads_workers_and_an_unreadable_global_still_hit(run):
+    script = """
+        import socket
+        client = socket.socket()
+        @memory.cache
+        def fib(n):
+            note(n)
+            return n if n < 2 or not client else fib(n - 1) + fib(n - 2)
+        @memory.cache
+        def square(n): return note(n) or n * n
+        if __name__ == "__main__":
+            jobs = [joblib.Parallel(2, prefer=kind)(joblib.delayed(square)(n) for n in range(4)) for kind in ("processes", "threads")]
+            print(fib(10), *map(sum, jobs))
+    """
+    assert run(script) == "55 14 14" and "socket" in run.errors
+    assert (run(), run.done) == ("55 14 14", [])
