@@ -17,6 +17,34 @@ Manifest = Tuple[Tuple[str, str, int], ...]  # (name inside the folder or "", ch
 
 _FEW = 100  # a folder with more files is not listed on every use
 
+# The reading attributes of `pathlib.Path`: those that show the file's name, those that show where it lies, and the rest.
+OF_NAME = ("name", "stem", "suffix", "suffixes")
+OF_PLACE: tuple[str, ...] = (
+    "parent",
+    "parents",
+    "parts",
+    "with_name",
+    "with_stem",
+    "with_suffix",
+    "relative_to",
+    "is_relative_to",
+)
+OF_PLACE += ("as_posix", "as_uri", "match", "full_match", "anchor", "drive", "root", "is_symlink", "readlink")
+_OF_CONTENT: tuple[str, ...] = (
+    "read_text",
+    "read_bytes",
+    "open",
+    "stat",
+    "lstat",
+    "iterdir",
+    "glob",
+    "rglob",
+    "walk",
+    "joinpath",
+)
+_OF_CONTENT += ("absolute", "resolve", "expanduser", "is_absolute", "samefile")
+_OF_PRESENCE = ("exists", "is_file", "is_dir")
+
 
 class File:
     """A file or folder, as it is now. Use it wherever a path goes.
@@ -79,6 +107,16 @@ class File:
         return self._path
 
     __str__ = __fspath__
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in (*OF_NAME, *OF_PLACE, *_OF_CONTENT, *_OF_PRESENCE):
+            raise AttributeError(f"a shims.File has no {name!r}. It only reads; for the rest, use Path(file.path).")
+        from pathlib import Path
+
+        return getattr(Path(self if name in _OF_CONTENT else self._path), name)
+
+    def __truediv__(self, name: str | os.PathLike[str]) -> Any:
+        return self.joinpath(name)
 
     def __repr__(self) -> str:
         return f"shims.File({self._path!r})"

@@ -110,6 +110,9 @@ class Walk:
         """Whether the object that is being described was reached through an instance of one of these."""
         return any(issubclass(type(node.obj), tuple(classes)) for node in self._current.ancestors())
 
+    def is_inside_shim(self) -> bool:
+        return any(node.parts.shim is not None for node in self._current.ancestors())
+
     def describe(self, plan: Plan, obj: Any) -> Parts:
         return plan.describe(self, obj)
 

@@ -184,7 +184,8 @@ def test_a_file_goes_where_datasets_takes_a_path(project):
         import shims.auto, datasets, json
         file = shims.File("rows/a.json")
         loaded = [datasets.load_dataset("json", data_files=files)["train"] for files in (file, [file], {"train": file})]
-        loaded += [datasets.load_dataset("json", data_dir=shims.File("rows"))["train"], datasets.Dataset.from_json(file)]
+        loaded += [datasets.load_dataset("json", data_dir=shims.File("rows"))["train"]]
+        loaded += [datasets.Dataset.from_json(file)]
         loaded[0].save_to_disk("saved")
         print(json.dumps([each[0]["n"] for each in (*loaded, datasets.load_from_disk(shims.File("saved")))]))
     """

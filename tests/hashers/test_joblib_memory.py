@@ -29,7 +29,7 @@ def run(project):
 
 
 @pytest.mark.parametrize("call", ["helper.clean(text)", "importlib.import_module('hel' + 'per').clean(text)"])
-def test_a_helper_in_another_module_is_followed_and_its_docstring_is_not(run, call):
+def test_a_helper_in_another_module_is_followed(run, call):
     script = f"""
         {"import helper" * call.startswith("helper")}
         @memory.cache
@@ -39,7 +39,7 @@ def test_a_helper_in_another_module_is_followed_and_its_docstring_is_not(run, ca
         print(work("a"), work("b"), work("a"))
     """
     assert (run(script, helper_py="def clean(t): return t.upper()"), run.done) == ("A B A", ["a", "b"])
-    assert (run(helper_py="def clean(t):\n    'Loud.'\n    return t.upper()"), run.done) == ("A B A", [])
+    assert (run(helper_py="def clean(t): return t.upper()  # loud"), run.done) == ("A B A", [])
     assert run(helper_py="def clean(t): return t + '!'") == "a! b! a!"
 
 

@@ -8,6 +8,7 @@ import enum
 import functools
 import inspect
 import io
+import os
 import struct
 import threading
 import types
@@ -16,7 +17,7 @@ from typing import Any
 
 from ..._base.definitions import namespace_of
 from ..._files import opened
-from ..._files.file import File
+from ..._files.file import OF_NAME, OF_PLACE, File
 from ..._loader.credentials import Secret
 from ..bytecode.flow import ESCAPES, Call, Use
 from ..bytecode.summaries import summarize
@@ -34,8 +35,18 @@ def _fields(kind: str, obj: Any, *names: str, **more: Any) -> Parts:
 @RULES.subclasses_of(File)
 def _file(walk: Walker, file: File) -> Parts:
     parts = Parts("file", FIELDS, {"<content>": file.checksum})
+    if not walk.is_inside_shim():
+        for label, names, text in (("name", OF_NAME, os.path.basename(file.path)), ("folder", OF_PLACE, file.path)):
+            if walk.decide(functools.partial(_reads_any, walk, walk.uses, names)):
+                parts.content[label] = text
     parts.leave_out("path", "a file counts by its content")
     return parts
+
+
+def _reads_any(walk: Walker, uses: Any, names: tuple[str, ...]) -> bool:
+    if uses is not None and all(use.steps for use in uses):
+        return any(use.steps[0] in names for use in uses)
+    return any(walk.facts.accesses(name, own=False) for name in names)
 
 
 @RULES.subclasses_of("shims._declare.recorded.Recorded")

@@ -7,12 +7,13 @@ from typing import Any
 
 from ..._base import import_hook
 from ..._declare import entropy  # noqa: F401  # it must see `random` before the script seeds it
-from . import hasher, shards, wrappers
+from . import hasher, paths, shards, wrappers
 
 
 def install() -> None:
     home: Any = sys.modules["datasets.arrow_dataset"]
     import_hook.note_arrivals()
     hasher.install()
+    paths.install()
     shards.install(home.Dataset)
     wrappers.install(home.Dataset)
