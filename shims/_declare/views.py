@@ -68,6 +68,16 @@ def reader(cls: type) -> Callable[[F], F]:
     return register
 
 
+def column(cls: type) -> Callable[[F], F]:
+    """Decorator: it takes a list of objects of one type, and returns their identities as buffers, or NotImplemented."""
+
+    def register(function: F) -> F:
+        declared.columns[cls] = function
+        return function
+
+    return register
+
+
 def class_fields(function: F) -> F:
     """Decorator: it takes any class of the user's, and returns by name what else counts for that class."""
     declared.class_fields.append(function)

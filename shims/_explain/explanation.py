@@ -11,7 +11,7 @@ from .._base.errors import ShimsError, cause_of, type_name
 from .._fingerprint.seal import seal
 from .._fingerprint.walk import Walk, advice
 from . import losses, pickling, render
-from .outline import Part, Problem, outline
+from .outline import MAX_PARTS, Part, Problem, outline
 
 FORMAT = 1
 
@@ -46,9 +46,10 @@ def from_dict(data: dict[str, Any]) -> Explanation:
     return Explanation(data["name"], data["fingerprint"], parts, problems)
 
 
-def of_walk(walk: Walk, digest: bytes, *, hide_keys: bool = False) -> Explanation:
-    """For a walk that has been sealed."""
-    return Explanation(walk.nodes[0].path(), None if walk.failures else digest.hex(), outline(walk, hide_keys))
+def of_walk(walk: Walk, digest: bytes, *, for_notes: bool = False) -> Explanation:
+    """For a walk that has been sealed. Notes are smaller, and show no key of a dict that may be data."""
+    parts = outline(walk, for_notes, MAX_PARTS // 5 if for_notes else MAX_PARTS)
+    return Explanation(walk.nodes[0].path(), None if walk.failures else digest.hex(), parts)
 
 
 def of_object(obj: object, *, try_pickling: bool = False, try_copying: bool = False) -> Explanation:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import marshal
 import os
 import re
@@ -15,8 +16,8 @@ from .._base.errors import type_name
 from .._base.printing import as_name, hidden
 from .._base.table import row_of
 from .._files.file import File
-from .._fingerprint.graph import BUFFER, FIELDS, FLAT, KEYS, UNORDERED, Node, Reference
-from .._fingerprint.seal import sharing
+from .._fingerprint.graph import BUFFER, FIELDS, FLAT, KEYS, TABLE, UNORDERED, Node, Reference
+from .._fingerprint.seal import seal, sharing
 from .._fingerprint.walk import Walk, is_inline
 
 MAX_PARTS = 50_000
@@ -50,7 +51,14 @@ class Problem:
     advice: str  # the cause, then the fix
 
 
-def outline(walk: Walk, hide_keys: bool) -> list[Part]:
+class _Opened(Walk):
+    """Of a table's first entries, which get the nodes that they lack in the fingerprint's own walk."""
+
+    def may_be_table(self) -> bool:
+        return self._current.parent is not None
+
+
+def outline(walk: Walk, hide_keys: bool, limit: int = MAX_PARTS) -> list[Part]:
     sizes = {node: node.parts.size if node.parts.style is BUFFER else 0 for node in walk.nodes}
     for node in reversed(walk.nodes):
         if node.parent is not None:
@@ -60,7 +68,7 @@ def outline(walk: Walk, hide_keys: bool) -> list[Part]:
         part = _part(node, sizes[node])
         parts.append(part)
         style, content, kids = node.parts.style, node.parts.content, iter(node.kids)
-        if style in (FLAT, BUFFER) or len(kept) > MAX_PARTS:
+        if style in (FLAT, TABLE, BUFFER) or len(kept) > limit:
             continue
         for label, value in islice(content.items() if style in (FIELDS, KEYS) else enumerate(content), MAX_CHILDREN):
             kid = next(kids) if style is UNORDERED or not is_inline(value) else None
@@ -71,10 +79,28 @@ def outline(walk: Walk, hide_keys: bool) -> list[Part]:
             part.children[step if step not in part.children else f"{step}#{len(part.children)}"] = (
                 _conceal(value) if kid is None else positions[kid]
             )
+    for node in kept:
+        if node.parts.style is TABLE and len(parts) < limit:
+            _open(walk, node, parts[positions[node]], parts, hide_keys, limit)
     parts[0].children.update({f"${name}": _conceal(value) for name, value in walk.facts.environment().items()})
     if pattern := sharing(walk.nodes):
         parts[0].children["$"] = _conceal(pattern)
     return parts
+
+
+def _open(walk: Walk, node: Node, part: Part, parts: list[Part], hide_keys: bool, limit: int) -> None:
+    """Add as many of a table's entries as there is room for. A power of two, so that like tables show as many."""
+    root, room = node.parts.table.root, limit * len(node.parts.table.root) // node.parts.table.size
+    count = min(MAX_CHILDREN, 1 << room.bit_length())
+    opened = _Opened(type(root)(islice(root.items() if type(root) is dict else root, count)), keep_going=True)
+    opened.facts = copy.copy(walk.facts)
+    with opened:
+        seal(opened)
+        top, *below = outline(opened, hide_keys, limit - len(parts))
+    for each in (top, *below):
+        each.children = {step: at + len(parts) - 1 if isinstance(at, int) else at for step, at in each.children.items()}
+    part.children = {step: at for step, at in top.children.items() if step[:1] != "$"}
+    parts += below
 
 
 def _is_data(style: Any, label: Any) -> bool:
@@ -97,7 +123,7 @@ def _part(node: Node, size: int) -> Part:
         kind=parts.kind,
         digest=_conceal(node.digest),
         size=size,
-        count=parts.size if parts.style is FLAT else 0 if parts.style is BUFFER else len(parts.content),
+        count=parts.size if parts.style in (FLAT, TABLE) else 0 if parts.style is BUFFER else len(parts.content),
         shim=row.name if row else parts.shim,
         note=_note(node),
         left_out={as_name(name): why for name, why in parts.left_out[:MAX_CHILDREN]},

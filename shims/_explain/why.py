@@ -63,7 +63,7 @@ class Report:
     def keyed(self, walk: Walk, digest: bytes) -> None:
         self._key = digest.hex()
         if self._is_noted and not notes.has_outline(self._key):
-            notes.save_outline(self._key, of_walk(walk, digest, hide_keys=True))
+            notes.save_outline(self._key, of_walk(walk, digest, for_notes=True))
 
     def decided(self, hit: bool, reasons: list[str]) -> None:
         """``reasons`` are those that the cache knows by itself. Ends the program on a miss, if the user asked so."""

@@ -17,7 +17,7 @@ Manifest = Tuple[Tuple[str, str, int], ...]  # (name inside the folder or "", ch
 
 _FEW = 100  # a folder with more files is not listed on every use
 
-# The reading attributes of `pathlib.Path`: those that show the file's name, those that show where it lies, and the rest.
+# The reading attributes of `pathlib.Path`, by what they show of the file.
 OF_NAME = ("name", "stem", "suffix", "suffixes")
 OF_PLACE: tuple[str, ...] = (
     "parent",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from itertools import compress
 from typing import Any, Iterable
 
 from .bytecode.summaries import Summary
@@ -11,6 +12,7 @@ from .bytecode.summaries import Summary
 RANK_VARIABLES = frozenset(
     {"CUDA_VISIBLE_DEVICES", "GROUP_RANK", "LOCAL_RANK", "NODE_RANK", "RANK", "SLURM_LOCALID", "SLURM_PROCID"}
 )
+_NAME = 200  # characters
 _ENVIRONMENT_READERS = frozenset({"environ", "environb", "expandvars", "getenv", "getenvb"})
 # Through these, code gets at variables and names that it was never given.
 _FRAMES = frozenset(
@@ -53,8 +55,13 @@ class Facts:
         for value in values:
             small = type(value) in (tuple, list) and len(value) <= 32
             for text in value if small else (value,):
-                if type(text) is str and len(text) <= 200:
+                if type(text) is str and len(text) <= _NAME:
                     self.strings.add(text)
+
+    def mention_all(self, scalars: list[Any]) -> None:
+        """As `mention`, for many."""
+        texts = list(filter(str.__instancecheck__, scalars))
+        self.strings.update(compress(texts, map(_NAME.__ge__, map(len, texts))))
 
     def names(self, name: str, *, own: bool) -> bool:
         """Whether the code names a field; ``own`` if the field's owner may be the ``self`` of that code."""

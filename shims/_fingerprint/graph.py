@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from enum import Enum
-from typing import Any, Callable, Hashable, Iterator, Protocol, TypeVar
+from types import FunctionType, ModuleType
+from typing import AbstractSet, Any, Callable, Hashable, Iterator, Protocol, TypeVar
 
+from .._base.definitions import ABSENT, member
 from .._base.printing import as_name
 from .facts import Facts
 
@@ -22,26 +24,28 @@ class Style(Enum):
     ITEMS = "a sequence"
     UNORDERED = "a collection whose order is noise"
     FLAT = "the digest of many scalars"
+    TABLE = "the holes of many small objects that are hashed together"
     BUFFER = "a flat memoryview, or a generator of buffers; hashed last, so that threads can share the work"
 
 
-FIELDS, KEYS, ITEMS, UNORDERED, FLAT, BUFFER = Style
+FIELDS, KEYS, ITEMS, UNORDERED, FLAT, TABLE, BUFFER = Style
 
 
 class Parts:
     """What one object is made of. Only ``kind`` and ``content`` reach the digest."""
 
-    __slots__ = ("_labels", "content", "hashed_as", "is_narrowed", "kind", "left_out", "shim", "size", "style")
+    __slots__ = ("_labels", "content", "hashed_as", "is_narrowed", "kind", "left_out", "shim", "size", "style", "table")
 
     def __init__(self, kind: str, style: Style, content: Any, size: int = 0) -> None:
         self.kind = kind
         self.style = style
         self.content = content
-        self.size = size  # entries if FLAT, bytes if BUFFER
+        self.size = size  # entries if FLAT or TABLE, bytes if BUFFER
         self.shim: str | None = None  # the module of the shim that described it
         self.is_narrowed = False  # whether it has only what the code reads
         self.hashed_as: dict[str, str] | None = None  # for the labels that hold a name which doesn't count
         self.left_out: tuple[tuple[str, str], ...] = ()  # (field, why)
+        self.table: Any = None  # the `Table`
         self._labels: list[Any] | None = None
 
     def leave_out(self, field: Any, why: str) -> None:
@@ -58,16 +62,35 @@ class Parts:
         """How a path spells the way to one of these parts."""
         if self.style is FIELDS:
             return f".{as_name(label)}" if label else ""
+        if self.style is TABLE:
+            return str(self.table.path_to(self.content[label]))
         if self.kind == "dict of objects":
             return f".{'values' if label % 2 else 'keys'}()[{label // 2}]"
         if self.style is UNORDERED:
             return ".<member>"
-        text = as_name(repr(label))
-        return f"[{text if len(text) <= 60 else text[:57] + '...'}]"
+        return item_step(label)
+
+
+def item_step(key: Any) -> str:
+    text = as_name(repr(key)) if type(key) in SCALARS else "..."
+    return f"[{text if len(text) <= 60 else text[:57] + '...'}]"
 
 
 class Node:
-    __slots__ = ("depth", "digest", "head", "index", "kids", "low", "obj", "parent", "parts", "shared", "uses")
+    __slots__ = (
+        "depth",
+        "digest",
+        "head",
+        "in_shim",
+        "index",
+        "kids",
+        "low",
+        "obj",
+        "parent",
+        "parts",
+        "shared",
+        "uses",
+    )
     parts: Parts
     head: bytes  # the kind, the labels and the scalar parts, with a gap for each kid
     kids: list[Node]
@@ -77,6 +100,7 @@ class Node:
         self.parent = parent
         self.index = index
         self.depth: int = parent.depth + 1 if parent else 0
+        self.in_shim: bool = parent is not None and (parent.in_shim or parent.parts.shim is not None)
         self.shared = False
         self.uses: frozenset[Any] | None = None  # if these are all its uses
         self.digest = b""
@@ -102,11 +126,16 @@ class Node:
 class Planned(Protocol):
     """What a rule may know of how a type is described. `plans.Plan` says what each is."""
 
+    ignored: frozenset[str]
     is_plain: bool
     is_users: bool
     reader: Callable[[Any, Any], Any] | None
     rule: Callable[[Walker, Any], Parts]
     views: list[tuple[Callable[[Any], Any], bool]]
+
+    def whole(self, walk: Walker, obj: Any) -> Parts: ...
+
+    def columns(self, walk: Walker) -> Callable[[list[Any]], Any] | None: ...
 
 
 class Walker(Protocol):
@@ -114,6 +143,7 @@ class Walker(Protocol):
 
     facts: Facts
     is_watched: bool
+    kept_apart: AbstractSet[Any]
     nodes: list[Node]
 
     @property
@@ -128,6 +158,8 @@ class Walker(Protocol):
     def is_inside_shim(self) -> bool: ...
 
     def is_loaded(self, module: str) -> bool: ...
+
+    def may_be_table(self) -> bool: ...
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T: ...
 
@@ -193,3 +225,13 @@ def inert(kind: str, why: str) -> Parts:
     parts = Parts(kind, FIELDS, {})
     parts.leave_out("*", why)
     return parts
+
+
+def is_mutable(obj: Any, depth: int = 10) -> bool:
+    cls: Any = type(obj)
+    if issubclass(cls, tuple):
+        return depth > 0 and any(is_mutable(item, depth - 1) for item in obj)
+    if issubclass(cls, (type, FunctionType, ModuleType, Reference, type(None))):
+        return False
+    method = member(cls, "__hash__")  # not by getattr, which a mock would note
+    return method is None or method is object.__hash__ or member(cls, "__setitem__") is not ABSENT

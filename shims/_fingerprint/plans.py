@@ -52,7 +52,7 @@ class Plan:
 
     def describe(self, walk: Walker, obj: Any) -> Parts:
         uses = walk.uses
-        parts = (uses is not None and narrowing.describe(walk, obj, uses)) or self._whole(walk, obj)
+        parts = (uses is not None and narrowing.describe(walk, obj, uses)) or self.whole(walk, obj)
         if walk.facts.ignored:
             parts = ignoring.apply(walk, obj, parts)
         if parts.style is FIELDS:
@@ -70,7 +70,15 @@ class Plan:
             walk.facts.mention(parts.content.values())
         return parts
 
-    def _whole(self, walk: Walker, obj: Any) -> Parts:
+    def columns(self, walk: Walker) -> Callable[[list[Any]], Any] | None:
+        """Its shim's way to hash many at once, which leaves all noise out."""
+        read = next((declared.columns[base] for base in self.cls.__mro__ if base in declared.columns), None)
+        if read is None or self.is_users or any(view.__module__ != read.__module__ for view, _ in self.views):
+            return None
+        is_named = any(self._is_named(walk, field, noise.unless) for noise in self.noises for field in noise.fields)
+        return None if is_named or self.ignored else read
+
+    def whole(self, walk: Walker, obj: Any) -> Parts:
         for view, is_recipe in self.views:
             seen = view(obj)
             if type(seen) is declared.SameAs:

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import marshal
 from collections import Counter
-from types import FunctionType, ModuleType
-from typing import Any, Callable
+from typing import Callable
 
 from xxhash import xxh3_128, xxh3_128_digest
 
 from .._base import hashing
-from .._base.definitions import ABSENT, member
-from .graph import BUFFER, SAME, UNORDERED, Node, Reference
+from .graph import BUFFER, SAME, TABLE, UNORDERED, Node, is_mutable
 from .walk import Walk, failure
 
 MUTABLE = "<mutable>"  # the field by which an identity says that it matters which equal instances are one
@@ -126,9 +124,10 @@ def sharing(nodes: list[Node]) -> list[int]:
     This doesn't look inside sets, which have no order to tell it in. Libraries share their parts at whim, so inside a
     shimmed object it only heeds those that their shim marks.
     """
-    shared = [node for node in nodes if node.shared and _is_mutable(node.obj)]
+    shared = [node for node in nodes if node.shared and is_mutable(node.obj)]
     marked = {node.digest for node in shared if node.parts.shim is not None and MUTABLE in node.parts.content}
-    return _pattern(nodes[0], {node.digest for node in shared}, False) + _pattern(nodes[0], marked, True)
+    among_nodes = _pattern(nodes[0], {node.digest for node in shared}, False) + _pattern(nodes[0], marked, True)
+    return among_nodes + _across_tables(nodes)
 
 
 def _pattern(root: Node, suspects: set[bytes], inside_shims: bool) -> list[int]:
@@ -149,11 +148,42 @@ def _pattern(root: Node, suspects: set[bytes], inside_shims: bool) -> list[int]:
     return pattern
 
 
-def _is_mutable(obj: Any, depth: int = 10) -> bool:
-    cls: Any = type(obj)
-    if issubclass(cls, tuple):
-        return depth > 0 and any(_is_mutable(item, depth - 1) for item in obj)
-    if issubclass(cls, (type, FunctionType, ModuleType, Reference, type(None))):
-        return False
-    method = member(cls, "__hash__")  # not by getattr, which a mock would note
-    return method is None or method is object.__hash__ or member(cls, "__setitem__") is not ABSENT
+def _across_tables(nodes: list[Node]) -> list[int]:
+    """Which objects in a table are also in another, or are nodes. A table's digest has only its own repeats."""
+    places = {node: node.parts.table.places for node in nodes if node.parts.style is TABLE}
+    if not places:
+        return []
+    met = _outside_shims(nodes[0])
+    places = {node: places[node] for node in met if node in places}
+    if not _common(met, places):
+        return []
+    # What such an object holds is shared too, though its reference counts don't show that.
+    places = {node: node.parts.table.all_places() for node in places}
+    common = _common(met, places)
+    suspects = {node.digest for node in met if id(node.obj) in common or not common.isdisjoint(places.get(node, ()))}
+    pattern: list[int] = []
+    numbers: dict[int, int] = {}
+    for node in (node for node in met if node.digest in suspects):
+        own = {key: place for key, place in places.get(node, {id(node.obj): -1}).items() if key in common}
+        pattern += [int.from_bytes(node.digest, "little"), len(own), *own.values()]
+        pattern += [numbers.setdefault(key, len(numbers)) for key in own]
+    return pattern
+
+
+def _outside_shims(root: Node) -> list[Node]:
+    met, stack = {}, [root]  # type: ignore[var-annotated]
+    while stack:
+        node = stack.pop()
+        if node not in met:
+            met[node] = None
+            stack += node.kids if node.parts.shim is None and node.parts.style is not UNORDERED else ()
+    return list(met)
+
+
+def _common(nodes: list[Node], places: dict[Node, dict[int, int]]) -> set[int]:
+    seen = {id(node.obj) for node in nodes if node not in places}
+    common: set[int] = set()
+    for own in places.values():
+        common |= own.keys() & seen
+        seen.update(own if len(places) > 1 else ())
+    return common

@@ -4,18 +4,32 @@ from __future__ import annotations
 
 import marshal
 import sys
-from collections import deque
+from collections import Counter, deque
 from functools import partial
 from types import FunctionType, MethodType, ModuleType
-from typing import Any, Callable, Hashable, Iterable, TypeVar
+from typing import AbstractSet, Any, Callable, Hashable, Iterable, TypeVar
 
 from .._base import forks
 from .._base.errors import ShimsError, cause_of, type_name
 from .._registry import activation
+from . import endless
 from .code import variables
 from .code.narrowing import CALLED
 from .facts import Facts
-from .graph import BUFFER, FIELDS, FLAT, KEYS, SCALARS, UNORDERED, DescribedLast, Narrowed, Node, Parts, Reference
+from .graph import (
+    BUFFER,
+    FIELDS,
+    FLAT,
+    KEYS,
+    SCALARS,
+    TABLE,
+    UNORDERED,
+    DescribedLast,
+    Narrowed,
+    Node,
+    Parts,
+    Reference,
+)
 from .plans import Plan
 from .values.running import LRU_CACHE
 
@@ -26,8 +40,6 @@ _TEXT = frozenset({str, bytes})
 _ATOMS = SCALARS - _TEXT
 _CODE = frozenset({FunctionType, MethodType, ModuleType, partial, property, staticmethod, classmethod})
 _INLINE = 1024  # longer text gets a node, so that it is hashed once however often it is used
-# Only reducers that invent objects for ever get this far. Scalars in flat containers are not nodes.
-_MAX_DEPTH, _MAX_NODES = 500_000, 10_000_000
 _NARROW_RUNS = 30  # if new uses still turn up after these, everything counts whole
 
 
@@ -43,6 +55,7 @@ class Walk:
     """
 
     is_watched = False  # whether a step's record covers the files and modules that the code turns out to read
+    kept_apart: AbstractSet[Any] = frozenset()  # the ids of objects that must have nodes of their own
 
     def __init__(self, obj: Any, *, keep_going: bool = False, whole: bool = False) -> None:
         """A function or method is taken to be called, unless it is to count ``whole``."""
@@ -111,7 +124,10 @@ class Walk:
         return any(issubclass(type(node.obj), tuple(classes)) for node in self._current.ancestors())
 
     def is_inside_shim(self) -> bool:
-        return any(node.parts.shim is not None for node in self._current.ancestors())
+        return self._current.in_shim
+
+    def may_be_table(self) -> bool:
+        return True
 
     def describe(self, plan: Plan, obj: Any) -> Parts:
         return plan.describe(self, obj)
@@ -130,7 +146,7 @@ class Walk:
         self._clear()
         self.nodes, self._is_outdated = [root], False
         root.uses = self._root_uses and self._with_known(self.obj, self._root_uses)
-        seen = {id(self.obj): root}
+        seen, self._guard = {id(self.obj): root}, endless.Guard()
         # Code first: it decides what counts of the data, which is slow to read. Otherwise breadth first, so that errors
         # give a short path.
         code = deque([root])
@@ -143,6 +159,10 @@ class Walk:
             kids = node.kids = []
             if style is BUFFER or style is FLAT:
                 node.head = marshal.dumps((parts.kind, content if style is FLAT else None), 2)
+                continue
+            if style is TABLE:
+                node.head = marshal.dumps((parts.kind, parts.table.digest, len(content)), 2)
+                self._add_holes(node, seen, code, data)
                 continue
             labelled = style is FIELDS or style is KEYS
             values = list(content.values() if labelled else content)
@@ -174,6 +194,23 @@ class Walk:
             # Version 2 of marshal has no back-references, so equal strings give equal bytes.
             node.head = marshal.dumps((parts.kind, labels, values), 2)
 
+    def _add_holes(self, node: Node, seen: dict[int, Node], code: deque[Node], data: deque[Node]) -> None:
+        """As the loop above, but a million may be one and the same."""
+        holes = node.parts.content
+        ids = list(map(id, holes))
+        for index, (key, times) in zip(_first_places(ids), Counter(ids).items()):
+            kid = seen.get(key)
+            if kid is None:
+                kid = seen[key] = Node(holes[index], node, index)
+                self.nodes.append(kid)
+                kid.shared = times > 1
+                (code if type(kid.obj) in _CODE or issubclass(type(kid.obj), type) else data).append(kid)
+            else:
+                kid.shared = True
+                if kid.uses is not None:
+                    self._widen(kid, None)
+        node.kids = list(map(seen.__getitem__, ids))
+
     def _with_known(self, obj: Any, uses: frozenset[Any]) -> frozenset[Any] | None:
         known = self._uses.get(id(obj), (obj, uses))[1]
         return None if known is None else known | uses
@@ -186,9 +223,11 @@ class Walk:
     def _describe(self, node: Node) -> Parts:
         plan, self._current = self.plan(type(node.obj)), node
         try:
-            if node.depth > _MAX_DEPTH or len(self.nodes) > _MAX_NODES:
-                raise ShimsError("its state seems to have no end. Give its type a shims.identity.")
+            if len(self.nodes) > self._guard.nodes or node.depth > self._guard.depth:
+                self._guard.check(self, node)
             return self.describe(plan, node.obj)
+        except endless.Endless as error:
+            raise failure(node, error) from None
         except Exception as error:
             # A shim's refusal or failure gets no exception: the object is known to matter.
             parts = None if plan.views or isinstance(error, ShimsError) else variables.of_unreadable(self, node)
@@ -198,6 +237,10 @@ class Walk:
                 raise failure(node, error) from error
             self.failures.append((node, error))
             return Parts("unreadable", FIELDS, {"__class__": type(node.obj)})
+
+
+def _first_places(ids: list[int]) -> list[int]:
+    return sorted(dict(zip(reversed(ids), reversed(range(len(ids))))).values())
 
 
 def failure(node: Node, error: Exception, verb: str = "fingerprint") -> ShimsError:

@@ -59,7 +59,8 @@ class Effects:
         for place, new in after.items():
             old = before.get(place)
             if old is not None and old.digest != new.digest and type(new.obj) is not Unloaded:
-                self._compare_opaque(place, old, new) if new.entries is None else self._compare(place, old, new)
+                is_opaque = new.entries is None or ((old.is_table or new.is_table) and not _are_scalars(old.entries))
+                self._compare_opaque(place, old, new) if is_opaque else self._compare(place, old, new)
         # With one call, a number or a string may as well be a running value.
         values = (value for _, _, loaded in self._loads for value in loaded.values())
         is_doubtful = first is None and any(type(value) in SCALARS - {bool} for value in values)
@@ -140,6 +141,10 @@ class Effects:
 def is_whole(editable: Any) -> bool:
     """Whether its entries have no parts of their own in the graph to stand for."""
     return type(editable) in CONTAINERS or bool(generator_kind(type(editable)))
+
+
+def _are_scalars(entries: Any) -> bool:
+    return SCALARS.issuperset(map(type, entries.values() if type(entries) is dict else entries))
 
 
 def _is_plain(value: Any) -> bool:

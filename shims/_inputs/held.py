@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import sys
+from itertools import islice
 from pathlib import PurePath
 from typing import Iterator
 
 from .._base.definitions import namespace_of
 from .._files.file import File, is_current
-from .._fingerprint.graph import FIELDS, FLAT, ITEMS, KEYS, Node
+from .._fingerprint.graph import FIELDS, FLAT, ITEMS, KEYS, TABLE, Node
 from .._fingerprint.walk import Walk
 
 _LOOK_UPS = 5000  # beyond these, strings are data
@@ -47,6 +48,8 @@ def _texts(walk: Walk) -> Iterator[str]:
             shimmed.add(node)
         elif issubclass(type(node.obj), PurePath):
             yield str(node.obj)
+        elif parts.style is TABLE:
+            yield from filter(_may_be_path, islice(parts.table.strings(), 10 * _LOOK_UPS))
         elif parts.style in (FIELDS, KEYS, ITEMS):
             values = parts.content if parts.style is ITEMS else parts.content.values()
             yield from (value for value in values if type(value) is str and _may_be_path(value))

@@ -6,7 +6,7 @@ import functools
 from types import MethodType
 from typing import Any, Dict, Hashable, NamedTuple
 
-from .._fingerprint.graph import UNORDERED, Node, Reference, place_of
+from .._fingerprint.graph import TABLE, UNORDERED, Node, Reference, place_of
 from .._fingerprint.walk import Walk
 from .._registry import declared
 from . import editables
@@ -24,6 +24,7 @@ class Seen(NamedTuple):
     own: int  # a digest that leaves out the code it holds, and what that can reach
     entries: Any  # None if it is opaque
     is_client: bool  # whether it holds something that can't be read, as a client holds a socket
+    is_table: bool  # then what its entries hold has no place here
 
 
 Snapshot = Dict[Hashable, Seen]
@@ -49,7 +50,8 @@ def take(walk: Walk) -> Snapshot:
             closed.add(node)
         if (is_editable or is_opaque) and type(obj) is not memoryview:  # a view would stop a bytearray from growing
             entries = editables.entries(obj) if is_editable else None
-            found[place_of(obj)] = Seen(obj, addresses[node], node.digest, own[node], entries, node in clients)
+            flags = node in clients, node.parts.style is TABLE
+            found[place_of(obj)] = Seen(obj, addresses[node], node.digest, own[node], entries, *flags)
     return found
 
 

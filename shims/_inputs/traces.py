@@ -74,6 +74,7 @@ class StepWalk(Walk):
         super().__init__(obj, keep_going=True)
         self.cuts: dict[Hashable, dict[str | None, Cut]] = like.cuts if like else {}
         self.loaded: frozenset[str] | None = like.loaded if like else loaded
+        self.kept_apart = {*left, *self.cuts}
         self._promises = promises
         self._is_fixed = like is not None
         self._values: dict[tuple[Hashable, str | None], Value] = {}

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..._base import origins
 from ..._base.definitions import namespace_of
-from .. import packages
+from .. import endless, packages
 from ..graph import FIELDS, Parts, Walker
 
 _NEW = copyreg.__newobj__  # type: ignore[attr-defined]
@@ -31,9 +31,9 @@ def by_protocol(walk: Walker, obj: Any) -> Parts:
     if args:
         fields["<arguments>"] = args
     if items is not None:
-        fields["<items>"] = list(items)
+        fields["<items>"] = endless.listed(items, obj)
     if pairs is not None:
-        pairs = list(pairs)
+        pairs = endless.listed(pairs, obj)
         fields["<entries>"] = mapping if len(mapping := dict(pairs)) == len(pairs) else pairs
     has_slots = type(state) is tuple and len(state) == 2 and not hasattr(cls, "__setstate__")
     for part in state if has_slots else (state,):

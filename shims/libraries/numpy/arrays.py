@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import gc
+import marshal
+from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 import shims
+from shims import kit
 
 from .._arrays import pieces
 
 _PIECE = 8 << 20  # bytes
+_SMALL = 16 << 10  # a larger array is hashed where it lies
 
 
 @shims.identity(np.ndarray)
@@ -31,6 +36,20 @@ def _array(array: Any) -> dict[str, Any]:
 @shims.identity(np.generic)
 def _scalar(scalar: Any) -> dict[str, Any]:
     return {"dtype": _dtype(scalar.dtype), "data": _data(np.asarray(scalar))}
+
+
+@kit.column(np.ndarray)
+@kit.column(np.generic)
+def _many(arrays: list[Any]) -> Any:
+    dtype, cls = arrays[0].dtype, type(arrays[0])
+    is_simple = cls in (np.ndarray, dtype.type) and dtype.kind in "biufc" and dtype.char not in "gG"
+    dtypes = list(map(attrgetter("dtype"), arrays))
+    if not is_simple or dtypes.count(dtype) < len(arrays) or any(map(attrgetter("metadata"), dtypes)):
+        return NotImplemented
+    if max(map(attrgetter("nbytes"), arrays)) > _SMALL:
+        return NotImplemented
+    shapes = marshal.dumps((dtype.str, list(map(attrgetter("shape"), arrays))), 2)
+    return chain([shapes], map(cls.tobytes, arrays))
 
 
 shims.noise(np.ndarray, "where the values lie in memory", "strides", unless=["strides", "flags", "frombuffer"])
