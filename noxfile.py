@@ -77,9 +77,9 @@ def current(session):
 @nox.session(python=python("3.11"))
 def wide(session):
     """The many libraries that have their tests in tests/libraries/wide."""
-    session.install("--no-deps", "openvino", "-c", "tests/requirements/tested.txt")  # without its telemetry package
-    folders = ["tests/libraries/wide", "tests/old_pickles"]
-    test(session, "wide", "wide", "-c", "tests/requirements/tested.txt", folders=folders)
+    session.install("--no-deps", "openvino==2026.5.1")  # without its telemetry package
+    caches = [f"tests/hashers/test_{name}.py" for name in ("diskcache", "other_caches", "streamlit")]
+    test(session, "wide", "wide", folders=["tests/libraries/wide", "tests/old_pickles", *caches])
 
 
 @nox.session(python=python("3.11"))

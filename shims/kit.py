@@ -6,7 +6,7 @@ from ._declare.entropy import generator, twister_follows, twister_is_unseeded
 from ._declare.extras import carried, carry
 from ._declare.instances import attributes, construct, pickles_itself, slots, state
 from ._declare.records import Records, attempt, expect, gather, remember, require, sample_folder
-from ._declare.views import class_fields, column, reader
+from ._declare.views import class_fields, column, reader, reads_callers_variables
 from ._loader.credentials import secret
 from ._registry.declared import Direct, SameAs
 
@@ -27,6 +27,7 @@ __all__ = [
     "generator",
     "pickles_itself",
     "reader",
+    "reads_callers_variables",
     "remember",
     "require",
     "sample_folder",

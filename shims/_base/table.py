@@ -21,6 +21,7 @@ LIBRARIES = {
     "gensim": "gensim",
     "h5py": "h5py",
     "httpx": "httpx",
+    "httpx2": "httpx2",
     "hyperscan": "hyperscan",
     "icu": "PyICU",
     "janome": "janome",
@@ -33,7 +34,7 @@ LIBRARIES = {
     "lark": "lark",
     "lingua": "lingua-language-detector",
     "lmdb": "lmdb",
-    "lxml": "lxml",
+    "lxml.etree": "lxml",
     "MeCab": "mecab-python3",
     "nltk": "nltk",
     "numba": "numba",
@@ -91,7 +92,6 @@ READERS = {
     "pydantic": "pydantic",
     "pydantic_settings": "pydantic-settings",
     "regex": "regex",
-    "scipy": "scipy",
     "sklearn": "scikit-learn",
     "structlog": "structlog",
     "tqdm": "tqdm",
@@ -104,6 +104,7 @@ OPENERS = {
     "numpy": "numpy",
     "pyarrow": "pyarrow",
     "safetensors": "safetensors",
+    "scipy": "scipy",
     "soundfile": "soundfile",
 }
 
@@ -175,7 +176,7 @@ def _plugins() -> list[Row]:
         except (OSError, TypeError):
             continue
         for name in names:
-            for line in _entry_points(os.path.join(folder, name, "entry_points.txt")):
+            for line in _entry_points(f"{folder or '.'}{os.sep}{name}{os.sep}entry_points.txt"):
                 trigger, _, module = (part.strip() for part in line.partition("="))
                 if all(part.isidentifier() for part in f"{trigger}.{module}".split(".")):
                     found.setdefault(module, Row(trigger, module, trigger.partition(".")[0], "plugin"))
@@ -185,10 +186,14 @@ def _plugins() -> list[Row]:
 
 
 def _entry_points(path: str) -> list[str]:
+    if not os.access(path, os.R_OK):  # as most are not there, this is quicker than the exception
+        return []
     try:
         with open(path, "rb", buffering=0) as file:
             section = file.read().partition(b"[shims]")[2].partition(b"\n[")[0]
     except OSError:
+        return []
+    if not section:
         return []
     lines = (line.strip() for line in section.decode(errors="replace").splitlines())
     return [line for line in lines if line and not line.startswith(("#", ";"))]

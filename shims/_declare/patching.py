@@ -34,7 +34,7 @@ def wrap_function(target: str, wrap: Callable[[Any], Any]) -> None:
     def replace() -> None:
         module, (cls, _, name) = sys.modules[home], qualified.rpartition(".")
         owner: Any = getattr(module, cls, None) if cls else module
-        original: Any = getattr(owner, name, None)
+        original: Any = None if owner is None else getattr(owner, name, None)
         if original is None:
             return
         held = member(owner, name) if cls else None

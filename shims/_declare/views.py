@@ -68,6 +68,11 @@ def reader(cls: type) -> Callable[[F], F]:
     return register
 
 
+def reads_callers_variables(*methods: str) -> None:
+    """Functions or methods of these names take a text, and look the names in it up where they were called."""
+    declared.frame_readers.update(methods)
+
+
 def column(cls: type) -> Callable[[F], F]:
     """Decorator: it takes a list of objects of one type, and returns their identities as buffers, or NotImplemented."""
 

@@ -7,10 +7,12 @@ from __future__ import annotations
 
 import gc
 import sys
+import time
 from itertools import islice
 from typing import Any, Callable, Iterator
 
 from .._base.errors import ShimsError
+from .._base.table import row_of
 from .._loader.references import has_exact_counts
 from .graph import Node, Walker
 from .rules import RULES
@@ -19,6 +21,7 @@ GENERATIONS = 1000  # pickle itself gives up before this depth
 ITEMS_WITHOUT_LENGTH = 5_000_000
 _MADE_UP = 1_000_000  # objects in one probe; with as many, a few generations are enough
 _FEW = 8
+_FIRST_CHECK = 0.1  # seconds
 _CONTAINERS = (list, tuple, dict, set, frozenset)
 _TRIED = 4  # parts at each end of an object
 _LOOKS = 20_000  # objects in one probe
@@ -39,21 +42,18 @@ def listed(items: Iterator[Any], owner: Any) -> list[Any]:
 
 
 class Guard:
-    """The walk calls `check` when it passes either mark."""
+    """The walk calls `check` once it is past `due`. That changes no key, so the clock may say when."""
 
     def __init__(self) -> None:
-        self.nodes = 20_000
-        self.depth = 32
+        self._start = time.monotonic()
+        self.due = self._start + _FIRST_CHECK
         self._most = 0
 
     def check(self, walk: Walker, node: Node) -> None:
-        if len(walk.nodes) > self.nodes:
-            self.nodes = len(walk.nodes) * 5 // 4
-            # A last resort: no data has many more parts than the process had blocks of memory.
-            self._most = self._most or (10 * sys.getallocatedblocks() or sys.maxsize) + 1_000_000
-            if len(walk.nodes) > self._most:
-                raise Endless
-        self.depth = max(self.depth, 2 * node.depth)
+        # A last resort: no data has many more parts than the process had blocks of memory.
+        self._most = self._most or (10 * sys.getallocatedblocks() or sys.maxsize) + 1_000_000
+        if len(walk.nodes) > self._most:
+            raise Endless
         if has_exact_counts():
             was_on = gc.isenabled()
             gc.disable()
@@ -62,6 +62,7 @@ class Guard:
                 _probe(walk, [node.obj, *(each.obj for each in walk.nodes[-_TRIED:])])
             finally:
                 gc.enable() if was_on else None
+        self.due = time.monotonic() + (time.monotonic() - self._start) / 4
 
 
 def _probe(walk: Walker, starts: list[Any]) -> None:
@@ -80,7 +81,7 @@ def _probe(walk: Walker, starts: list[Any]) -> None:
 
 def _made_up(walk: Walker, obj: Any) -> list[Any]:
     """The parts that reading it creates, which the garbage collector shows as its youngest generation."""
-    if RULES.find(type(obj)) is not None:
+    if RULES.find(type(obj)) or any(row_of(view.__module__) for view, _ in walk.plan(type(obj)).views):
         return []
     gc.collect(0)
     try:

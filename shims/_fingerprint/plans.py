@@ -108,6 +108,8 @@ class Plan:
 
     def _drop_noise(self, walk: Walker, parts: Parts) -> None:
         known = self._noise_of
+        # Whether or not such a field is there just now: sharing counts in another way inside a shimmed object.
+        parts.shim = parts.shim or next((noise.module for noise in self.noises if noise.inside is None), None)
         for field in list(parts.content):
             if field not in known:
                 matches = (noise for noise in self.noises if any(fnmatchcase(field, name) for name in noise.fields))

@@ -6,6 +6,7 @@ import marshal
 import sys
 from collections import Counter, deque
 from functools import partial
+from time import monotonic
 from types import FunctionType, MethodType, ModuleType
 from typing import AbstractSet, Any, Callable, Hashable, Iterable, TypeVar
 
@@ -223,7 +224,7 @@ class Walk:
     def _describe(self, node: Node) -> Parts:
         plan, self._current = self.plan(type(node.obj)), node
         try:
-            if len(self.nodes) > self._guard.nodes or node.depth > self._guard.depth:
+            if monotonic() > self._guard.due:
                 self._guard.check(self, node)
             return self.describe(plan, node.obj)
         except endless.Endless as error:

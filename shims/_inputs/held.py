@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from itertools import islice
 from pathlib import PurePath
-from typing import Iterator
+from typing import Iterable, Iterator
 
 from .._base.definitions import namespace_of
 from .._files.file import File, is_current
@@ -15,10 +16,12 @@ from .._fingerprint.walk import Walk
 
 _LOOK_UPS = 5000  # beyond these, strings are data
 _LONGEST = 1024
+_QUOTED = re.compile(r"'([^'\n]+)'")
+_PATTERN = re.compile(r"[^\0*]*\*[^\0]*\.\w+")
 
 
 def paths(walk: Walk) -> list[str]:
-    texts = dict.fromkeys(sorted(text for text in walk.facts.strings if _may_be_path(text)))
+    texts = dict.fromkeys(sorted(filter(_may_be_path, {*walk.facts.strings, *_quoted(walk.facts.strings)})))
     for text in _texts(walk):
         if len(texts) >= _LOOK_UPS:
             break
@@ -35,6 +38,15 @@ def paths(walk: Walk) -> list[str]:
     return [path for path in dict.fromkeys(candidates) if _is_file(path) and os.path.abspath(path) not in code]
 
 
+def patterns(walk: Walk) -> list[str]:
+    """Those that are quoted in a query, as in "from 'logs/*.csv'". One that names no ending could be any text."""
+    return sorted(text for text in _quoted(walk.facts.strings) if _PATTERN.fullmatch(text))
+
+
+def _quoted(texts: Iterable[str]) -> set[str]:
+    return {found for text in texts if "'" in text for found in _QUOTED.findall(text)}
+
+
 def by_content(walk: Walk) -> list[str]:
     """Those that the key covers, and that may be moved."""
     return [node.obj.path for node in walk.nodes if type(node.obj) is File and is_current(node.obj)]
@@ -44,7 +56,7 @@ def _texts(walk: Walk) -> Iterator[str]:
     shimmed: set[Node | None] = set()  # a shim makes a `File` of each that matters
     for node in walk.nodes:
         parts = node.parts
-        if parts.kind != "function" and (parts.shim is not None or node.parent in shimmed):
+        if parts.kind != "function" and (parts.kind == "shimmed" or node.parent in shimmed):
             shimmed.add(node)
         elif issubclass(type(node.obj), PurePath):
             yield str(node.obj)

@@ -170,6 +170,8 @@ def _stat(path: Any, *args: Any, dir_fd: Any = None, **kwargs: Any) -> None:
 def _opened(path: Any) -> None:
     if not _thread.is_ours and isinstance(path, (str, os.PathLike)):
         _tell_path(Watch.read, path)
+        if "*" in os.fsdecode(path):
+            _tell_path(Watch.reads_all, path)
         for folder, _, names in os.walk(os.fspath(path)) if os.path.isdir(path) else ():
             for name in names:
                 _tell_path(Watch.read, os.path.join(folder, name))

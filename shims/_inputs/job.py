@@ -67,6 +67,7 @@ class Outlook:
         self._observes = observes
         self._skipped = [*skipped, *never_inputs(), *held.by_content(walk)]
         self._held = held.paths(walk) if observes else []
+        self._patterns = held.patterns(walk) if observes else []
         self._databases = sorted(walk.facts.databases)
         self._by_time = not _TIMES.isdisjoint(walk.facts.attributes | walk.facts.variables)
         self._every_import = "__import__" in walk.facts.variables
@@ -75,6 +76,8 @@ class Outlook:
         watch = Watch(self._skipped, describe, kind)
         with hooks.unwatched():
             watch.holds([*self._held, *(path for path in given if self._observes and os.path.isfile(path))])
+            for pattern in self._patterns:
+                watch.reads_all(pattern)
             for path in self._databases:
                 watch.uses_database(path)
         return watch

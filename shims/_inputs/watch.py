@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import glob
 import importlib.util
 import os
 from typing import Any, Callable, Dict, Iterable
@@ -102,6 +103,12 @@ class Watch:
         if not self._is_skipped(os.path.join(folder, pattern)):
             folder = self._spelled(folder)
             self._ask(("pattern", pattern, folder, how), lambda: probes.matches(pattern, (), folder, how))
+
+    def reads_all(self, pattern: str) -> None:
+        """Native code has been given a pattern, and finds the files by itself."""
+        self.searches(pattern, "", "recursive")
+        for path in glob.glob(pattern, recursive=True):
+            self.read(path)
 
     def reads_variable(self, name: str) -> None:
         if name not in RANK_VARIABLES:

@@ -94,7 +94,7 @@ def _load(shim: str, label: str, rebuild: Any, args: tuple[Any, ...], subclass: 
     row = row_of(shim)
     try:
         if row is not None:
-            importlib.import_module(row.trigger)
+            activation.import_library(row)
             if not activation.is_disabled(row):
                 activation.activate(row)
         subclass = subclass.resolve() if type(subclass) is Later else subclass

@@ -39,7 +39,7 @@ def install(*names: str) -> None:
     for row in rows():
         if row.name in map(str.lower, names) and not is_disabled(row):
             try:
-                __import__(row.trigger)
+                import_library(row)
             except ImportError as error:
                 raise ShimsError(
                     f"cannot activate the {row.name} shim: {cause_of(error)}. Install {row.distribution} first."
@@ -53,12 +53,20 @@ def activate_all() -> None:
     _check_switches()
     if any(row.kind == "cache" and not is_disabled(row) for row in rows()):
         import_hook.note_arrivals()
+    disabled = _disabled()
     for row in rows():
-        if row.module not in requested and not is_disabled(row):
+        if row.module not in requested and not (disabled and is_disabled(row)):
             requested.add(row.module)
             # A pickle may import the shim before its library; `activate` then waits for the shim's end.
             import_hook.when_imported(row.module, lambda: None)
             import_hook.when_imported(row.trigger, lambda row=row: _activate_or_warn(row))  # type: ignore[misc]
+
+
+def import_library(row: Row) -> None:
+    """With its shim on from the end of that import, which tells the shim that the library has not been used."""
+    if row.trigger not in sys.modules and row.module not in requested and not is_disabled(row):
+        import_hook.when_imported(row.trigger, lambda: activate(row))
+    __import__(row.trigger)
 
 
 def declare_loaded() -> None:

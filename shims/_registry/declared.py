@@ -56,6 +56,7 @@ noises: dict[type, list[Noise]] = {}
 unordered: dict[type, list[str]] = {}
 # For a config, the value under a key, so that others can be left out.
 readers: dict[type, Callable[[Any, Any], Any]] = {}
+frame_readers: set[str] = set()  # the names of methods that look their caller's variables up by a text
 columns: dict[type, View] = {}
 class_fields: list[Callable[[type], dict[str, Any]]] = []  # each gives what else counts for a class of the user's
 generator_kinds: dict[type, GeneratorKind] = {}

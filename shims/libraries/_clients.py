@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import re
 from typing import Any, Callable, Mapping
 
-from shims import kit, recipe
+import shims
+from shims import kit
 
 from ._handles import blank
 
@@ -30,7 +30,7 @@ class Built:
         self.function, self.args = function, args
 
 
-@recipe(Built)
+@shims.recipe(Built)
 def _reduce(built: Built) -> Any:
     return built.function, built.args
 
@@ -83,21 +83,6 @@ def by_attributes(obj: object, library: str, attributes: dict[str, Any]) -> Any:
         return NotImplemented
     slots = kit.slots(obj)
     return blank, (type(obj),), (attributes, slots) if slots else attributes
-
-
-class _Reduced:
-    def __init__(self, obj: object) -> None:
-        self.obj = obj
-
-    def __reduce__(self) -> Any:
-        return object.__reduce_ex__(self.obj, 4)
-
-
-def keep_shallow_copies(*classes: Any) -> None:
-    """`copy.copy` of a client shares its connections. It would otherwise follow the recipe."""
-    for cls in classes:
-        if not hasattr(cls, "__copy__"):
-            cls.__copy__ = lambda self: copy.copy(_Reduced(self))
 
 
 def after(owner: Any, name: str, note: Callable[..., object]) -> Any:

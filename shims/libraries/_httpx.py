@@ -15,7 +15,7 @@ from typing import Any
 import shims
 from shims import kit, recipe
 
-from . import _clients
+from . import _clients, _copies
 from ._clients import Built
 from ._handles import blank
 
@@ -168,7 +168,7 @@ def install(package: str) -> None:
     declare(package)
     for name in (*_CLIENTS, *_TRANSPORTS):
         cls = getattr(library, name)
-        _clients.keep_shallow_copies(cls)
+        _copies.keep_shallow(cls)
         recipe(cls)(_reduce_client if name in _CLIENTS else _reduce_transport)
         if name in _TRANSPORTS:
             code = cls.__init__.__code__

@@ -124,18 +124,6 @@ def wraps(cls: Any, name: str) -> Callable[[Any], None]:
     return lambda wrapper: setattr(cls, name, functools.wraps(getattr(cls, name))(wrapper))
 
 
-def keep_shallow_copies(cls: Any) -> None:
-    """`copy.copy` gives another object on the same handle, as it does without a recipe."""
-
-    def __copy__(obj: Any) -> Any:
-        import copy
-
-        return copy._reconstruct(obj, None, *object.__reduce_ex__(obj, 4))  # type: ignore[attr-defined]
-
-    if not hasattr(cls, "__copy__"):
-        cls.__copy__ = __copy__
-
-
 def on_first_pickle(cls: Any, declare: Callable[[], object]) -> None:
     """Put off declaring a recipe, as that loads the code for files and workers."""
 

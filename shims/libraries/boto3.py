@@ -23,7 +23,7 @@ from botocore.config import Config
 import shims
 from shims import kit
 
-from . import _clients
+from . import _clients, _copies
 from ._clients import Built
 
 _CHANGES = ("register", "register_first", "register_last", "unregister")
@@ -288,8 +288,8 @@ def install() -> None:
     _clients.after(botocore.credentials.CredentialResolver, "load_credentials", _note_found)
     for method in _CHANGES:
         _clients.after(botocore.hooks.EventAliaser, method, functools.partial(_note_change, method))
-    _clients.keep_shallow_copies(boto3.Session, botocore.client.BaseClient, ServiceResource)
-    _clients.keep_shallow_copies(CollectionManager, ResourceCollection, botocore.paginate.Paginator)
+    _copies.keep_shallow(boto3.Session, botocore.client.BaseClient, ServiceResource)
+    _copies.keep_shallow(CollectionManager, ResourceCollection, botocore.paginate.Paginator)
 
 
 def sample() -> Any:

@@ -273,6 +273,9 @@ def _note_config(_: object, database: Any = "", read_only: bool = False, config:
         _configs[os.path.realpath(database)] = dict(config or {})
 
 
+kit.reads_callers_variables("sql", "execute", "query", "from_query")
+
+
 def install() -> None:
     _clients.after(duckdb, "connect", _note_config)
     _clients.after(_Connection, "unregister", _forget)

@@ -10,7 +10,7 @@ from openai import _base_client, _resource
 import shims
 from shims import kit
 
-from . import _clients, _httpx, _sdk
+from . import _clients, _copies, _httpx, _sdk
 
 _CREDENTIALS = {
     "api_key": ("OPENAI_API_KEY", "AZURE_OPENAI_API_KEY"),
@@ -70,7 +70,7 @@ def _reduce_resource(resource: Any) -> Any:
 
 
 def install() -> None:
-    _clients.keep_shallow_copies(_base_client.BaseClient, _resource.SyncAPIResource, _resource.AsyncAPIResource)
+    _copies.keep_shallow(_base_client.BaseClient, _resource.SyncAPIResource, _resource.AsyncAPIResource)
     for package in _sdk.transports(_base_client):
         _httpx.install(package)
 

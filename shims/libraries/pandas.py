@@ -7,6 +7,9 @@ from typing import Any
 import pandas as pd
 
 import shims
+from shims import kit
+
+kit.reads_callers_variables("query", "eval")  # as in frame.query("a > @LIMIT")
 
 
 @shims.identity(pd.DataFrame)

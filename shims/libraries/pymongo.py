@@ -11,7 +11,7 @@ import pymongo
 import shims
 from shims import kit
 
-from . import _clients, _handles
+from . import _clients, _copies, _handles
 
 
 def _base(obj: object) -> Any:
@@ -59,7 +59,7 @@ for _cls in (*_CLIENTS, *_PARTS):
 
 
 def install() -> None:
-    _clients.keep_shallow_copies(*_CLIENTS)
+    _copies.keep_shallow(*_CLIENTS)
     for cls in _CLIENTS:
         _clients.after(cls, "__init__", _note)
 

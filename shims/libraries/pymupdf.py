@@ -10,7 +10,7 @@ import pymupdf
 import shims
 from shims import kit
 
-from . import _open_files
+from . import _copies, _open_files
 from ._open_files import NOTE
 
 shims.opens("pymupdf:Document.__init__", "filename", 1)
@@ -191,5 +191,5 @@ def install() -> None:
     for name in (*_VIEWS, "save", "repair"):
         if hasattr(Document, name):
             _follow(name)
-    _open_files.keep_shallow_copies(Document)
-    _open_files.keep_shallow_copies(Page)
+    _copies.keep_shallow(Document)
+    _copies.keep_shallow(Page)

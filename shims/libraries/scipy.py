@@ -60,10 +60,10 @@ _with_class("scipy.interpolate._fitpack2", "UnivariateSpline", _declare_spline)
 
 def _distribution(distribution: Any) -> Any:
     """Where nobody seeded its generator, any sample is right. A seeded one counts, as a copy draws from its own."""
-    from .numpy.process import _is_unseeded_state
+    from .numpy.process import is_unseeded_state
 
     generator = vars(distribution).get("_random_state")
-    if type(generator) is not sys.modules["numpy.random"].RandomState or not _is_unseeded_state(generator):
+    if type(generator) is not sys.modules["numpy.random"].RandomState or not is_unseeded_state(generator):
         return NotImplemented
     state = distribution.__getstate__() if hasattr(distribution, "__getstate__") else vars(distribution)
     return {**state, "_random_state": None} if type(state) is dict else NotImplemented

@@ -13,7 +13,7 @@ import sqlalchemy
 import shims
 from shims import kit
 
-from . import _clients, _sqlite
+from . import _clients, _copies, _sqlite
 
 _Engine = sqlalchemy.engine.Engine
 _FIELDS = ("echo", "hide_parameters")
@@ -193,7 +193,7 @@ def install() -> None:
     for module in (sqlalchemy, sqlalchemy.engine):
         if vars(module).get("create_engine") is original:
             vars(module)["create_engine"] = create_engine
-    _clients.keep_shallow_copies(_Engine, sqlalchemy.engine.Connection)
+    _copies.keep_shallow(_Engine, sqlalchemy.engine.Connection)
 
 
 def sample() -> Any:

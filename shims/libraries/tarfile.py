@@ -13,7 +13,7 @@ import tarfile
 
 import shims
 
-from . import _open_files
+from . import _copies, _open_files
 from ._open_files import NOTE
 
 TYPE_CHECKING = False
@@ -157,5 +157,5 @@ def install() -> None:
         if _open_files.is_local(stream := _layers(self)[0]):
             vars(self)[NOTE] = _open_files.note_stream(stream)
 
-    _open_files.keep_shallow_copies(tarfile.TarFile)
+    _copies.keep_shallow(tarfile.TarFile)
     _open_files.on_first_pickle(tarfile.TarFile, lambda: shims.recipe(tarfile.TarFile)(_reduce))

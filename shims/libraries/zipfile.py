@@ -13,7 +13,7 @@ import zipfile
 
 import shims
 
-from . import _open_files
+from . import _copies, _open_files
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -147,6 +147,6 @@ def install() -> None:
         original(self, *args, **kwargs)
         _declare_keys()
 
-    _open_files.keep_shallow_copies(zipfile.ZipFile)
+    _copies.keep_shallow(zipfile.ZipFile)
     _open_files.on_first_pickle(zipfile.ZipFile, lambda: shims.recipe(zipfile.ZipFile)(_reduce))
     _open_files.on_first_pickle(zipfile.ZipExtFile, lambda: shims.recipe(zipfile.ZipExtFile)(_reduce_member))

@@ -69,6 +69,7 @@ def test_every_shim_with_a_recipe_has_a_stored_pickle():
     sources = [path for path in libraries.rglob("*.py") if re.search(RECIPE, path.read_text(encoding="utf-8"))]
     with_recipes = {path.relative_to(libraries).parts[0].partition(".")[0] for path in sources}
     stored = {path.stem.partition("-")[0] for path in STORED} - set(samples.OF_THE_CORE)
+    with_recipes = {name for name in with_recipes if name[0] != "_"}  # shared parts are stored with their users
     assert with_recipes <= stored <= {row.name for row in table.rows()}
 
 

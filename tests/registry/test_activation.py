@@ -21,10 +21,10 @@ PLUGIN = """
         return Handle, (handle._name,)
 """
 TOY = """
-    import sqlite3
+    import threading
     class Handle:
-        __slots__ = ("db",)
-        def __init__(self, name): self.db = sqlite3.connect(name)
+        __slots__ = ("lock",)
+        def __init__(self, name): self.lock = threading.Lock()
 """
 
 

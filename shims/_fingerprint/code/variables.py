@@ -12,6 +12,7 @@ from typing import Any, Hashable, Iterable
 
 from ..._base import import_hook, origins
 from ..._base.definitions import ABSENT, MAIN, is_module, namespace_of
+from ..._registry import declared
 from ..bytecode.flow import ESCAPES, STORED, UNREAD, Use, flow
 from ..bytecode.summaries import WORDS, Chain, summarize
 from ..graph import FIELDS, DescribedLast, Node, Parts, Reference, Walker
@@ -144,6 +145,11 @@ def global_fields(walk: Walker, code: CodeType, scope: Scope) -> dict[str, Any]:
     if any(chain[:1] in _LOOK_UP_BY_NAME or chain[:2] in _LOOK_UP_BY_NAME for chain in summary.globals):
         is_own = ("__name__",) in summary.globals or "__main__" in summary.strings  # sys.modules[__name__].K
         fields["<globals by name>"] = named_at_run_time(walk, namespace, as_module=is_own)
+    elif not declared.frame_readers.isdisjoint(summary.attributes):
+        words = {word for text in summary.strings for word in WORDS.findall(text)}
+        for name in sorted(words & namespace.keys()):
+            if not (is_module(namespace[name]) or callable(namespace[name]) or name.startswith("__")):
+                fields[f"<in a query>.{name}"] = variable(walk, namespace, name)
     return fields
 
 

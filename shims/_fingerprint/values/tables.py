@@ -131,28 +131,35 @@ class Table:
     def _take(self, cls: type, group: list[Any], column: _Column) -> None:
         """Of objects of one type, read those that are met for the first time."""
         is_tracked = self._counts_sharing and not issubclass(cls, tuple) and is_mutable(group[0])
-        start = self.size - len(group)
-        if self._counts_sharing and cls is not frozenset:
-            group = self._without_repeats(group, start, is_tracked)
+        if not is_tracked:
+            group = self._without_long(cls, group if column.nested < _NESTED else self._without(group))
+        if self._counts_sharing and group and cls is not frozenset:
+            group = self._without_repeats(group, is_tracked)
         if self._walk.kept_apart and not self._walk.kept_apart.isdisjoint(map(id, group)):
             group = self._without(group, bytes(map(self._walk.kept_apart.__contains__, map(id, group))))
-        if not is_tracked and column.nested >= _NESTED:
-            group = self._without(group, b"\1" * len(group))
-        is_sized = cls in _PLAIN and bool(group)
-        if is_sized and (not is_tracked or len(group) < _WIDE) and max(map(len, group)) > MANY:
-            group = self._without(group, bytes(map(MANY.__lt__, map(len, group))))
+        if is_tracked and len(group) < _WIDE:
+            group = self._without_long(cls, group)
         self._note(cls.__name__ if cls in _PLAIN else None, len(group))
         read = self._readers[cls]
         if read and group and read(group, column._replace(nested=0 if is_tracked else column.nested + 1)) is False:
-            self._without(group, b"\1" * len(group))
+            self._without(group)
 
-    def _without(self, group: list[Any], are_holes: bytes) -> list[Any]:
+    def _without_long(self, cls: type, group: list[Any]) -> list[Any]:
+        """A long container gets a node of its own, and so is read once."""
+        if cls in _PLAIN and max(map(len, group), default=0) > MANY:
+            return self._without(group, bytes(map(MANY.__lt__, map(len, group))))
+        return group
+
+    def _without(self, group: list[Any], are_holes: bytes | None = None) -> list[Any]:
+        """The rest. With no choice given, all become holes."""
+        are_holes = b"\1" * len(group) if are_holes is None else are_holes
         self._note("holes", are_holes)
         self.holes += compress(group, are_holes)
         return list(compress(group, are_holes.translate(_MASKS[0])))
 
-    def _without_repeats(self, group: list[Any], start: int, is_tracked: bool) -> list[Any]:
+    def _without_repeats(self, group: list[Any], is_tracked: bool) -> list[Any]:
         """Notes where each repeat was first met. An object that can't change counts as one only if it holds such."""
+        start = self.size - len(group)
         if not self._places_all and max(_counts(group)) <= _HELD_ONCE:
             return group
         flags = bytes(map((0 if self._places_all else _HELD_ONCE).__lt__, _counts(group)))

@@ -27,7 +27,7 @@ def _plain(state: Any) -> Any:
     return state.tolist() if hasattr(state, "tolist") else state
 
 
-def _is_unseeded_state(generator: Any) -> bool:
+def is_unseeded_state(generator: Any) -> bool:
     state, sequence = generator.get_state(legacy=False), generator._bit_generator._seed_seq
     if state["bit_generator"] != "MT19937":
         return False
@@ -55,7 +55,7 @@ def _words(state: dict[str, Any]) -> list[int]:
 
 def _declare_generators() -> None:
     home = sys.modules["numpy.random"]  # not yet an attribute of numpy, which loads it on demand
-    legacy = lambda generator: _plain(generator.get_state(legacy=False)), home.RandomState.set_state, _is_unseeded_state
+    legacy = lambda generator: _plain(generator.get_state(legacy=False)), home.RandomState.set_state, is_unseeded_state
     kit.generator(home.RandomState, *legacy)
     kit.generator(home.mtrand._rand, *legacy, name="numpy.random")
     kit.generator(

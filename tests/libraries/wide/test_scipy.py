@@ -1,9 +1,6 @@
 import pickle
 
-import pytest
-
 import shims
-from shims._base.table import READERS
 from shims.testing import check
 
 from ..handles import copied
@@ -74,7 +71,6 @@ def test_a_distributions_generator_counts_once_it_is_seeded():
     assert keys[0] == keys[1] and len(set(keys)) == 3
 
 
-@pytest.mark.skipif("scipy" in READERS, reason="a reader's recipes never reach pickle")
 def test_a_copy_of_a_normal_keeps_its_mean():
     from scipy.stats import Normal
 
