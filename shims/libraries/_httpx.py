@@ -13,7 +13,7 @@ import sys
 from typing import Any
 
 import shims
-from shims import kit, recipe
+from shims import kit
 
 from . import _clients, _copies
 from ._clients import Built
@@ -169,7 +169,7 @@ def install(package: str) -> None:
     for name in (*_CLIENTS, *_TRANSPORTS):
         cls = getattr(library, name)
         _copies.keep_shallow(cls)
-        recipe(cls)(_reduce_client if name in _CLIENTS else _reduce_transport)
+        shims.recipe(cls)(_reduce_client if name in _CLIENTS else _reduce_transport)
         if name in _TRANSPORTS:
             code = cls.__init__.__code__
             _clients.after(cls, "__init__", functools.partial(_note, code.co_varnames[1 : code.co_argcount]))

@@ -151,7 +151,10 @@ def test_which_rows_are_one_object_counts_also_across_tables():
     assert len(keys) == 4
 
 
-@pytest.mark.parametrize("large", [tuple(range(100_000)), "x" * 10**7, ("y" * 10**7,), frozenset(range(100_000))])
+LARGE = [tuple(range(100_000)), "x" * 10**7, ("y" * 10**7,), frozenset(range(100_000))]
+
+
+@pytest.mark.parametrize("large", LARGE, ids=range(4))
 def test_a_large_value_that_many_keys_share_is_read_once_and_its_identity_does_not_count(large):
     data = dict.fromkeys(range(50_000), large)  # read for each key, this would take minutes
     assert (

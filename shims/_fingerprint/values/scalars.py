@@ -54,7 +54,7 @@ def of_flat(items: Iterable[Any], *, are_scalars: bool = False) -> bytes | None:
             digest.update(b"s%d:" % len(text))  # no pickle starts so
             digest.update(text)
         elif are_scalars or is_flat(batch):
-            pickler.dump([_shortened(item, known) for item in batch] if has_long else batch)
+            pickler.dump(_all_shortened(batch, known) if has_long else batch)
         else:
             return None
     return digest.digest()
@@ -75,6 +75,12 @@ def _is_long(item: Any) -> bool:
     if type(item) is tuple:
         return any(type(each) in _TEXT and len(each) > _LONG for each in item[:MANY])
     return type(item) in _TEXT and len(item) > _LONG
+
+
+def _all_shortened(batch: Sequence[Any], known: dict[int, tuple[Any, list[Any]]]) -> list[Any]:
+    ids = list(map(id, batch))
+    distinct = {key: _shortened(item, known) for key, item in dict(zip(ids, batch)).items()}
+    return list(map(distinct.__getitem__, ids))
 
 
 def _shortened(item: Any, known: dict[int, tuple[Any, list[Any]]]) -> Any:

@@ -14,8 +14,8 @@ import copyreg
 import marshal
 import sys
 from collections import deque
-from itertools import chain, compress, count, islice, repeat
-from operator import attrgetter, ne
+from itertools import chain, compress, count, islice
+from operator import attrgetter, eq
 from types import FunctionType, SimpleNamespace
 from typing import Any, Callable, Iterable, Iterator, NamedTuple
 
@@ -91,6 +91,12 @@ class Table:
     def _note(self, *facts: Any) -> None:
         self._hash.update(marshal.dumps(facts, 2))
 
+    def _note_lengths(self, lengths: list[int]) -> None:
+        try:
+            self._note(bytes(lengths))
+        except ValueError:
+            self._note(None, of_flat(lengths, are_scalars=True))
+
     def _column(self, column: _Column) -> None:
         for cls, group in self._groups(column.values):
             if cls is None:
@@ -160,23 +166,21 @@ class Table:
     def _without_repeats(self, group: list[Any], is_tracked: bool) -> list[Any]:
         """Notes where each repeat was first met. An object that can't change counts as one only if it holds such."""
         start = self.size - len(group)
-        if not self._places_all and max(_counts(group)) <= _HELD_ONCE:
+        most = 0 if self._places_all else _HELD_ONCE
+        if (next(_counts(group)) <= most and max(_counts(group)) <= most) or (not is_tracked and _are_flat(group)):
             return group
-        flags = bytes(map((0 if self._places_all else _HELD_ONCE).__lt__, _counts(group)))
-        if not is_tracked:
-            if _are_flat(group):
-                return group
-            flags = bytes(flag and _holds_mutable(obj) for flag, obj in zip(flags, group))
-        positions = list(compress(count(start), flags))
-        first = list(map(self.places.setdefault, map(id, compress(group, flags)), positions))
-        if first == positions:
+        if is_tracked and next(_counts(group)) > most:  # then most of them tend to be
+            first = list(map(self.places.setdefault, map(id, group), count(start)))
+        else:
+            first = list(range(start, self.size))
+            for index in list(compress(count(), map(most.__lt__, _counts(group)))):
+                if is_tracked or _holds_mutable(group[index]):
+                    first[index] = self.places.setdefault(id(group[index]), start + index)
+        are_new = bytes(map(eq, first, count(start)))
+        if 0 not in are_new:
             return group
-        repeats = bytes(map(ne, first, positions))
-        positions = list(compress(positions, repeats))
-        self._note("repeats", positions, list(compress(first, repeats)))
-        is_new = bytearray(b"\1" * len(group))
-        deque(map(is_new.__setitem__, map(start.__rsub__, positions), repeat(0)), 0)
-        return list(compress(group, is_new))
+        self._note("repeats", of_flat(first, are_scalars=True))
+        return list(compress(group, are_new))
 
     def _add(self, values: list[Any], above: _Column, names: int = 0) -> None:
         if values:
@@ -184,7 +188,7 @@ class Table:
 
     def _sequences(self, group: list[Any], column: _Column) -> None:
         lengths = list(map(len, group))
-        self._note(of_flat(lengths, are_scalars=True))
+        self._note_lengths(lengths)
         self._add(list(chain.from_iterable(group)), column, max(column.names - 1, 0))
 
     def _dicts(self, group: list[Any], column: _Column, names: int = 0) -> None:
@@ -196,7 +200,7 @@ class Table:
             for index in range(width):
                 self._add(values[index::width], column, names)
         else:
-            self._note(of_flat(lengths, are_scalars=True))
+            self._note_lengths(lengths)
             self._add(keys, column)
             self._add(values, column, names)
 
