@@ -94,11 +94,11 @@ def row(name, count, make):
     shims.fingerprint(data)
     extra = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    # joblib hashes a shared text once for each holder, which takes gigabytes.
-    peers = {"Dask": tokenize} if name.endswith("text") else PEERS
+    peers = {} if name.endswith("text") else PEERS  # they hash that once for each holder, for minutes
     times = least_seconds({"shims": shims.fingerprint, "pickle": pickle.dumps, **peers}, data)
-    ours, peer = times["shims"], min(map(times.get, peers))
-    cells = f"{ours * 1000:,.1f} ms", f"{peer / ours:.1f}", f"{ours / times['pickle']:.1f}", f"{extra / size:.2f}"
+    ours = times["shims"]
+    faster = f"{min(map(times.get, peers)) / ours:.1f}" if peers else ""
+    cells = f"{ours * 1000:,.1f} ms", faster, f"{ours / times['pickle']:.1f}", f"{extra / size:.2f}"
     return " | ".join([name.format(f"{count:,}"), *cells])
 
 

@@ -23,12 +23,14 @@ def blocks(name):
 
 
 def test_the_table_of_libraries_has_every_shim_at_a_version_that_a_lane_installs():
-    rows = re.findall(r"(?m)^\| `(\w+)` \| ([\w-]+) (\d[^|]+) \|", text("docs/libraries.md"))
-    assert {name: package for name, package, _ in rows} == {row.name: row.distribution for row in table.rows()}
-    pins = "".join(text(f"tests/requirements/{lane}.txt") for lane in ("2022", "2024", "2025", "tested"))
+    rows = re.findall(r"(?m)^\| `(\w+)` \| ([\w-]+) ?([^|]*) \|", text("docs/libraries.md"))
+    ours = {row.name: row.distribution.lower() for row in table.rows()}
+    assert {name: package.lower() for name, package, _ in rows} == ours
+    lanes = [f"tests/requirements/{lane}.txt" for lane in ("2022", "2024", "2025", "tested", "wide")]
+    pins = "".join(map(text, [*lanes, "noxfile.py"]))
     for _, package, versions in rows:
-        tested = re.findall(rf"(?m)^{package}(?:-prebuilt)?==(.*)", pins)
-        assert versions == " to ".join(dict.fromkeys([tested[0], tested[-1]]))
+        tested = re.findall(rf'(?im)(?:^|"){package}(?:-prebuilt|-wheels)?==([\w.]+)', pins)
+        assert versions == " to ".join(dict.fromkeys(tested[:1] + tested[-1:])) and (tested or package == "Python")
 
 
 def test_every_row_of_the_code_has_its_shim_and_every_shim_its_row():

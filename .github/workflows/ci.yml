@@ -18,7 +18,7 @@ jobs:
       fail-fast: false
       matrix:
         # Once a week: the newest release of every library, the oldest, and the newest Python.
-        lane: ${{ fromJSON(github.event_name == 'schedule' && '["latest", "2024", "3.14"]' || '["lint", "core", "2022", "2025", "current", "upstream"]') }}
+        lane: ${{ fromJSON(github.event_name == 'schedule' && '["latest", "2024", "3.14"]' || '["lint", "core", "2022", "2025", "current", "wide", "upstream"]') }}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
