@@ -22,6 +22,8 @@ def python(version):
 def install(session, requirements, *pip_options):
     session.run("python", "-m", "pip", "install", "--upgrade", "pip", silent=True)
     session.install("-e", ".", "-r", f"tests/requirements/{requirements}.txt", *pip_options)
+    # The tests start thousands of processes. Where Python writes no bytecode, each would compile all of this again.
+    session.run("python", "-m", "compileall", "-q", "shims", "tests")
 
 
 def test(session, lane, requirements, *pip_options, folders=()):

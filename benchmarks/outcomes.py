@@ -57,7 +57,7 @@ CHANGES = {
     "an unused function": "from h import f" + MAP + "\n--- h.py\ndef f(text): return text\ndef g(): return «1|2»",
     "an option that isn't read": ARGS.format(3, "«1|2»") + MAP,
     "a key that isn't read": "C = {'n': 3, 'out': '«a|b»'}\ndef f(text): return text[: C['n']]" + MAP,
-    "a field that isn't read": "class C:\n def m(self, t): return t[: self.n]\nc = C()\nc.n, c.log = 3, '«a|b»'\nf = c.m"
+    "a field that isn't read": "class C:\n def m(self, t): return t[: self.n]\nc = C()\nc.n, c.d = 3, '«a|b»'\nf = c.m"
     + MAP,
     "the number of workers": "ds = ds.map(lambda row: {'n': len(row['text'])}, num_proc=«None|2»)",
     "a file's time": WORDS + "\nos.utime('stop.txt')" + MAP + "\n--- stop.txt\nthe",

@@ -7,7 +7,7 @@ import copyreg
 import pickle
 import warnings
 from collections import Counter
-from types import GetSetDescriptorType
+from types import GetSetDescriptorType, MethodType
 from typing import Any, Iterator
 
 from .._base import origins
@@ -69,6 +69,8 @@ def _visible(obj: Any) -> dict[str, Any]:
 def _differs(value: Any, copied: Any) -> bool:
     if copied is ABSENT and type(value) in (type(None), dict, list, set) and not value:  # a cache that is still empty
         return False
+    if type(value) is type(copied) is MethodType:  # the original may count by a name that its copy doesn't have
+        value, copied = ((each.__func__, type(each.__self__)) for each in (value, copied))
     try:
         return fingerprint(value) != fingerprint(copied)
     except ShimsError:  # a handle, which a copy has to make anew

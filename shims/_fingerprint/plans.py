@@ -112,12 +112,11 @@ class Plan:
         parts.shim = parts.shim or next((noise.module for noise in self.noises if noise.inside is None), None)
         for field in list(parts.content):
             if field not in known:
-                matches = (noise for noise in self.noises if any(fnmatchcase(field, name) for name in noise.fields))
-                known[field] = next(matches, None)
-            noise = known[field]
-            if noise is None or not (noise.inside is None or walk.is_inside(noise.inside)):
+                known[field] = [each for each in self.noises if any(fnmatchcase(field, name) for name in each.fields)]
+            if not known[field]:
                 continue
-            if not self._is_named(walk, field.rpartition(".")[2], noise.unless):
+            noise = next((each for each in known[field] if each.inside is None or walk.is_inside(each.inside)), None)
+            if noise is not None and not self._is_named(walk, field.rpartition(".")[2], noise.unless):
                 parts.leave_out(field, noise.why)
                 parts.shim = parts.shim or noise.module
 
@@ -128,7 +127,7 @@ class Plan:
 
 
 @lru_cache(maxsize=256)
-def _known_noise(noises: tuple[declared.Noise, ...]) -> dict[str, declared.Noise | None]:
+def _known_noise(noises: tuple[declared.Noise, ...]) -> dict[str, list[declared.Noise]]:
     """Which of these rules each field met so far falls under. Matching is slow, so this outlasts one fingerprint."""
     return {}
 

@@ -80,14 +80,21 @@ def refuse_token_sources(client: Any, names: tuple[str, ...]) -> None:
         )
 
 
-def transports(base_client: Any) -> list[str]:
+def _transports(base_client: Any) -> list[str]:
     """The packages that this version sends its requests with."""
     return [name for name in ("httpx", "httpx2") if vars(base_client).get(name) is sys.modules.get(name, False)]
 
 
 def declare(base_client: Any) -> None:
-    for package in transports(base_client):
+    for package in _transports(base_client):
         _httpx.declare(package)
         for cls in (sys.modules[package].Client, sys.modules[package].AsyncClient):
             why = "an API's answers don't depend on the cookies that its load balancer sets"
             shims.noise(cls, why, "_cookies", inside=base_client.BaseClient)
+
+
+def install(base_client: Any) -> None:
+    for package in _transports(base_client):
+        _httpx.install(package)
+        # Importing the SDK renames this class as its own, so other clients' keys and pickles would depend on that.
+        sys.modules[package].Timeout.__module__ = package

@@ -10,7 +10,7 @@ from anthropic import _base_client, _resource
 
 import shims
 
-from . import _clients, _copies, _httpx, _sdk
+from . import _clients, _copies, _sdk
 
 _CREDENTIALS = {
     "api_key": ("ANTHROPIC_API_KEY", "ANTHROPIC_FOUNDRY_API_KEY", "AWS_BEARER_TOKEN_BEDROCK"),
@@ -67,8 +67,7 @@ def _reduce_resource(resource: Any) -> Any:
 
 def install() -> None:
     _copies.keep_shallow(_base_client.BaseClient, _resource.SyncAPIResource, _resource.AsyncAPIResource)
-    for package in _sdk.transports(_base_client):
-        _httpx.install(package)
+    _sdk.install(_base_client)
 
 
 def sample() -> Any:

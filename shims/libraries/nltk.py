@@ -157,6 +157,7 @@ _STEPS = ("is_defined", "is_noun", "is_verb", "prefix_step*_success", "suffix_*_
 shims.identity("nltk.stem.snowball:ArabicStemmer")(lambda stemmer: dict(vars(stemmer)))  # with or without them
 shims.noise("nltk.stem.snowball:ArabicStemmer", "set anew for each word", *_STEPS)
 shims.noise("nltk.stem.arlstem2:ARLSTem2", "set anew for each word", "is_verb")
+shims.noise("nltk.probability:FreqDist", "its total, computed on first use", "_N", unless=())
 shims.noise("nltk.tag.tnt:TnT", "counts of the words that it tagged", "known", "unknown")
 shims.noise("nltk.tag.tnt:TnT", "filled by use", "_candidate_tags_cache", unless=())
 shims.noise("nltk.tag.perceptron:PerceptronTagger", "where it is saved", "TRAINED_TAGGER_PATH", "_save_dir")

@@ -17,8 +17,8 @@ from .calls import OFFLINE
 pytestmark = needs("tokenizers", wide=True)
 
 PAGE = (Path(__file__).parents[2] / "docs" / "caches.md").read_text(encoding="utf-8")
-EXAMPLES = dict(re.findall(r"(?s)\n### (\w+)\n.*?```python\n(.*?)```", PAGE))
-TABLE = {name: cells.split(" | ") for name, cells in re.findall(r"(?m)^\| \[(\w+)\]\(#.*? \| (.*) \|$", PAGE)}
+EXAMPLES = dict(re.findall(r"(?s)\n###? (\w+)\n.*?```python\n(.*?)```", PAGE))
+TABLE = {name: cells.split(" | ") for name, cells in re.findall(r"(?m)^\| \[`?(\w+)[.\w`]*\]\(#.*? \| (.*) \|$", PAGE)}
 
 BODY = """\
     import helpers
@@ -52,7 +52,7 @@ for change in sys.argv[1:]:
     computed.append(made["key"] if "key" in made else bool(calls.read_text()))
 print(json.dumps(computed))
 """
-CHANGES = ["argument", "code", "near helper", "near global", "far helper", "far global", "file", "seed"]
+CHANGES = ["argument", "code", "near helper", "near global", "far helper", "far global", "seed", "file"]
 
 
 def measure(project, example, env=OFFLINE):
@@ -64,13 +64,13 @@ def measure(project, example, env=OFFLINE):
     if isinstance(first, str):  # Dask stores nothing, so its keys are compared
         first, second, again, *changed = True, *(key != first for key in (second, again, *changed))
     assert first and not again
-    argument, code, *helpers, file, seed = ("yes" if computed else "no" for computed in changed)
+    argument, code, *helpers, seed, file = ("yes" if computed else "no" for computed in changed)
     by_place = {"yes yes yes yes": "yes", "yes yes no no": "in the script", "no no no no": "no"}
     return not second, [argument, code, by_place[" ".join(helpers)], file, seed]
 
 
 @pytest.mark.parametrize(
-    "cache", [pytest.param(name, marks=needs(name, wide=True)) for name in ("cachier", "diskcache", "marimo")]
+    "cache", [pytest.param(name, marks=needs(name, wide=True)) for name in ("cachier", "diskcache", "joblib", "marimo")]
 )
 def test_a_cache_on_disk_hits_in_the_next_run_and_follows_what_the_table_says(project, cache):
     assert measure(project, EXAMPLES[cache]) == (True, TABLE[cache])

@@ -190,6 +190,12 @@ def test_so_is_one_that_unknown_native_code_opens_if_the_code_holds_its_path(jud
     judge.assert_follows(step(body, "--- d/w.txt\n«a|b»", f"import ctypes\n{setup}"))
 
 
+@needs("pandas")
+def test_a_global_that_only_a_query_names_is_seen(judge):
+    read = "len(pandas.DataFrame({'a': [1, 2, 3]}).query('a > @LIMIT'))"
+    judge.assert_follows(reads(read, "", "import pandas\nLIMIT = «1|2»"))
+
+
 def test_a_file_counts_by_content_and_an_earlier_content_hits_again(judge):
     text = reads(READ)
     assert judge.runs(text, (1, 2, 1))[1] == [1, 1, 0]

@@ -25,6 +25,8 @@ RESTORED = {
     "a seen-set": "S = set()\ndef f(row):\n    new = row['text'] not in S\n    S.add(row['text'])\n    return {'x': new}",
     "a vocabulary": "V = {}\ndef f(row): return {'x': [V.setdefault(w, len(V)) for w in row['text'].split()]}",
     "lists in a defaultdict": "import collections\nD = collections.defaultdict(list)\ndef f(row):\n    D[len(row['text']) % 2].append(row['id'])\n    return {'x': str(D)}",
+    "one of many rows": "R = [{'id': n, 'tags': []} for n in range(500)]\ndef f(row):\n    R[7]['tags'].append(row['id'])\n    return {'x': str(R[7])}",
+    "one of many objects": "class C:\n    def __init__(self): self.n = 0\nL = [C() for _ in range(500)]\ndef f(row):\n    L[7].n += 1\n    return {'x': L[7].n}",
     "a bounded queue": "import collections\nQ = collections.deque(maxlen=3)\ndef f(row):\n    Q.append(row['id'])\n    return {'x': list(Q)}",
     "the last row": "LAST = None\ndef f(row):\n    global LAST\n    was, LAST = LAST, row['text']\n    return {'x': str(was)}",
     "a mean from the first row": "M = None\ndef f(row):\n    global M\n    M = M or len(row['text'])\n    return {'x': M}",

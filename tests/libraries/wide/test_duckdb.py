@@ -7,6 +7,7 @@ import pytest
 import shims
 from shims.testing import check
 
+from ...inputs.conftest import _served, judge  # noqa: F401
 from ..handles import activated, assert_refused, copied
 from . import needs
 
@@ -117,3 +118,18 @@ def test_a_query_still_finds_the_variables_of_its_caller(active):
 
     numbers = pyarrow.table({"n": [1]})
     assert len(duckdb.connect().sql("from numbers").fetchall()) == len(numbers)
+
+
+@pytest.mark.parametrize(
+    ("source", "rest"),
+    [
+        ("'d/a.csv'", "--- d/a.csv\nn\n«1|2»"),
+        ("'d/*.csv'", "--- d/a.csv\nn\n«1|2»"),
+        ("'d/*.csv'", "--- d/a.csv\nn\n1\n--- «-|d/b.csv»\nn\n2"),
+        ("numbers", ""),
+    ],
+)
+def test_a_step_follows_what_its_query_names(judge, source, rest):  # noqa: F811
+    step = f"""ds = ds.map(lambda row: {{"x": int(duckdb.sql("select sum(n) from {source}").fetchall()[0][0])}})"""
+    table = "numbers = pyarrow.table({'n': [«1|2»]})" * (source == "numbers")
+    judge.assert_follows(f"import duckdb, pyarrow\n{table}\n{step}\n{rest}")

@@ -112,3 +112,15 @@ def test_a_subclass_keeps_its_type_and_attributes(active):
             self.tag = tag
 
     assert_subclass_travels(Tagged, lambda client: client.base_url)
+
+
+@needs("anthropic")
+def test_its_key_is_the_same_beside_another_sdk(project):
+    script = """
+        import shims.auto, sys
+        for name in sys.argv[1:]:
+            shims.fingerprint(__import__(name).Anthropic(api_key="dummy"))
+        import openai
+        print(shims.fingerprint(openai.OpenAI(api_key="dummy")))
+    """
+    assert project.run(script) == project.run(script, "anthropic")

@@ -66,6 +66,7 @@ def test_a_copy_prints_to_the_same_standard_stream_without_the_live_display(acti
 
 
 def test_the_terminal_and_past_output_count_only_for_code_that_can_read_them(active, monkeypatch):
+    monkeypatch.delenv("COLUMNS", raising=False)
     plain, recording = console(width=None), console(record=True)
 
     def keys():
