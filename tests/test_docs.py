@@ -23,7 +23,7 @@ def blocks(name):
 
 
 def test_the_table_of_libraries_has_every_shim_at_a_version_that_a_lane_installs():
-    rows = re.findall(r"(?m)^\| `(\w+)` \| ([\w-]+) ?([^|]*) \|", text("docs/libraries.md"))
+    rows = re.findall(r"(?m)^\| `(\w+)` \| ([\w-]+) ?([^|]*) \|", text("docs/libraries.md").split("## Limits")[0])
     ours = {row.name: row.distribution.lower() for row in table.rows()}
     assert {name: package.lower() for name, package, _ in rows} == ours
     lanes = [f"tests/requirements/{lane}.txt" for lane in ("2022", "2024", "2025", "tested", "wide")]

@@ -153,7 +153,7 @@ def test_nor_a_note_or_a_record(project):
         datasets.Dataset.from_dict({"x": [1, 2, 3]}).map(count).save_to_disk("data")
         datasets.load_from_disk("data").map(count)
         paths = glob.glob("cache/why/*") + glob.glob("data/*.record")
-        saved = [zlib.decompress(open(path, "rb").read()) for path in paths]
+        saved = [(bytes if path.endswith(".log") else zlib.decompress)(open(path, "rb").read()) for path in paths]
         print(len(saved), any(token[3:].encode() in each for each in saved))
     """
     assert project.run(script, env={"TOKEN": "hf_" + "aB3" * 11, "SHIMS_CACHE": "cache"}) == "3 False"

@@ -120,6 +120,7 @@ class Report:
     ) -> None:
         """New data, a new version and another environment are reasons enough. A value that moves by itself is not."""
         causes = [str(each) for each in differences if "." in each.where or "[" in each.where]
+        causes = [cause for cause in causes if ".<imports>." not in cause]  # the edition lacks those modules
         if origin is not None:
             causes = [_about(origin)] if origin.is_unseeded else []
         note["causes"] = causes[:_REASONS]

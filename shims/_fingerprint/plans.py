@@ -6,7 +6,7 @@ import copyreg
 import sys
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from types import FunctionType, GeneratorType
+from types import FunctionType, GeneratorType, ModuleType
 from typing import Any, Callable
 
 from .._base import origins  # some only fill RULES
@@ -108,8 +108,10 @@ class Plan:
 
     def _drop_noise(self, walk: Walker, parts: Parts) -> None:
         known = self._noise_of
-        # Whether or not such a field is there just now: sharing counts in another way inside a shimmed object.
-        parts.shim = parts.shim or next((noise.module for noise in self.noises if noise.inside is None), None)
+        # Sharing counts in another way inside a shimmed object, whether or not such a field is there just now.
+        # Noise on all functions, classes or modules doesn't make each of them a library's.
+        if parts.shim is None and not issubclass(self.cls, (FunctionType, type, ModuleType)):
+            parts.shim = next((noise.module for noise in self.noises if noise.inside is None), None)
         for field in list(parts.content):
             if field not in known:
                 known[field] = [each for each in self.noises if any(fnmatchcase(field, name) for name in each.fields)]
@@ -118,7 +120,6 @@ class Plan:
             noise = next((each for each in known[field] if each.inside is None or walk.is_inside(each.inside)), None)
             if noise is not None and not self._is_named(walk, field.rpartition(".")[2], noise.unless):
                 parts.leave_out(field, noise.why)
-                parts.shim = parts.shim or noise.module
 
     def _is_named(self, walk: Walker, field: str, unless: tuple[str, ...] | None) -> bool:
         """A field that the code reads always counts: the user may have set it, under a name that the library uses."""

@@ -127,6 +127,15 @@ class Walk:
     def is_inside_shim(self) -> bool:
         return self._current.in_shim
 
+    def is_held_by_shim(self) -> bool:
+        """Whether that is so with no function or object of the user's in between."""
+        for node in self._current.ancestors():
+            if node.parts.kind == "function" or self.plan(type(node.obj)).is_users:
+                return False
+            if node.parts.shim is not None:
+                return True
+        return False
+
     def may_be_table(self) -> bool:
         return True
 

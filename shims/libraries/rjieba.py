@@ -22,7 +22,10 @@ segmenters.reads("cut", "cut_all", "cut_for_search", "tag", "tokenize", "suggest
 
 @shims.identity(ModuleType)
 def _module(module: ModuleType) -> Any:
-    return {"_DEFAULT_JIEBA": rjieba._DEFAULT_JIEBA} if module is rjieba and _CHANGES else NotImplemented
+    """Until a word is seen to be added, it counts by its name, as the globals of any installed library do."""
+    default = rjieba._DEFAULT_JIEBA
+    is_changed = module is rjieba and segmenters.knows(default) and len(segmenters.calls(default)) > 1
+    return {"_DEFAULT_JIEBA": default} if is_changed else NotImplemented
 
 
 def sample() -> Any:

@@ -79,7 +79,7 @@ datasets.Dataset.from_dict({"n": [1]}).map(lambda row: row)
     assert run.output.count("ShimsWarning") == 1 and "job.py:12: ShimsWarning" in run.output
     assert "2 runs in a row" in run.output and "train_test_split, which has no seed" in run.output
     assert run("-m", "shims", "why", "job.py", "more") == [
-        *("shims: map(<lambda> at job.py:9): miss", "  there is no record of an earlier run of this call"),
+        *("shims: map(<lambda> at job.py:9): miss", "  <lambda> (job.py): code changed"),
         *("shims: map(<lambda> at job.py:11): miss", "  <lambda>.<globals>.LIMIT: value differs"),
         "shims: map(<lambda> at job.py:12): miss",
         "  the input dataset changed in train_test_split, which has no seed: pass it seed=42",

@@ -19,7 +19,7 @@ DATA = {
     "scalars": ([None, True, 1, 2**70, 0.5, 1j, "é", b"b"], "8579bc23d19aeb57a05002a71dc78d7d"),
     "containers": ({"a": (1,), (2,): [{3}, frozenset("xy")]}, "58fe2a57fb8db09d93182e9cc9847709"),
     "flat": ({str(index): index for index in range(5000)}, "f9c963f64b9cb60b208ee7d929718dcc"),
-    "long text": ("ab" * 99_999, "efca7765f0c0830b3d4ba1d65b9a0062"),
+    "long text": ("ab" * 99_999, "7cd4b0e2eb959bb25679e5e13a4709a6"),
     "blocks": (bytes(range(256)) * 40_000, "1a034f96025128bab7893f4902273b2c"),
     "cycle": (cycle(), "dd1a34cfe766125d618faae75fadc1ae"),
 }

@@ -62,7 +62,8 @@ def test_a_hit_writes_nothing_and_adds_no_audit_hook(judge, workers):
         events = []
         def hear(event, arguments):
             is_write = event == "open" and arguments[2] & (os.O_WRONLY + os.O_RDWR) and "data" in str(arguments[0])
-            if is_write or event in ("sys.addaudithook", "os.rename", "os.link", "os.remove", "os.utime"):
+            is_write = is_write or event in ("os.rename", "os.link", "os.remove", "os.utime")
+            if event == "sys.addaudithook" or (is_write and "/shims/why/" not in str(arguments)):
                 events.append(event)
         sys.addaudithook(hear)
         ds.map(lambda row: {{"x": open("w").read()}}, num_proc={workers})

@@ -25,7 +25,6 @@ RESTORED = {
     "a seen-set": "S = set()\ndef f(row):\n    new = row['text'] not in S\n    S.add(row['text'])\n    return {'x': new}",
     "a vocabulary": "V = {}\ndef f(row): return {'x': [V.setdefault(w, len(V)) for w in row['text'].split()]}",
     "lists in a defaultdict": "import collections\nD = collections.defaultdict(list)\ndef f(row):\n    D[len(row['text']) % 2].append(row['id'])\n    return {'x': str(D)}",
-    "one of many rows": "R = [{'id': n, 'tags': []} for n in range(500)]\ndef f(row):\n    R[7]['tags'].append(row['id'])\n    return {'x': str(R[7])}",
     "one of many objects": "class C:\n    def __init__(self): self.n = 0\nL = [C() for _ in range(500)]\ndef f(row):\n    L[7].n += 1\n    return {'x': L[7].n}",
     "a bounded queue": "import collections\nQ = collections.deque(maxlen=3)\ndef f(row):\n    Q.append(row['id'])\n    return {'x': list(Q)}",
     "the last row": "LAST = None\ndef f(row):\n    global LAST\n    was, LAST = LAST, row['text']\n    return {'x': str(was)}",
@@ -62,6 +61,7 @@ RESTORED = {
 REPLAYED = {
     "itertools.count": "import itertools\nN = itertools.count()\nf = lambda row: {'x': next(N)}",
     "a running generator": "G = (n * n for n in range(99))\nf = lambda row: {'x': next(G)}",
+    "one of many rows": "R = [{'id': n, 'tags': []} for n in range(500)]\ndef f(row):\n    R[7]['tags'].append(row['id'])\n    return {'x': str(R[7])}",
     "an array": "import numpy as np\nT = np.zeros(1)\ndef f(row):\n    T[0] += row['id']\n    return {'x': T[0]}",
     "objects in a list, and a counter": "class C: pass\nL, N = [], [0]\ndef f(row):\n    L.append(C())\n    N[0] += 1\n    return {'x': len(L) + N[0]}",
     "a database in memory": "import sqlite3\nD = sqlite3.connect(':memory:')\nD.execute('create table t (a)')\nf = lambda row: {'x': D.execute('insert into t values (1)').lastrowid}",

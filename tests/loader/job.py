@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import importlib
 import io
 import json
@@ -70,6 +71,8 @@ def outcome(run, function, items):
         return run(function, items)
     except Exception as error:
         return str(error)
+    finally:
+        gc.collect()  # the workers of a DataLoader that failed must not report into the next job
 
 
 def cases(name, run):

@@ -35,7 +35,7 @@ def _fields(kind: str, obj: Any, *names: str, **more: Any) -> Parts:
 @RULES.subclasses_of(File)
 def _file(walk: Walker, file: File) -> Parts:
     parts = Parts("file", FIELDS, {"<content>": file.checksum})
-    if not walk.is_inside_shim():
+    if not walk.is_held_by_shim():
         for label, names, text in (("name", OF_NAME, os.path.basename(file.path)), ("folder", OF_PLACE, file.path)):
             if walk.decide(functools.partial(_reads_any, walk, walk.uses, names)):
                 parts.content[label] = text
