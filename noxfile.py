@@ -1,11 +1,16 @@
-"""The test lanes. `nox` runs those below, and the others run weekly. `nox -s core -- -k name` passes arguments on."""
+"""The test lanes. `nox` runs LANES, and the others run weekly. `nox -s core -- -k name` passes arguments on."""
 
 import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import nox
 
-nox.options.sessions = ["lint", "core", "2022", "2025", "current", "wide", "upstream"]
+LANES = ["current", "lint", "2022", "wide", "2025", "upstream", "core"]
+
+nox.options.sessions = ["lanes"]
 nox.options.default_venv_backend = "venv"
 nox.options.error_on_missing_interpreters = True
 
@@ -21,14 +26,31 @@ def python(version):
 
 def install(session, requirements, *pip_options):
     session.run("python", "-m", "pip", "install", "--upgrade", "pip", silent=True)
-    session.install("-e", ".", "-r", f"tests/requirements/{requirements}.txt", *pip_options)
-    # The tests start thousands of processes. Where Python writes no bytecode, each would compile all of this again.
-    session.run("python", "-m", "compileall", "-q", "shims", "tests")
+    # Most of the installed modules are never imported, so each is compiled when it first is.
+    session.install("--no-compile", "-e", ".", "-r", f"tests/requirements/{requirements}.txt", *pip_options)
+    session.env["PYTHONDONTWRITEBYTECODE"] = ""
 
 
 def test(session, lane, requirements, *pip_options, folders=()):
     install(session, requirements, *pip_options)
     session.run("pytest", "-n", "2", "--dist", "loadfile", *folders, *session.posargs, env={"TEST_LANE": lane})
+
+
+@nox.session(python=False)
+def lanes(session):
+    """Each of LANES, two at a time: installing keeps only one core busy."""
+
+    def fails(lane):
+        command = [sys.executable, "-m", "nox", "-s", lane, "--", *session.posargs]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace") as process:
+            for line in process.stdout:
+                print(f"{lane}: {line}", end="", flush=True)
+        return process.returncode != 0
+
+    with ThreadPoolExecutor(2) as pool:
+        failed = [lane for lane, has_failed in zip(LANES, pool.map(fails, LANES)) if has_failed]
+    if failed:
+        session.error(f"these lanes failed: {', '.join(failed)}")
 
 
 @nox.session(python=python("3.11"))

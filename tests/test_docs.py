@@ -88,3 +88,8 @@ def test_the_guides_shims_are_the_ones_in_use():
 """
     project.write("test_guide.py", test.replace("from . import", "from tests.support import") + more)
     assert "3 passed" in project.python("-m", "pytest", "-q", env={"PYTHONPATH": str(ROOT)}).stdout
+
+
+@needs("datasets", "Stemmer")
+def test_the_tour_prints_what_the_readme_shows(project):
+    assert f"```text\n{project.python(ROOT / 'examples' / 'tour.py').stdout}```" in text("README.md")

@@ -153,7 +153,8 @@ def test_nor_a_note_or_a_record(project):
         datasets.Dataset.from_dict({"x": [1, 2, 3]}).map(count).save_to_disk("data")
         datasets.load_from_disk("data").map(count)
         paths = glob.glob("cache/why/*") + glob.glob("data/*.record")
-        saved = [(bytes if path.endswith(".log") else zlib.decompress)(open(path, "rb").read()) for path in paths]
+        parts = [part for path in paths for part in open(path, "rb").read().split(b"\\n<end>\\n")]
+        saved = [zlib.decompress(part) for part in parts if part]
         print(len(saved), any(token[3:].encode() in each for each in saved))
     """
-    assert project.run(script, env={"TOKEN": "hf_" + "aB3" * 11, "SHIMS_CACHE": "cache"}) == "3 False"
+    assert project.run(script, env={"TOKEN": "hf_" + "aB3" * 11, "SHIMS_CACHE": "cache"}) == "4 False"

@@ -1,6 +1,6 @@
-"""What every run keeps for `why`: a line for each step, and an outline of each key. Digests and names, no values.
+"""What every run keeps for `why`: an entry for each step, and an outline of each key. Digests and names, no values.
 
-Only their owner can read them. They are a cache, so trouble with the folder is no error.
+Both are zlib-compressed JSON that only their owner can read. They are a cache, so trouble with the folder is no error.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ MAX_FILES = 300
 MAX_BYTES = 50 << 20
 MAX_LOG = 1 << 20  # bytes for one script; beyond that, the older half goes
 _LOG = ".log"
+_END = b"\n<end>\n"  # of an entry in a log
 
 
 def has_outline(key: str) -> bool:
@@ -48,25 +49,25 @@ def log_of(program: tuple[object, ...]) -> str:
 
 
 def append(log: str, note: dict[str, Any]) -> None:
-    line, path = b"\n" + json.dumps(note).encode(), cache_folder(os.path.join("why", log))
+    entry, path = zlib.compress(json.dumps(note).encode(), 1) + _END, cache_folder(os.path.join("why", log))
     try:
         descriptor = os.open(path, os.O_WRONLY | os.O_APPEND)
     except OSError:
-        return _write(log, line)
+        return _write(log, entry)
     with contextlib.suppress(OSError), open(descriptor, "ab", buffering=0) as file:
-        file.write(line)
+        file.write(entry)
         if file.tell() > MAX_LOG:
             with open(path, "rb") as whole:
-                _write(log, whole.read()[-MAX_LOG // 2 :])
+                _write(log, whole.read()[-MAX_LOG // 2 :].partition(_END)[2])
 
 
 def read(log: str, containing: str = "") -> Iterator[dict[str, Any]]:
-    """The oldest first. A line that was cut short is passed over."""
+    """The oldest first. An entry that was cut short is passed over."""
     wanted = json.dumps(containing)[1:-1].encode()
     with contextlib.suppress(OSError), open(cache_folder(os.path.join("why", log)), "rb") as file:
-        for line in (line for line in file if wanted in line):
-            with contextlib.suppress(ValueError):
-                if type(note := json.loads(line)) is dict:
+        for entry in file.read().split(_END):
+            with contextlib.suppress(ValueError, zlib.error):
+                if wanted in (text := zlib.decompress(entry)) and type(note := json.loads(text)) is dict:
                     yield note
 
 

@@ -18,8 +18,9 @@ from . import draws, editables, held, hooks, snapshot, traces
 from .changes import CLOCKS, Effects, Trace
 from .editables import LOADED
 from .record import Record
+from .skipped import Layout, Skipped
 from .traces import Left, StepWalk, Value
-from .watch import Inputs, Watch, never_inputs
+from .watch import Inputs, Watch
 
 _TIMES = frozenset({"getmtime", "getctime", "st_mtime", "st_mtime_ns", "st_ctime", "st_ctime_ns"})
 
@@ -61,11 +62,11 @@ def describe_source(module: str, name: str, *, found: dict[str, Unloaded]) -> st
 
 
 class Outlook:
-    """What a step's code tells of how to watch it. ``skipped`` has the starts of the cache's own paths."""
+    """What a step's code tells of how to watch it. ``skipped`` has the cache's own paths."""
 
-    def __init__(self, walk: Walk, skipped: list[str], *, observes: bool) -> None:
+    def __init__(self, walk: Walk, skipped: list[str | Layout], *, observes: bool) -> None:
         self._observes = observes
-        self._skipped = [*skipped, *never_inputs(), *held.by_content(walk)]
+        self._skipped = Skipped([*skipped, *held.by_content(walk)])
         self._held = held.paths(walk) if observes else []
         self._patterns = held.patterns(walk) if observes else []
         self._databases = sorted(walk.facts.databases)
@@ -93,7 +94,7 @@ class Outlook:
 class Job:
     """What the driver knows of a step that has to compute. A worker gets a copy, without the driver's objects."""
 
-    def __init__(self, key: str, walk: StepWalk, skipped: list[str], *, observes: bool) -> None:
+    def __init__(self, key: str, walk: StepWalk, skipped: list[str | Layout], *, observes: bool) -> None:
         self.key = key
         self.name = os.urandom(8).hex()
         self.start: Start | None = Start(walk)

@@ -22,6 +22,7 @@ from . import hooks, record
 from .job import Outlook, describe_source, unloaded_in
 from .lookup import Lookup
 from .record import Record
+from .skipped import Layout
 from .watch import Inputs
 
 GIVEN = "<objects>"  # the root's field for arguments, which always count as they are
@@ -69,7 +70,7 @@ class Memo:
         return found
 
     @contextlib.contextmanager
-    def computing(self, folder: str, file: str, own: list[str], paths: list[str]) -> Iterator[None]:
+    def computing(self, folder: str, file: str, own: list[str | Layout], paths: list[str]) -> Iterator[None]:
         """Around the call that stores ``file`` in ``folder``. It is given ``paths``; ``own`` are the cache's."""
         with hooks.unwatched(), _CallWalk(self._root, keep_going=True) as walk:
             seal(walk)

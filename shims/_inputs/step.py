@@ -19,6 +19,7 @@ from .job import Job, Start, describe_import
 from .lookup import Lookup
 from .probes import conceal
 from .record import Record
+from .skipped import Layout
 from .traces import Left, StepWalk
 
 
@@ -28,7 +29,7 @@ class Step:
     root: Named  # its function, arguments and options
     source = ""  # the key of its input
     folder: str  # of its records
-    own_paths: list[str]  # how the paths of the cache's own files start
+    own_paths: list[str | Layout]  # the cache's own files
     workers = 0
     may_load = True
 

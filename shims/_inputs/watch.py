@@ -8,42 +8,20 @@ import importlib.util
 import os
 from typing import Any, Callable, Dict, Iterable
 
-from .._files.checksums import cache_folder
 from .._fingerprint.facts import RANK_VARIABLES
 from . import files, probes
 from .files import ABSENT, State
-
-_SYSTEM = (
-    *("/proc/", "/sys/", "/bin/", "/sbin/", "/lib/", "/lib64/", "/usr/bin/", "/usr/sbin/", "/usr/lib/", "/usr/lib64/"),
-    *("/etc/host", "/etc/resolv.conf", "/etc/os-release", "/etc/passwd", "/etc/machine-id", "/etc/ssl/", "/etc/pki/"),
-    *("/run/secrets/", "/var/run/secrets/"),
-)
-_CREDENTIALS = (".aws/", ".azure/", ".config/gcloud/", ".kube/", ".ssh/", ".netrc", ".pgpass", ".git-credentials")
-_CREDENTIAL_VARIABLES = ("AWS_WEB_IDENTITY_TOKEN_FILE", "GOOGLE_APPLICATION_CREDENTIALS", "HF_TOKEN_PATH", "NETRC")
-_INSTALLED = tuple(f"{os.sep}{name}-packages{os.sep}" for name in ("site", "dist"))
+from .skipped import Skipped
 
 Inputs = Dict[str, Any]  # as a record has them: "files", and "answers" to other questions
 
 
-def never_inputs() -> list[str]:
-    """How their paths start. Installed packages count by their versions."""
-    home, ours = os.path.expanduser("~"), os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-    hub = os.environ.get("HF_HOME") or os.path.join(home, ".cache", "huggingface")
-    return [
-        *_SYSTEM,
-        *(os.path.join(folder, "") for folder in (os.path.dirname(os.__file__), ours, cache_folder(""))),
-        *(os.path.join(home, *name.split("/")) for name in _CREDENTIALS),
-        *(os.path.join(hub, name) for name in ("token", "stored_tokens")),
-        *filter(None, map(os.environ.get, _CREDENTIAL_VARIABLES)),
-    ]
-
-
 class Watch:
-    def __init__(self, skipped: Iterable[str], describe_import: Callable[[str, str], str], kind: str) -> None:
+    def __init__(self, skipped: Skipped, describe_import: Callable[[str, str], str], kind: str) -> None:
         """``kind`` names the question that ``describe_import`` answers."""
         self.adopted: list[Inputs] = []  # those of cached steps inside this one
         self.seen: dict[str, State] = {}  # as first seen, by the path that the step gave
-        self._skipped = tuple(skipped)
+        self._skipped = skipped
         self._passed_over: set[str] = set()
         self._maybe_written: set[str] = set()  # by native code, which we wouldn't see
         self._written: set[str] = set()
@@ -169,10 +147,7 @@ class Watch:
         return path if self._folder is self._start_folder else os.path.join(self._folder, path)
 
     def _is_skipped(self, path: str) -> bool:
-        whole = path if path[:1] == os.sep else os.path.join(self._folder, path)
-        if whole.startswith("/dev/"):
-            return not whole.startswith("/dev/shm/")
-        return whole.startswith(self._skipped) or _INSTALLED[0] in whole or _INSTALLED[1] in whole
+        return (path if path[:1] == os.sep else os.path.join(self._folder, path)) in self._skipped
 
     def _is_own(self, path: str) -> bool:
         if not self._made and path.rstrip(os.sep).rpartition(os.sep)[2] not in self._written_names:

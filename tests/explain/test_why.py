@@ -59,7 +59,7 @@ def test_the_last_run_is_explained_after_the_fact_and_the_notes_hold_no_values(p
     assert stat.S_IMODE(folder.stat().st_mode) == 0o700
     for path in folder.iterdir():
         assert stat.S_IMODE(path.stat().st_mode) == 0o600
-        assert b"secret" not in (path.read_bytes() if path.suffix else zlib.decompress(path.read_bytes()))
+        assert not any(b"secret" in zlib.decompress(part) for part in path.read_bytes().split(b"\n<end>\n") if part)
 
 
 @needs("datasets")

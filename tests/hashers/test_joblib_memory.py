@@ -180,3 +180,14 @@ def test_recursion_threads_workers_and_an_unreadable_global_still_hit(run):
     """
     assert run(script) == "55 14 14" and "socket" in run.errors
     assert (run(), run.done) == ("55 14 14", [])
+
+
+def test_a_file_in_the_folder_of_the_store_is_followed(run):
+    script = """
+        @joblib.Memory(pathlib.Path("."), verbose=0).cache
+        def work():
+            note("work")
+            return open("words.txt").read()
+        print(work())
+    """
+    assert [(run(script, words_txt=text), run.done) for text in "aab"] == [("a", ["work"]), ("a", []), ("b", ["work"])]

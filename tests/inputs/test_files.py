@@ -33,6 +33,15 @@ FOLLOWED = {
     "pathlib": reads(f"pathlib.Path({PATH}).read_text()"),
     "os.open": reads(f"os.read(os.open({PATH}, os.O_RDONLY), 9)"),
     "for update": reads(f"open({PATH}, 'r+').read()"),
+    "in the folder of shims' cache": reads(READ, imports="os.environ['SHIMS_CACHE'] = os.getcwd()"),
+    "in the folder of datasets' cache": reads(READ, imports="import datasets; datasets.config.HF_DATASETS_CACHE = '.'"),
+    "beside the dataset's results": reads("open('data/cache-' + chr(119)).read()", "--- data/cache-w\n«a|b»"),
+    "by way of a system folder": reads(f"open('/proc/..' + os.getcwd() + '/' + {PATH}).read()"),
+    "with a name that starts as a File's does": reads(
+        f"(open(F).read(), {READ})",
+        "--- w\na\n--- w.txt\n«a|b»",
+        "import sys\nF = sys.modules['shims'].File('w') if 'shims' in sys.modules else 'w'",
+    ),
     "in a thread": reads(
         f"ThreadPoolExecutor(1).submit(lambda: {READ}).result()",
         imports="from concurrent.futures import ThreadPoolExecutor",
@@ -268,3 +277,8 @@ def test_the_old_rows_are_served_with_a_warning_when_a_raw_file_is_gone(judge, c
 def test_any_other_failure_is_raised(judge):
     text = reads(f"int({READ})", "--- w.txt\n«1|b»")
     assert [judge.copy.write(text, side).run().rows is None for side in (1, 2)] == [False, True]
+
+
+def test_a_dataset_that_the_step_builds_or_loads_from_the_cache_is_no_input(judge):
+    read = "len(Dataset.from_json('rows.json'))"
+    assert judge.runs(reads(read, '--- rows.json\n{"a": 1}\n«|{"a": 2}»'), (1, 1, 2, 2))[1] == [1, 0, 1, 0]

@@ -25,7 +25,7 @@ def outcomes(project, library, tests, **switches):
     root = Path(importlib.util.find_spec(library).origin).parent
     settings = ["-c", project.write("pytest.ini", "[pytest]"), "--rootdir", root, "--confcutdir", root]
     quiet = ["-p", "no:cacheprovider", "-q", "-rpfE", "--tb=short", "--continue-on-collection-errors"]
-    environment = {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONHASHSEED": "0", "COLUMNS": "1000", **switches}
+    environment = {"PYTHONHASHSEED": "0", "COLUMNS": "1000", **switches}
     output = project.python("-m", "pytest", *settings, *quiet, *tests(root), env=environment, status=None).stdout
     lines = re.findall(r"(?m)^(PASSED|FAILED|ERROR) (\S+(?:\[.*?\](?= - |$))?)", output)
     return {name.split(f"{os.sep}{library}{os.sep}")[-1]: outcome == "PASSED" for outcome, name in lines}, output

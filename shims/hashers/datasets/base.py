@@ -9,12 +9,16 @@ import datasets
 
 from ..._base.errors import ShimsError
 from ..._explain.why import Origin, Report
+from ..._inputs.skipped import Layout
 from ..._inputs.step import Step
 from ..._inputs.traces import StepWalk
 from .._common import give_up
 from . import hasher, history
 
 SAMPLE = 16  # rows
+
+# In a cache folder: downloads, locks, and each builder's name/config/version/.
+BUILT = r"downloads/|[^/]*\.lock/|[^/]+/[^/]+/\d+\.\d+\.\d+/"
 
 
 class DatasetsStep(Step):
@@ -24,7 +28,7 @@ class DatasetsStep(Step):
 
     def __init__(self, original: Callable[..., Any], arguments: dict[str, Any]) -> None:
         self.original, self.arguments = original, arguments
-        self.own_paths = [os.path.join(os.path.abspath(datasets.config.HF_DATASETS_CACHE), "")]
+        self.own_paths = [Layout(str(datasets.config.HF_DATASETS_CACHE), BUILT)]
         self._error: ShimsError | None = None
         self._report: Report | None = None
 

@@ -17,8 +17,9 @@ from datasets.packaged_modules.generator.generator import GeneratorConfig
 from ..._inputs import record, step
 from ..._inputs.job import Job
 from ..._inputs.record import Record
+from ..._inputs.skipped import Layout
 from . import hasher, history, rows
-from .base import SAMPLE, DatasetsStep
+from .base import BUILT, SAMPLE, DatasetsStep
 
 _NOT_KEYED = ("cache_dir", "keep_in_memory", "num_proc", "writer_batch_size")
 _name: contextvars.ContextVar[str | None] = contextvars.ContextVar("name", default=None)
@@ -37,7 +38,7 @@ class Generation(DatasetsStep):
         super().__init__(original, arguments)
         cache = os.path.expanduser(arguments.get("cache_dir") or datasets.config.HF_DATASETS_CACHE)
         self.folder = os.path.abspath(os.path.join(cache, "generator"))
-        self.own_paths.append(os.path.join(self.folder, ""))
+        self.own_paths += [self.folder, Layout(cache, BUILT)]
         self.workers = arguments.get("num_proc") or 0
         options = {name: value for name, value in arguments.items() if name not in _NOT_KEYED}
         self.root = hasher.call(options, "generator", "gen_kwargs")

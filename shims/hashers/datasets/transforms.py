@@ -18,6 +18,7 @@ from xxhash import xxh3_64_hexdigest
 from ..._inputs import record, step
 from ..._inputs.job import Job
 from ..._inputs.record import Record
+from ..._inputs.skipped import Layout
 from . import hasher, history, rows, shards
 from .base import SAMPLE, DatasetsStep
 
@@ -38,7 +39,7 @@ class Transform(DatasetsStep):
         self.is_batched = bool(arguments.get("batched"))
         files = [os.path.abspath(file["filename"]) for file in dataset.cache_files]
         self.folder = os.path.dirname(files[0]) if files else ""
-        self.own_paths += [*files, os.path.join(self.folder, "cache-")]
+        self.own_paths += [*files, Layout(self.folder, r"cache-[^/]*\.arrow/")]
         self.root = hasher.call({**self._options(), "function": self.function}, "function")
 
     def _options(self) -> dict[str, Any]:

@@ -23,9 +23,11 @@ from ..._fingerprint.ignore import without_ignored
 from ..._inputs import hooks
 from ..._inputs.lookup import Lookup
 from ..._inputs.memo import GIVEN, Memo
+from ..._inputs.skipped import Layout
 from .._common import give_up
 from . import hashing
 
+_STORED = r".*/(func_code\.py|[0-9a-f]{32}/)"  # in a function's folder, its source and each result
 _RESULT = "metadata.json"  # which joblib writes last. A damaged output is for it to report.
 
 
@@ -45,7 +47,7 @@ class Call:
         store = memorized.store_backend
         is_local = isinstance(store, FileSystemStoreBackend) and self._memo is not None
         self.folder = os.path.join(store.location, memorized.func_id, self.name) if is_local else ""
-        self._own = [os.path.join(os.path.abspath(store.location), "")] if is_local else []
+        self._own: list[str | Layout] = [Layout(os.path.abspath(store.location), _STORED)] if is_local else []
 
     def _name(self, function: Any, named: Any, given: dict[str, Any], is_mapped: bool) -> str:
         met = hashing.Met()
