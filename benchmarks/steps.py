@@ -1,4 +1,4 @@
-"""What watching a step costs, beside datasets alone: `python benchmarks/steps.py [compute] [rows] [check]`."""
+"""What watching a step costs, beside datasets alone: `python benchmarks/steps.py [compute] [rows] [check] [hits]`."""
 
 import os
 import subprocess
@@ -114,10 +114,43 @@ def check():
     table(["Recorded files", "A hit", "A loop of `os.stat`", "Ratio"], map(row, (100_000, 1_000_000)))
 
 
+HITS = """
+import os, sys, timeit
+if sys.argv[1] == "on":
+    import shims.auto
+import datasets, joblib
+datasets.disable_progress_bar()
+data = datasets.load_from_disk("data")
+def count(row): return {"words": len(row["text"].split())}
+cached = joblib.Memory("store", verbose=0).cache(count)
+work = eval(f"lambda: {sys.argv[2]}")
+work()
+print(min(timeit.repeat(work, number=20, repeat=15)) / 20)
+"""
+
+
+def hits(rounds=5):
+    import datasets
+
+    with tempfile.TemporaryDirectory() as folder:
+        datasets.Dataset.from_dict({"text": ["a few words"] * 1000}).save_to_disk(f"{folder}/data")
+
+        def once(call, side, notes):
+            environment = {**os.environ, "SHIMS_NOTES": notes, "SHIMS_CACHE": f"{folder}/shims"}
+            return float(subprocess.check_output([sys.executable, "-c", HITS, side, call], cwd=folder, env=environment))
+
+        def row(name, call):
+            sides = ("on", "1"), ("on", "0"), ("off", "0")
+            return name, *map(ms, map(min, zip(*[[once(call, *side) for side in sides] for _ in range(rounds)])))
+
+        calls = {"`map`": "data.map(count)", "`joblib.Memory`": "cached({'text': 'a'})"}
+        table(["A hit on a small function", "shims", "With no notes", "Without"], map(row, calls, calls.values()))
+
+
 if __name__ == "__main__":
     import datasets
 
     datasets.disable_progress_bar()
-    parts = {"compute": compute, "rows": rows, "check": check}
+    parts = {"compute": compute, "rows": rows, "check": check, "hits": hits}
     for part in sys.argv[1:] or parts:
         parts[part]()
