@@ -59,9 +59,15 @@ def _register(cls: type, reducer: Any) -> None:
         copyreg.pickle(cls, reducer)
 
 
+def _struct(layout: Any) -> Any:
+    """By way of its module: before 3.9 the class says that it is a builtin."""
+    from operator import methodcaller
+
+    return methodcaller("Struct", layout.format), (sys.modules["struct"],)
+
+
 def install() -> None:
-    layout = sys.modules["struct"].Struct
-    _register(layout, lambda obj: (layout, (obj.format,)))
+    _register(sys.modules["struct"].Struct, _struct)
     _register(type(sys), _module)
     for view in (dict.keys, dict.values, dict.items):
         _register(type(view({})), _view)

@@ -26,7 +26,8 @@ data.map(scale, fn_kwargs={"factor": int(sys.argv[1])}).filter(keep)
 MEMORY = """
 import shims.auto, joblib, os, sys, time
 SCALE = SET
-@joblib.Memory("store", verbose=0).cache
+memory = joblib.Memory("store", verbose=0)
+@memory.cache
 def work(x):
     open("computed", "w").close()
     return x * SCALE
@@ -120,7 +121,7 @@ def test_a_value_that_moves_by_itself_is_warned_of_unless_notes_are_off(project,
     for _ in range(3):
         assert "ShimsWarning" not in run.output
         run("job.py", 1)
-    assert "job.py:8: ShimsWarning" in run.output and "work.<globals>.SCALE" in run.output
+    assert "job.py:9: ShimsWarning" in run.output and "work.<globals>.SCALE" in run.output
     assert "shims.ignore" in run.output
 
 

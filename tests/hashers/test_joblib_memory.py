@@ -115,7 +115,7 @@ def test_namesakes_partials_and_lambdas_keep_their_own_results(run):
 
 
 def test_a_result_stored_without_shims_is_dropped_when_its_source_changes(project):
-    script = "import joblib\n@joblib.Memory('store', verbose=0).cache\ndef work(): return {}\nprint(work())"
+    script = "import joblib\nm = joblib.Memory('store', verbose=0)\n@m.cache\ndef work(): return {}\nprint(work())"
     runs = [(1, "0"), (2, "1"), (2, "0")]
     project.write("sitecustomize.py", "import os\nif os.environ['ON'] == '1': import shims.auto")
     assert [project.run(script.format(n), env={"ON": on, "PYTHONPATH": "."}) for n, on in runs] == [1, 2, 2]
@@ -184,7 +184,8 @@ def test_recursion_threads_workers_and_an_unreadable_global_still_hit(run):
 
 def test_a_file_in_the_folder_of_the_store_is_followed(run):
     script = """
-        @joblib.Memory(pathlib.Path("."), verbose=0).cache
+        here = joblib.Memory(pathlib.Path("."), verbose=0)
+        @here.cache
         def work():
             note("work")
             return open("words.txt").read()

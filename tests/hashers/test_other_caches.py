@@ -84,7 +84,7 @@ def test_streamlit_follows_what_the_table_says(project):
 @needs("diskcache", wide=True)
 def test_diskcache_follows_the_code_under_the_name_that_the_manual_gives(project):
     line = re.search(r"`(encode = cache.memoize.*?)`", PAGE)[1]
-    example = EXAMPLES["diskcache"].replace('@diskcache.Cache("cache").memoize()', 'cache = diskcache.Cache("cache")')
+    example = EXAMPLES["diskcache"].replace("@cache.memoize()", "")
     assert measure(project, example.replace("print(", f"{line}\nprint(")) == (True, ["yes", "yes", "yes", "no", "no"])
 
 

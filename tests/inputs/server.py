@@ -40,7 +40,7 @@ def serve(mode):
     datasets.logging.set_verbosity_error()
     if mode == "uncached":
         datasets.disable_caching()
-        datasets.fingerprint.random = random.Random()  # 2.7 would name uncached files from the script's generator
+        datasets.fingerprint.random = random.SystemRandom()  # 2.7 would name uncached files from the script's generator
     for line in sys.stdin:
         if not os.fork():
             os._exit(run(*json.loads(line)))

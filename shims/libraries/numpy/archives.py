@@ -11,7 +11,7 @@ import numpy as np
 import shims
 from shims import kit
 
-_REBUILT = ("zip", "fid", "f")
+_REBUILT = ("zip", "fid", "f", "_files")
 
 
 @shims.recipe(np.lib.npyio.NpzFile)
