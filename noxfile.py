@@ -8,7 +8,7 @@ from pathlib import Path
 
 import nox
 
-LANES = ["current", "lint", "2022", "wide", "2025", "upstream", "core"]
+LANES = ["current", "lint", "2022", "wide", "2025", "core", "upstream"]
 
 nox.options.sessions = ["lanes"]
 nox.options.default_venv_backend = "venv"
@@ -16,6 +16,9 @@ nox.options.error_on_missing_interpreters = True
 
 # The tests whose outcome depends on the version of a library.
 OF_LIBRARIES = [f"tests/{name}" for name in ("hashers", "libraries", "old_pickles", "inputs")]
+# To keep `nox` under 45 minutes, these slow files run in one usual lane or none. `nox -s 2022 -- tests` runs them too.
+ONLY_CURRENT = ["loader/test_engines.py", "libraries/test_architectures.py", "inputs/test_generated.py"]
+ONLY_WEEKLY = ["test_packaging.py::test_the_extras_install_from_a_git_url_and_run_the_main_job"]
 
 
 def python(version):
@@ -31,8 +34,9 @@ def install(session, requirements, *pip_options):
     session.env["PYTHONDONTWRITEBYTECODE"] = ""
 
 
-def test(session, lane, requirements, *pip_options, folders=()):
+def test(session, lane, requirements, *pip_options, folders=(), without=()):
     install(session, requirements, *pip_options)
+    folders = [*folders, *(f"--deselect=tests/{name}" for name in without if not session.posargs)]
     session.run("pytest", "-n", "2", "--dist", "loadfile", *folders, *session.posargs, env={"TEST_LANE": lane})
 
 
@@ -71,7 +75,7 @@ def core(session):
 @nox.session(name="2022", python=python("3.8"))
 def of_2022(session):
     """Python 3.8, sent2vec, transformers 4 and datasets 2."""
-    test(session, "2022", "2022")
+    test(session, "2022", "2022", without=ONLY_CURRENT)
 
 
 @nox.session(name="3.14", python=python("3.14"))
@@ -89,13 +93,14 @@ def of_2024(session):
 @nox.session(name="2025", python=python("3.11"))
 def of_2025(session):
     """transformers 4.57, datasets 3.6, and older faiss, sentencepiece and tree-sitter."""
-    test(session, "2025", "2025", folders=OF_LIBRARIES)
+    steps = [f"inputs/test_{name}.py" for name in ("code", "conditions", "seeds", "state")]  # on datasets 2 and 5
+    test(session, "2025", "2025", folders=OF_LIBRARIES, without=[*ONLY_CURRENT, *steps])
 
 
 @nox.session(python=python("3.11"))
 def current(session):
     """Every library but sent2vec at its newest tested version."""
-    test(session, "current", "current", "-c", "tests/requirements/tested.txt")
+    test(session, "current", "current", "-c", "tests/requirements/tested.txt", without=ONLY_WEEKLY)
 
 
 @nox.session(python=python("3.11"))

@@ -25,7 +25,7 @@ class Plan:
     def __init__(self, cls: type) -> None:
         self.cls = cls
         mro = cls.__mro__
-        self.is_users = origins.of_module(cls.__module__) is None
+        self.is_users = origins.of_module(getattr(cls, "__module__", "builtins")) is None  # some of SWIG's lack one
         self.rule: Callable[[Walker, Any], Parts] = RULES.find(cls) or objects.by_protocol
         self.views = declared.views(cls)
         # A shim's recipe for a subclass doesn't hide that same shim's identity for its base.

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextvars
 import dataclasses
 import functools
+import gc
 import sys
 from typing import Any, Callable, Sequence
 
@@ -67,11 +68,21 @@ def _normalize(own: Callable[[Any], Any], pickles: bool, obj: Any) -> Any:
     is_ours = covers(obj)
     if (is_ours or pickles) and (isinstance(obj, type) or getattr(obj, "__dask_tokenize__", None) is None):
         # Dask goes through a dataclass field by field, and so comes back here.
-        is_ours = is_ours or (not dataclasses.is_dataclass(obj) and pickles_shimmed(obj, cloudpickle.CloudPickler))
+        if not (is_ours or dataclasses.is_dataclass(obj) or _holds_only_scalars(obj)):
+            is_ours = pickles_shimmed(obj, cloudpickle.CloudPickler)
         key = _key(obj) if is_ours else None
         if key is not None:
             return "shimmed", key
     return own(obj)
+
+
+def _holds_only_scalars(obj: Any) -> bool:
+    """Then it needn't be pickled once more to see what is in it. A class that can't be imported may hold anything."""
+    cls, held = type(obj), gc.get_referents(obj)
+    if not any(part is cls for part in held) or cls.__module__ == "__main__" or "<locals>" in cls.__qualname__:
+        return False
+    values = (value for part in held if part is not cls for value in (part.values() if type(part) is dict else [part]))
+    return all(type(value) in (type(None), bool, int, float, str) for value in values)
 
 
 def _key(obj: Any) -> str | None:

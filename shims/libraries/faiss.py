@@ -33,6 +33,11 @@ def _is_faiss(cls: type) -> bool:
     return getattr(cls, "__module__", "").partition(".")[0] == "faiss"  # some builds' SwigPyObject has no module
 
 
+def _here(cls: Any) -> Any:
+    """Older releases have each class once for each kind of processor, and a pickle may name another's."""
+    return getattr(faiss, cls.__name__, cls) if _is_faiss(cls) else cls
+
+
 def _parts(obj: Any, path: str = "") -> Iterator[tuple[str, Any]]:
     """An index and all that it is made of, each with a prefix such as "base_index.quantizer.hnsw."."""
     if isinstance(obj, faiss.Index):
@@ -104,6 +109,7 @@ def _read_back(read: Any, data: Any) -> Any:
 
 
 def _index(cls: type, data: Any, settings: dict[str, Any], attributes: dict[str, Any]) -> Any:
+    cls = _here(cls)
     read = (faiss.deserialize_index_binary if issubclass(cls, faiss.IndexBinary) else faiss.deserialize_index)(data)
     for path, part in _parts(read):
         for name, value in _values(part):
@@ -167,6 +173,7 @@ def _field(obj: Any, name: str) -> Any:
 
 
 def _struct(cls: type, fields: dict[str, Any], attributes: dict[str, Any]) -> Any:
+    cls = _here(cls)
     obj = kit.construct(cls, next(filter(_is_faiss, cls.__mro__)))
     for name, value in fields.items():
         if hasattr(value, "dtype"):

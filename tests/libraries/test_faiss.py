@@ -117,7 +117,9 @@ def test_a_product_quantizer_travels(active):
 
 
 def test_kmeans_counts_by_centroids_and_options_not_by_timings_or_use():
-    different = [lambda: kmeans(1), lambda: kmeans(spherical=True), lambda: kmeans(progressive_dim_steps=2)]
+    different = [lambda: kmeans(1), lambda: kmeans(spherical=True)]
+    if hasattr(kmeans(progressive_dim_steps=2), "index"):  # older releases can't assign with such a one
+        different.append(lambda: kmeans(progressive_dim_steps=2))
     check(kmeans, use=lambda each: (each.assign(points()), each.cp.niter), different=different)
 
 
@@ -152,9 +154,13 @@ def test_training_options_count_and_travel_until_training(active):
 def test_search_parameters_travel_unless_they_hold_a_selector(active):
     import faiss
 
-    copy = copied(faiss.SearchParametersIVF(max_codes=7, quantizer_params=faiss.SearchParametersHNSW(efSearch=3)))
-    assert shims.fingerprint(copy) != shims.fingerprint(faiss.SearchParametersIVF(max_codes=7))
-    assert (copy.max_codes, copy._sp_field_refs["quantizer_params"].efSearch) == (7, 3)
+    nested = faiss.SearchParametersIVF(max_codes=7, quantizer_params=faiss.SearchParametersHNSW(efSearch=3))
+    if hasattr(nested, "_sp_field_refs"):
+        copy = copied(nested)
+        assert shims.fingerprint(copy) != shims.fingerprint(faiss.SearchParametersIVF(max_codes=7))
+        assert (copy.max_codes, copy._sp_field_refs["quantizer_params"].efSearch) == (7, 3)
+    else:  # older releases keep only the pointer
+        assert_refused(nested, "its quantizer_params")
     assert_refused(faiss.SearchParametersIVF(sel=faiss.IDSelectorRange(0, 5)), "its sel")
 
 

@@ -216,8 +216,8 @@ def test_a_function_patched_into_a_models_module_counts(monkeypatch):
 def test_a_registered_attention_function_counts_by_its_code():
     import transformers
 
-    if not hasattr(transformers, "AttentionInterface"):
-        pytest.skip("this transformers has no such registry")
+    if not hasattr(transformers.models.bert.modeling_bert, "ALL_ATTENTION_FUNCTIONS"):
+        pytest.skip("this release's BERT uses no such registry")
 
     def key_and_output(scale):
         transformers.AttentionInterface.register("mine", lambda _, q, *a, **k: (q.transpose(1, 2) * scale, None))

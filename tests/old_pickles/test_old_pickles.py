@@ -52,6 +52,8 @@ each_stored = pytest.mark.parametrize("path", list(map(case, STORED)))
 
 @each_stored
 def test_a_stored_pickle_loads_and_behaves_as_it_did(loaded, path):
+    if path.stem == "faiss-kmeans" and LANE in ("2024", "2025"):
+        pytest.skip("it holds a pickle of faiss's own, which older releases load only on the same kind of processor")
     words, numbers = parsed(path.with_suffix(".txt").read_text(encoding="utf-8"))
     assert parsed(loaded[str(path)][1]) == (words, pytest.approx(numbers, abs=1e-3))
 
