@@ -16,9 +16,10 @@ nox.options.error_on_missing_interpreters = True
 
 # The tests whose outcome depends on the version of a library.
 OF_LIBRARIES = [f"tests/{name}" for name in ("hashers", "libraries", "old_pickles", "inputs")]
-# To keep `nox` under 45 minutes, these slow files run in one usual lane or none. `nox -s 2022 -- tests` runs them too.
-ONLY_CURRENT = ["loader/test_engines.py", "libraries/test_architectures.py", "inputs/test_generated.py"]
-ONLY_WEEKLY = ["test_packaging.py::test_the_extras_install_from_a_git_url_and_run_the_main_job"]
+# To keep `nox` under 45 minutes, lanes leave out slow files that another lane runs. `nox -s 2022 -- tests` runs all.
+NOT_2022 = ["loader/test_engines.py", "libraries/test_architectures.py", "inputs/test_generated.py"]
+NOT_CURRENT = [f"libraries/test_{name}.py" for name in ("sqlite3", "tarfile", "zipfile")]  # in core and 2022
+NOT_CURRENT += ["test_packaging.py::test_the_extras_install_from_a_git_url_and_run_the_main_job"]  # in latest
 
 
 def python(version):
@@ -75,7 +76,7 @@ def core(session):
 @nox.session(name="2022", python=python("3.8"))
 def of_2022(session):
     """Python 3.8, sent2vec, transformers 4 and datasets 2."""
-    test(session, "2022", "2022", without=ONLY_CURRENT)
+    test(session, "2022", "2022", without=NOT_2022)
 
 
 @nox.session(name="3.14", python=python("3.14"))
@@ -93,14 +94,16 @@ def of_2024(session):
 @nox.session(name="2025", python=python("3.11"))
 def of_2025(session):
     """transformers 4.57, datasets 3.6, and older faiss, sentencepiece and tree-sitter."""
-    steps = [f"inputs/test_{name}.py" for name in ("code", "conditions", "seeds", "state")]  # on datasets 2 and 5
-    test(session, "2025", "2025", folders=OF_LIBRARIES, without=[*ONLY_CURRENT, *steps])
+    shims = ("datasets", "faiss", "sentencepiece", "tokenizers", "transformers", "tree_sitter")
+    files = [f"libraries/test_{name}" for name in shims] + ["inputs/test_files", "inputs/test_options"]
+    files += [f"hashers/test_{name}" for name in ("datasets", "from_generator", "joblib_memory")]
+    test(session, "2025", "2025", folders=["tests/old_pickles", *(f"tests/{name}.py" for name in files)])
 
 
 @nox.session(python=python("3.11"))
 def current(session):
     """Every library but sent2vec at its newest tested version."""
-    test(session, "current", "current", "-c", "tests/requirements/tested.txt", without=ONLY_WEEKLY)
+    test(session, "current", "current", "-c", "tests/requirements/tested.txt", without=NOT_CURRENT)
 
 
 @nox.session(python=python("3.11"))
