@@ -1,6 +1,7 @@
 """Many small objects, beside the fastest peer and C pickle: `python benchmarks/data.py [SCALE [NAME]]`.
 
-CPU time, the least of interleaved runs. Memory is the peak that tracemalloc sees, in sizes of the data.
+CPU time, the least of interleaved runs. Memory is the peak that tracemalloc sees, in sizes of the data. The peers
+take minutes on larger data, so they run only at scale 1.
 """
 
 import dataclasses
@@ -85,7 +86,7 @@ def least_seconds(functions, data):
     return {name: min(found) for name, found in times.items()}
 
 
-def row(name, count, make):
+def row(name, count, make, peers):
     tracemalloc.start()
     data = make(count)
     size = tracemalloc.get_traced_memory()[0]
@@ -94,7 +95,7 @@ def row(name, count, make):
     shims.fingerprint(data)
     extra = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    peers = {} if name.endswith("text") else PEERS  # they hash that once for each holder, for minutes
+    peers = {} if name.endswith("text") else peers  # they hash that once for each holder, for minutes
     times = least_seconds({"shims": shims.fingerprint, "pickle": pickle.dumps, **peers}, data)
     ours = times["shims"]
     faster = f"{min(map(times.get, peers)) / ours:.1f}" if peers else ""
@@ -109,4 +110,4 @@ if __name__ == "__main__":
     print("|---" * 5 + "|")
     for name, (count, make) in SHAPES.items():
         if only in name:
-            print(f"| {row(name, count * scale, make)} |", flush=True)
+            print(f"| {row(name, count * scale, make, PEERS if scale == 1 else {})} |", flush=True)

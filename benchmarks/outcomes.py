@@ -1,7 +1,7 @@
 """How often the cache is right, beside datasets alone: `python -m benchmarks.outcomes [changes] [kinds]`.
 
 A change is a small script that is run, edited and run again. It is judged by its rows, against a run with no cache.
-A kind is a library's object, from the tests' stored samples. Those whose library is missing are left out.
+A kind is the first of a library's stored samples in the tests. Libraries that aren't installed are left out.
 """
 
 import os
@@ -159,6 +159,7 @@ def works(first_line, name):
 def kinds(pool):
     names = [path.stem for path in sorted(samples.FOLDER.glob("format_1/*.pickle"))]
     names = [name for name in names if samples.libraries(name) and samples.is_available(name)]
+    names = list({name.partition("-")[0]: name for name in reversed(names)}.values())
     found = [list(pool.map(works, [line] * len(names), names)) for line in SIDES.values()]
     failed = "; ".join(name for name, good in zip(names, found[1]) if not good)
     print(f"| Objects that travel and keep their key, of {len(names)} | {sum(found[0])} | {sum(found[1])}: {failed} |")

@@ -49,7 +49,9 @@ def log_of(program: tuple[object, ...]) -> str:
 
 
 def append(log: str, note: dict[str, Any]) -> None:
-    entry, path = zlib.compress(json.dumps(note).encode(), 1) + _END, cache_folder(os.path.join("why", log))
+    packer = zlib.compressobj(1, zlib.DEFLATED, 10, 2)  # the default would set up 256 kB for each entry
+    entry = packer.compress(json.dumps(note).encode()) + packer.flush() + _END
+    path = cache_folder(os.path.join("why", log))
     try:
         descriptor = os.open(path, os.O_WRONLY | os.O_APPEND)
     except OSError:
