@@ -95,7 +95,7 @@ def row(name, count, make, peers):
     shims.fingerprint(data)
     extra = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    peers = {} if name.endswith("text") else peers  # they hash that once for each holder, for minutes
+    peers = {} if "share" in name else peers  # some hash the value once for each holder, for minutes
     times = least_seconds({"shims": shims.fingerprint, "pickle": pickle.dumps, **peers}, data)
     ours = times["shims"]
     faster = f"{min(map(times.get, peers)) / ours:.1f}" if peers else ""

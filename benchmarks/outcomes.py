@@ -1,4 +1,4 @@
-"""How often the cache is right, beside datasets alone: `python -m benchmarks.outcomes [changes] [kinds]`.
+"""How often the cache is right, beside datasets alone: `python benchmarks/outcomes.py [changes] [kinds]`.
 
 A change is a small script that is run, edited and run again. It is judged by its rows, against a run with no cache.
 A kind is the first of a library's stored samples in the tests. Libraries that aren't installed are left out.
@@ -13,8 +13,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tests.old_pickles import samples
-
+ROOT = str(Path(__file__).resolve().parents[1])
 SIDES = {"datasets alone": "", "with shims": "import shims.auto\n"}
 START = """\
 import argparse, dataclasses, functools, glob, json, logging, os, random, re, sqlite3, time
@@ -67,7 +66,7 @@ CHANGES = {
 
 
 def python(folder, *arguments, seed="1"):
-    homes = {"HF_HOME": f"{folder}/cache", "SHIMS_CACHE": f"{folder}/shims", "PYTHONPATH": os.getcwd()}
+    homes = {"HF_HOME": f"{folder}/cache", "SHIMS_CACHE": f"{folder}/shims", "PYTHONPATH": ROOT}
     environment = {**os.environ, **homes, "PYTHONHASHSEED": seed, "SHIMS_AUTO": "0"}
     done = subprocess.run(
         [sys.executable, "-B", *arguments], cwd=folder, env=environment, capture_output=True, text=True
@@ -157,6 +156,9 @@ def works(first_line, name):
 
 
 def kinds(pool):
+    sys.path.insert(0, ROOT)
+    from tests.old_pickles import samples
+
     names = [path.stem for path in sorted(samples.FOLDER.glob("format_1/*.pickle"))]
     names = [name for name in names if samples.libraries(name) and samples.is_available(name)]
     names = list({name.partition("-")[0]: name for name in reversed(names)}.values())
