@@ -94,7 +94,8 @@ def _set(walk: Walker, members: Any) -> Parts:
 
 
 def _in_any_order(kind: str, members: list[Any]) -> Parts:
-    if len(members) >= tables.SMALLEST and are_all(frozenset, members) and _are_small_and_ordered(members):
+    is_large = len(members) >= tables.SMALLEST
+    if is_large and type(members[0]) is frozenset and are_all(frozenset, members) and _are_small_and_ordered(members):
         lists = map(marshal.dumps, map(sorted, members), repeat(2))
         return Parts(f"{kind} of frozensets", FLAT, (len(members), _add(lists) % _DIGITS), len(members))
     sums = _sums(members)
