@@ -1,6 +1,6 @@
 """How often the cache is right, beside datasets alone: `python benchmarks/outcomes.py [changes] [kinds]`.
 
-A change is a small script that is run, edited and run again. It is judged by its rows, against a run with no cache.
+A change is a small script that is run, edited and run again. It is judged by its rows, against a run with an empty cache.
 A kind is the first of a library's stored samples in the tests. Libraries that aren't installed are left out.
 """
 
@@ -90,14 +90,14 @@ def run(folder, first_line, change, number):
 
 
 def judge(data, change):
-    def twice(first_line):
+    def runs(first_line, numbers=(1, 2)):
         with tempfile.TemporaryDirectory() as folder:
             shutil.copytree(data, f"{folder}/data")
-            return [run(folder, first_line, change, number) for number in (1, 2)]
+            return [run(folder, first_line, change, number) for number in numbers]
 
-    (old, _), (new, _) = twice("import datasets; datasets.disable_caching()\n")
+    old, new = (runs("", [number])[0][0] for number in (1, 2))  # each in a new folder
     verdicts = []
-    for (first, _), (second, computed) in map(twice, SIDES.values()):
+    for (first, _), (second, computed) in map(runs, SIDES.values()):
         if old != new:
             verdicts.append("stale" if first == second else "followed")
         else:
