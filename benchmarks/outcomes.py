@@ -1,6 +1,6 @@
 """How often the cache is right, beside datasets alone: `python benchmarks/outcomes.py [changes] [kinds]`.
 
-A change is a small script that is run, edited and run again. It is judged by its rows, against a run with an empty cache.
+A change is a small script that is run, edited and run again. Its rows are judged against a run with an empty cache.
 A kind is the first of a library's stored samples in the tests. Libraries that aren't installed are left out.
 """
 
@@ -124,9 +124,10 @@ from datasets.fingerprint import Hasher
 from tests.old_pickles import samples
 name = sys.argv[1]
 x = samples.evaluate(name, 0)
-before = Hasher.hash(lambda: x)
+holder = lambda: x
+before = Hasher.hash(holder)
 does = samples.behaviour(name, x)
-assert Hasher.hash(lambda: x) == before
+assert Hasher.hash(holder) == before
 try:
     data = pickle.dumps(x)
 except Exception:
