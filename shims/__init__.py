@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import sys
 
-from ._base import forks
 from ._base.errors import ShimsError, ShimsWarning
+from ._base.lazy import exporting
 
 TYPE_CHECKING = False  # importing typing would double the cost of `import shims.auto`
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from ._files.file import File
     from ._fingerprint import fingerprint
     from ._fingerprint.ignore import ignore
-    from ._registry.activation import install
+    from ._registry.activation import install, uninstall
     from ._registry.stand_ins import stand_in
 
 __all__ = [
@@ -40,39 +40,27 @@ __all__ = [
     "refuse",
     "settings",
     "stand_in",
+    "uninstall",
     "unordered",
 ]
 
 _HOMES = {
-    "File": "_loader",  # which makes it pickle
-    "diff": "_explain.diff",
-    "explain": "_explain.explanation",
-    "fingerprint": "_fingerprint",
-    "identity": "_declare.views",
-    "ignore": "_fingerprint.ignore",
-    "install": "_registry.activation",
-    "keeps": "_declare.keeping",
-    "noise": "_declare.views",
-    "opens": "_declare.openers",
-    "recipe": "_declare.recipes",
-    "recorded": "_declare.recorded",
-    "refuse": "_declare.recipes",
-    "settings": "_declare.views",
-    "stand_in": "_registry.stand_ins",
-    "unordered": "_declare.views",
+    "_declare.keeping": "keeps",
+    "_declare.openers": "opens",
+    "_declare.recipes": "recipe refuse",
+    "_declare.recorded": "recorded",
+    "_declare.views": "identity noise settings unordered",
+    "_explain.diff": "diff",
+    "_explain.explanation": "explain",
+    "_fingerprint": "fingerprint",
+    "_fingerprint.ignore": "ignore",
+    "_loader": "File",  # which makes it pickle
+    "_registry.activation": "install uninstall",
+    "_registry.stand_ins": "stand_in",
 }
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> object:
-        if name not in _HOMES:
-            raise AttributeError(f"module 'shims' has no attribute {name!r}")
-        with forks.must_wait:
-            value = globals()[name] = getattr(__import__(f"shims.{_HOMES[name]}", fromlist=[name]), name)
-        return value
-
-    def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})
+    __getattr__, __dir__ = exporting(globals(), _HOMES)
 
     class _Package(type(sys)):
         def __reduce__(self):

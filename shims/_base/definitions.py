@@ -32,9 +32,15 @@ def member(cls: type, name: str) -> Any:
     return next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), ABSENT)
 
 
+def module_of(definition: Any) -> Any:
+    """Where a class or function was written. An active stand-in gives its library's module as ``__module__``."""
+    own = vars(definition) if isinstance(definition, type) else {}
+    return own.get("__shims_module__") or getattr(definition, "__module__", "builtins")  # some of SWIG's have none
+
+
 def look_up(definition: Any) -> Any:
     """What is found under a class's or function's own name."""
-    found = sys.modules.get(definition.__module__)
+    found = sys.modules.get(module_of(definition))
     for name in getattr(definition, "__qualname__", "").split("."):
         found = (vars(found) if issubclass(type(found), type) else namespace_of(found)).get(name)
     return found

@@ -58,12 +58,12 @@ def _users_level() -> int:
     return level
 
 
-def warn_at_start(message: str) -> None:
-    """Under ``-W error`` too, an import must not break."""
+def warn_gently(message: str, *, about: str = "") -> None:
+    """As `warn_once`, where not even ``-W error`` may break the program: in an import, or after a fault of ours."""
     import contextlib
 
     with contextlib.suppress(Warning):
-        warn_once(message)
+        warn_once(message, about=about)
 
 
 def _safe(message: str) -> str:

@@ -7,8 +7,9 @@ import sys
 import time
 from _thread import get_ident
 
-from . import file_times
+from . import file_times, ledger
 from .definitions import namespace_of
+from .guard import Guard
 from .sites import is_in_site
 
 TYPE_CHECKING = False
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 STARTED = time.time_ns()
 _STDLIB = os.path.dirname(os.__file__)
 
-_waiting: dict[str, list[Callable[[], None]]] = {}
+_waiting: dict[str, list[Callable[[], object]]] = {}
 _finishing: set[tuple[str, int]] = set()  # modules that have run, each with the thread that runs its callbacks
 _arrivals: dict[str, Arrival] = {}
 
@@ -32,17 +33,21 @@ def is_imported(name: str) -> bool:
     return module is not None and (not getattr(spec, "_initializing", False) or (name, get_ident()) in _finishing)
 
 
-def when_imported(name: str, callback: Callable[[], None]) -> None:
+def when_imported(name: str, callback: Callable[[], object]) -> None:
     if is_imported(name):
         callback()
         return
     _waiting.setdefault(name, []).append(callback)
-    _hook()
+    resume()
 
 
 def note_arrivals() -> None:
     _Finder.notes_arrivals = True
-    _hook()
+    resume()
+
+
+def stop_noting_arrivals() -> None:
+    _Finder.notes_arrivals = False
 
 
 def arrival(spec: ModuleSpec | None) -> Arrival | None:
@@ -50,9 +55,9 @@ def arrival(spec: ModuleSpec | None) -> Arrival | None:
     return found if found is not None and found.spec is spec else None
 
 
-def _hook() -> None:
-    if _Finder not in sys.meta_path:
-        sys.meta_path.insert(0, _Finder)
+def resume() -> None:
+    """Set the hook. After `uninstall`, declarations may still be waiting for their modules."""
+    ledger.add_hook(sys.meta_path, "sys.meta_path", _Finder)
 
 
 def catch_up() -> None:
@@ -83,21 +88,32 @@ class _Finder:
 
     @classmethod
     def find_spec(cls, name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
-        may_be_users = (
-            cls.notes_arrivals and target is None and not (type(path) is list and all(map(_is_installed, path)))
-        )
-        if not (may_be_users or name in _waiting) or (name, get_ident()) in cls.searching:
-            return None
-        cls.searching.add((name, get_ident()))
-        try:
-            spec = find_spec(name, path)
-        finally:
-            cls.searching.discard((name, get_ident()))
-        if spec is not None and name in _waiting and hasattr(spec.loader, "exec_module"):
-            spec.loader = _Loader(spec)  # type: ignore[assignment]
-        elif spec and type(spec) is _Spec and str(spec.origin).endswith(".py") and not _is_installed(spec.origin):
-            spec.__class__ = _Arriving
-        return spec
+        with Guard("its import hook"):
+            if cls._is_wanted(name, path, target):
+                cls.searching.add((name, get_ident()))
+                try:
+                    return _watched(name, path)
+                finally:
+                    cls.searching.discard((name, get_ident()))
+        return None
+
+    @classmethod
+    def _is_wanted(cls, name: str, path: Sequence[str] | None, target: object) -> bool:
+        is_in_installed_package = type(path) is list and all(map(_is_installed, path))
+        may_be_users = cls.notes_arrivals and target is None and not is_in_installed_package
+        return (may_be_users or name in _waiting) and (name, get_ident()) not in cls.searching
+
+
+def _watched(name: str, path: Sequence[str] | None) -> ModuleSpec | None:
+    try:
+        spec = find_spec(name, path)
+    except Exception:  # another finder's, which Python will meet again when it asks that one
+        return None
+    if spec is not None and name in _waiting and hasattr(spec.loader, "exec_module"):
+        spec.loader = _Loader(spec)  # type: ignore[assignment]
+    elif spec and type(spec) is _Spec and str(spec.origin).endswith(".py") and not _is_installed(spec.origin):
+        spec.__class__ = _Arriving
+    return spec
 
 
 def _is_installed(path: object) -> bool:
@@ -127,13 +143,18 @@ class _Arriving(_Spec):  # type: ignore[misc]
 
     def __setattr__(self, name: str, value: object) -> None:
         super().__setattr__(name, value)
-        if name == "_initializing" and value and os.path.exists(self.origin):
+        if name == "_initializing":
+            with Guard("its import hook", lambda: _arrivals.pop(self.name, None)):
+                self._note(has_begun=bool(value))
+
+    def _note(self, *, has_begun: bool) -> None:
+        if has_begun and os.path.exists(self.origin):
             _arrivals[self.name] = Arrival(self)
-        elif name == "_initializing":
-            self.__class__ = _Spec
-            noted = arrival(self)
-            if noted is not None and type(sys.modules.get(self.name)) is type(sys):
-                noted.take(vars(sys.modules[self.name]))
+            return
+        self.__class__ = _Spec
+        noted = arrival(self)
+        if noted is not None and type(sys.modules.get(self.name)) is type(sys):
+            noted.take(vars(sys.modules[self.name]))
 
 
 class _Loader:
@@ -154,7 +175,8 @@ class _Loader:
         mark = self._spec.name, get_ident()
         _finishing.add(mark)
         try:
-            if self._spec.name in sys.modules:
-                _run(self._spec.name)
+            with Guard("its import hook"):
+                if self._spec.name in sys.modules:
+                    _run(self._spec.name)
         finally:
             _finishing.discard(mark)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 
-from .errors import ShimsError, warn_at_start
+from .errors import ShimsError, warn_gently
 
-_ON = ("SHIMS_NOTES", "SHIMS_OBSERVE", "SHIMS_REUSE", "SHIMS_VERSIONS")  # by default
+_ON = ("SHIMS_NOTES", "SHIMS_OBSERVE", "SHIMS_REUSE", "SHIMS_STEPS", "SHIMS_VERSIONS")  # by default
 _FLAGS = ("SHIMS_AUTO", "SHIMS_DRY_RUN", "SHIMS_MUST_HIT", "SHIMS_STRICT", "SHIMS_VERIFY", "SHIMS_WHY", *_ON)
 _OTHERS = ("SHIMS_CACHE", "SHIMS_DISABLE", "SHIMS_EMBED", "SHIMS_IGNORE", "SHIMS_PATH")
 WORDS = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false": False, "no": False, "off": False}
@@ -23,9 +23,7 @@ def text(name: str) -> str:
 def is_on(name: str, *, default: bool = False) -> bool:
     value = text(name)
     if value and value.lower() not in WORDS:
-        warn_at_start(
-            f"{name}={value!r} is neither on nor off, so it is {'on' if default else 'off'}. Set it to 1 or 0."
-        )
+        warn_gently(f"{name}={value!r} is neither on nor off, so it is {'on' if default else 'off'}. Set it to 1 or 0.")
     return WORDS.get(value.lower(), default)
 
 
@@ -72,4 +70,4 @@ def check() -> None:
         if name in _FLAGS:
             is_on(name, default=name in _ON)
         elif name.upper().startswith("SHIMS_") and name not in _OTHERS:
-            warn_at_start(f"{name} is no switch of shims, and does nothing. They are: {', '.join(_FLAGS + _OTHERS)}.")
+            warn_gently(f"{name} is no switch of shims, and does nothing. They are: {', '.join(_FLAGS + _OTHERS)}.")

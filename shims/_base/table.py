@@ -7,7 +7,8 @@ import sys
 
 from .errors import warn_once
 
-# Import name of the library -> its distribution. The shim is shims/libraries/<import name in lower case>.py.
+# Import name of the library -> its distribution, with the oldest release that the shim is on for.
+# The shim is shims/libraries/<import name in lower case>.py.
 LIBRARIES = {
     "ahocorasick": "pyahocorasick",
     "annoy": "annoy",
@@ -121,11 +122,11 @@ HASHERS = {
 class Row:
     """One shim module, and the import that sets it off."""
 
-    def __init__(self, trigger: str, module: str, distribution: str, kind: str) -> None:
-        self.name = _name(trigger)
+    def __init__(self, trigger: str, module: str, requirement: str, kind: str, name: str = "") -> None:
+        self.name = name or _name(trigger)
         self.trigger = trigger
         self.module = module
-        self.distribution = distribution
+        self.distribution, _, self.oldest = requirement.partition(">=")
         self.kind = kind
 
 
@@ -142,11 +143,11 @@ def rows() -> list[Row]:
     if not _rows:
         tables = {"library": LIBRARIES, "reader": READERS, "opener": OPENERS, "cache": HASHERS}
         found = [
-            Row(trigger, f"shims.{'hashers' if kind == 'cache' else 'libraries'}.{_name(trigger)}", distribution, kind)
+            Row(trigger, f"shims.{'hashers' if kind == 'cache' else 'libraries'}.{_name(trigger)}", requirement, kind)
             for kind, table in tables.items()
-            for trigger, distribution in table.items()
+            for trigger, requirement in table.items()
         ]
-        found.append(Row("pickle", "shims._declare.standard", "python", "library"))
+        found.append(Row("copyreg", "shims._declare.standard", "python", "library", "pickle"))  # `copy` uses it too
         plugins = _plugins()
         # A package's shim replaces ours for that library: two stand-ins for one type would hide each other.
         taken = {row.trigger for row in plugins}

@@ -8,7 +8,7 @@ import sys
 from typing import Any
 
 from .._base.errors import ShimsError
-from .._registry import declared
+from .._registry import activation
 from . import patching
 from .recipes import recipe
 
@@ -29,7 +29,7 @@ def keeps(cls: type | str, *fields: str) -> None:
 
         recipe(found)(patching.named(reducer, shim))
 
-    declared.with_class(cls, shim, declare)
+    activation.with_class(shim, cls, declare)
 
 
 class _OwnPickle:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import sys
 from typing import Any, Callable
 
+from .._base import replacements
 from .._base.errors import ShimsError
-from .._registry import activation, declared
+from .._registry import declared
 from . import patching
 
 
@@ -20,14 +21,12 @@ def opens(target: str, parameter: str, position: int = 0, *, writes: bool | Call
     if not isinstance(target, str) or ":" not in target:
         raise ShimsError(f'shims.opens needs "module:function", not {target!r}. Write, say, "cv2:imread".')
 
-    def wrap(original: Any) -> Callable[..., Any]:
-        def opener(*args: Any, **kwargs: Any) -> Any:
-            for listener in declared.open_listeners:
-                given: Any = args[position] if len(args) > position else kwargs.get(parameter)
-                for path in given if type(given) in (list, tuple) else (given,):
-                    listener(path, writes(*args, **kwargs) if callable(writes) else writes)
-            return None if original is object.__init__ else original(*args, **kwargs)  # a native class uses `__new__`
+    def opener(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        for listener in declared.open_listeners:
+            given: Any = args[position] if len(args) > position else kwargs.get(parameter)
+            for path in given if type(given) in (list, tuple) else (given,):
+                listener(path, writes(*args, **kwargs) if callable(writes) else writes)
+        return original(*args, **kwargs)
 
-        return opener
-
-    activation.on_activation(sys._getframe(1).f_globals["__name__"], lambda: patching.wrap_function(target, wrap))
+    shim = sys._getframe(1).f_globals["__name__"]
+    patching.with_function(shim, target, lambda owner, name: replacements.wrap(owner, name, opener))

@@ -1,57 +1,111 @@
-"""Putting a wrapper in the place of a library's function or method, where pickle still finds it by name."""
+"""How a shim changes its library. Each change waits for activation, and is entered in the ledger."""
 
 from __future__ import annotations
 
-import contextlib
-import functools
 import sys
-from typing import Any, Callable, TypeVar
 
-from .._base import import_hook
-from .._base.definitions import member
-from .._registry import stand_ins
+from .._base import ledger, replacements
+from .._base.table import row_of
+from .._registry import activation, declared
 
-F = TypeVar("F", bound=Callable[..., Any])
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable, TypeVar
+
+    F = TypeVar("F", bound=Callable[..., Any])
+    T = TypeVar("T")
+
+
+def around(owner: Any, name: str, *, sealed: bool = False) -> Callable[[F], F]:
+    """Decorator: the function is called in the place of a module's function or a class's method.
+
+    It gets the original before the arguments. If it fails by itself, the program gets the original's result and one
+    warning, and the shim's `notes` are forgotten.
+    """
+    module = _calling_module()
+
+    def decorate(function: F) -> F:
+        activation.on_activation(module, lambda: _wrap(owner, name, function, sealed))
+        return function
+
+    return decorate
+
+
+def after(owner: Any, name: str, note: Callable[..., object], *, sealed: bool = False) -> None:
+    """Have ``note(result, *args, **kwargs)`` follow each call of a function or method. Otherwise as `around`."""
+
+    def noted(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        result = original(*args, **kwargs)
+        note(result, *args, **kwargs)
+        return result
+
+    activation.on_activation(_calling_module(), lambda: _wrap(owner, name, noted, sealed))
+
+
+def put(owner: Any, name: str, value: Any, *, sealed: bool = False) -> None:
+    """Set an attribute of a module, class or function of the library."""
+    activation.on_activation(_calling_module(), lambda: ledger.set_attribute(owner, name, value, sealed=sealed))
+
+
+def change(target: str, make: Callable[[], object], undo: Callable[[], object]) -> None:
+    """For a change of any other kind. ``target`` is what `list --changes` calls it."""
+
+    def apply() -> None:
+        make()
+        ledger.enter("other", target, undo)
+
+    activation.on_activation(_calling_module(), apply)
+
+
+def when_imported(name: str, callback: Callable[[], object]) -> None:
+    """Call this once that module has been imported. If it fails, the shim steps aside."""
+    activation.when_imported(_calling_module(), name, callback)
+
+
+def notes(container: T) -> T:
+    """Mark a dict, set or list as holding what the shim's wrappers have seen. It is cleared when they are removed."""
+    frame: Any = sys._getframe(1)
+    while frame is not None and row_of(str(frame.f_globals.get("__name__"))) is None:
+        frame = frame.f_back
+    row = frame and row_of(frame.f_globals["__name__"])
+    declared.notes.append((row.module if row else ledger.PROGRAM, container))
+    return container
+
+
+def _wrap(owner: Any, name: str, ours: Callable[..., Any], sealed: bool) -> None:
+    shim = ledger.acting()
+
+    def alone(original: replacements.Original, /, *args: Any, **kwargs: Any) -> Any:
+        result = replacements.by_itself(original, *args, **kwargs)
+        declared.forget_notes(shim)
+        return result
+
+    replacements.wrap(owner, name, ours, alone=alone, sealed=sealed)
+
+
+def _calling_module() -> str:
+    return str(sys._getframe(2).f_globals.get("__name__"))
 
 
 def named(function: F, module: str) -> F:
+    """The registry tells whose a declaration is by its function's module."""
     function.__module__ = module
     return function
 
 
-def is_wrapper(function: Any) -> bool:
-    return str(getattr(function, "__globals__", {}).get("__name__")).startswith(f"{__package__}.")
+def with_function(module: str, target: str, action: Callable[[Any, str], object]) -> None:
+    """For ``"module:function"`` or ``"module:Class.method"``, call ``action(owner, name)`` at each activation.
 
+    That waits for its module, and passes over a name that this release lacks, or has in a sealed class.
+    """
+    from .members import is_sealed
 
-def put_method(cls: type, name: str, original: Any, wrapper: Any) -> None:
-    setattr(cls, name, _like(original, wrapper, cls.__module__, f"{cls.__qualname__}.{name}"))
-
-
-def wrap_function(target: str, wrap: Callable[[Any], Any]) -> None:
-    """For ``"module:function"`` or ``"module:Class.method"``, once that is imported, and if this version has it."""
     home, _, qualified = target.partition(":")
+    cls, _, name = qualified.rpartition(".")
 
-    def replace() -> None:
-        module, (cls, _, name) = sys.modules[home], qualified.rpartition(".")
-        owner: Any = getattr(module, cls, None) if cls else module
-        original: Any = None if owner is None else getattr(owner, name, None)
-        if original is None:
-            return
-        held = member(owner, name) if cls else None
-        if isinstance(held, classmethod):
-            setattr(owner, name, classmethod(_like(held.__func__, wrap(held.__func__), home, qualified)))
-            return
-        wrapper = _like(original, wrap(original), home, qualified)
-        is_static = isinstance(held, staticmethod) or getattr(original, "__self__", None) is owner
-        with contextlib.suppress(TypeError):  # a native class that this version has sealed
-            setattr(owner, name, staticmethod(wrapper) if cls and is_static else wrapper)
-        if not cls:
-            stand_ins.replace_everywhere(original, wrapper, home, but_in="")
+    def find() -> None:
+        owner: Any = getattr(sys.modules[home], cls, None) if cls else sys.modules[home]
+        if owner is not None and getattr(owner, name, None) is not None and not (cls and is_sealed(owner)):
+            action(owner, name)
 
-    import_hook.when_imported(home, replace)
-
-
-def _like(original: Any, wrapper: Any, module: str, qualified: str) -> Any:
-    functools.update_wrapper(wrapper, original)
-    wrapper.__module__, wrapper.__qualname__, wrapper.__name__ = module, qualified, qualified.rpartition(".")[2]
-    return wrapper
+    activation.on_activation(module, lambda: activation.when_imported(module, home, find))

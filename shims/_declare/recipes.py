@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import copy
 import copyreg
 import sys
 
 from .. import _loader
-from .._base import forks, refusal
-from .._base.errors import ShimsError, cause_of, type_name, warn_once
+from .._base import forks, ledger, refusal
+from .._base.definitions import ABSENT
+from .._base.errors import ShimsError, type_name
+from .._base.guard import Guard
 from .._registry import activation, declared, stand_ins
 
 TYPE_CHECKING = False
@@ -15,6 +18,9 @@ if TYPE_CHECKING:
     from typing import Any, Callable, TypeVar
 
     F = TypeVar("F", bound=declared.View)
+
+
+_NOT_THE_SHIMS = (RecursionError, MemoryError, Warning)  # these are no reason to settle for the library's pickle
 
 
 def recipe(cls: type | str) -> Callable[[F], F]:
@@ -28,12 +34,13 @@ def recipe(cls: type | str) -> Callable[[F], F]:
     def register(reducer: F) -> F:
         def declare(found: type) -> None:
             declared.recipes[found] = reducer
-            if stand_ins.is_stand_in(found):
-                _attach(found, reducer)
+            if stand_ins.is_stand_in(found) or found.__module__.startswith("shims."):
+                with ledger.on_behalf_of(ledger.OWN):
+                    _attach(found, reducer)
             else:
                 activation.on_activation(reducer.__module__, lambda: _attach(found, reducer))
 
-        declared.with_class(cls, reducer.__module__, declare)
+        activation.with_class(reducer.__module__, cls, declare)
         return reducer
 
     return register
@@ -56,24 +63,62 @@ def _attach(cls: type, reducer: declared.View) -> None:
     own = getattr(own, "own", own)  # a second recipe replaces the first
     registered: Any = copyreg.dispatch_table.get(cls)
     registered = getattr(registered, "registered", registered)
+    is_exiting, where = sys.is_finalizing, f"the recipe for {type_name(cls)} in {reducer.__module__}"
+    exact_type, above = type, super  # builtins too are gone at exit
+
+    def by_itself(obj: Any, protocol: int) -> Any:
+        if registered and exact_type(obj) is cls:
+            return registered(obj)
+        return own(obj, protocol) if own else above(cls, obj).__reduce_ex__(protocol)
 
     def __reduce_ex__(obj: Any, protocol: int = 4) -> Any:
-        if type(obj) is cls or not declared.has_own_reduce(type(obj), cls):
-            with forks.must_wait:
-                reduced = _by_recipe(obj, cls, reducer)
-            if reduced is not NotImplemented:
-                return reduced
-        if registered and type(obj) is cls:
-            return registered(obj)
-        return own(obj, protocol) if own else super(cls, obj).__reduce_ex__(protocol)  # type: ignore[arg-type]
+        if not is_exiting():
+            with Guard(where, but=_NOT_THE_SHIMS), forks.must_wait:
+                reduced = _reduce(obj, cls, reducer, lambda: by_itself(obj, protocol))
+                if reduced is not NotImplemented:
+                    return reduced
+        return by_itself(obj, protocol)
 
     vars(__reduce_ex__).update(own=own, registered=registered)
+    table = copyreg.dispatch_table, "copyreg.dispatch_table"
     try:
-        cls.__reduce_ex__ = __reduce_ex__  # type: ignore[method-assign]
+        ledger.set_attribute(cls, "__reduce_ex__", __reduce_ex__, "reducer")
     except (TypeError, AttributeError):  # a native type: copyreg matches it, but not its subclasses
-        copyreg.pickle(cls, __reduce_ex__)
+        ledger.set_item(*table, cls, __reduce_ex__, "reducer")
     else:
-        copyreg.dispatch_table.pop(cls, None)
+        if cls in copyreg.dispatch_table:
+            ledger.set_item(*table, cls, ABSENT, "removed")
+
+
+def _reduce(obj: Any, cls: type, reducer: declared.View, by_itself: Callable[[], Any]) -> Any:
+    """`copy.copy` asks for a pickle too, but must not get a second client or open file, nor a refusal."""
+    if type(obj) is not cls and declared.has_own_reduce(type(obj), cls):
+        return NotImplemented
+    if not _is_for_shallow_copy():
+        return _by_recipe(obj, cls, reducer)
+    try:
+        own = by_itself()
+    except Exception:  # there is no such copy without shims
+        return _by_recipe(obj, cls, reducer)
+    try:  # a library's way that rebuilds the object may lose state, as its pickle does
+        return own if _shares_fields(own) else _by_recipe(obj, cls, reducer)
+    except ShimsError:
+        return own
+
+
+def _is_for_shallow_copy() -> bool:
+    frame: Any = sys._getframe(1)
+    while frame is not None and (frame.f_globals is globals() or frame.f_code.co_name == "__reduce_ex__"):
+        frame = frame.f_back
+    return frame is not None and frame.f_code is copy.copy.__code__
+
+
+def _shares_fields(reduced: Any) -> bool:
+    """Whether this is what `object.__reduce_ex__` gives for attributes and slots."""
+    if type(reduced) is not tuple or reduced[0] is not copyreg.__newobj__:  # type: ignore[attr-defined]
+        return False
+    state = reduced[2] if len(reduced) > 2 else None
+    return all(part is None or type(part) is dict for part in (state if type(state) is tuple else [state]))
 
 
 def _by_recipe(obj: Any, cls: type, reducer: declared.View) -> Any:
@@ -84,16 +129,6 @@ def _by_recipe(obj: Any, cls: type, reducer: declared.View) -> Any:
         return _through_loader(obj, cls, reducer.__module__, reduced)
     except ShimsError as error:
         raise refusal.of(type(obj), error) from error.__cause__
-    except (RecursionError, MemoryError, Warning):  # these are no fault of the shim's
-        raise
-    except Exception as error:
-        warn_once(
-            f"the recipe for {type_name(cls)} in {reducer.__module__} failed: {cause_of(error)}\n"
-            "It is pickled as it would be without shims, so a copy may lose state. Report this with the output of "
-            "`python -m shims doctor`.",
-            about=f"the recipe in {reducer.__module__}",
-        )
-        return NotImplemented
 
 
 def _through_loader(obj: Any, cls: type, shim: str, reduced: Any) -> tuple[Any, ...]:

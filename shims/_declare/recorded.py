@@ -8,14 +8,15 @@ from _thread import get_ident
 from fnmatch import fnmatchcase
 from typing import Any, Callable
 
-from .._base.definitions import ABSENT, member
+from .._base import ledger, replacements
+from .._base.definitions import member
 from .._base.errors import ShimsError, Unrecorded, type_name
 from .._registry import activation, declared, stand_ins
 from . import instances, members, patching
 from .calls import Call, Method, Pending, split
 from .recipes import recipe
 from .records import Records, require
-from .replay import call_with_files, replay
+from .replay import TAKES_FILES, call_with_files, replay
 from .views import identity
 
 _LOG = "_shims_calls"
@@ -46,10 +47,9 @@ class Recorded:
         self.cls: Any = cls
         self.shim = shim
         self._is_stand_in = stand_ins.is_stand_in(cls)
-        self._is_in_attribute = self._is_stand_in or not weakrefs
-        self._logs: Records[list[Call]] = Records()
+        self._logs: Records[list[Call]] = Records(attribute="" if weakrefs else _LOG)
         self._methods: dict[str, Method] = {}
-        self._originals: dict[str, tuple[Any, Any]] = {}  # what was called, and what the class itself held
+        self._wrapped: dict[str, ledger.Change] = {}
         self.is_in_use = False
         self._fields: tuple[str, ...] = ()
         self._rebuilt: tuple[str, ...] = (_LOG,)
@@ -127,8 +127,7 @@ class Recorded:
                 raise ShimsError(f"calls of {method.name} can't be seen, as {type_name(self.cls)} is sealed.")
             self._methods[method.name] = method
             if is_factory:
-                wrap = functools.partial(patching.wrap_function, method.name, functools.partial(self._factory, method))
-                activation.on_activation(self.shim, wrap)
+                patching.with_function(self.shim, method.name, functools.partial(self._wrap_factory, method))
             elif not members.is_sealed(self.cls) and members.is_routine(member(self.cls, method.name)):
                 self._when_active(method.name)
 
@@ -139,44 +138,45 @@ class Recorded:
 
     def _when_active(self, name: str) -> None:
         if self._is_stand_in:
-            self._patch(name)
+            with ledger.on_behalf_of(ledger.OWN):  # its objects go on keeping their logs after `uninstall`
+                self._patch(name)
         else:
             activation.on_activation(self.shim, lambda: self._patch(name))
 
     def _patch(self, name: str) -> None:
+        """Anew for each declaration of the method, as the first is only that it is unknown."""
         cls, method = self.cls, self._methods.get(name)
-        original, own = self._originals.setdefault(name, (getattr(cls, name), vars(cls).get(name, ABSENT)))
+        if name in self._wrapped:
+            ledger.take_back_one(self._wrapped.pop(name))
         if method is None:
             why = f"{name}() was called, which its shim doesn't know. Upgrade pickle-shims, or report this."
             method = Method(name, "sets", prepare=lambda obj, arguments: require(ShimsError(why)))
         if method.effect != "reads":
-            patching.put_method(cls, name, original, self._logging(method, original))
-        elif type(own).__name__ == "instancemethod":  # dill pickles a bound method by its name, and pybind11's has none
-            patching.put_method(cls, name, original, lambda *args, **kwargs: original(*args, **kwargs))
-        elif own is not ABSENT:
-            setattr(cls, name, own)
-        elif name in vars(cls):
-            delattr(cls, name)
+            self._wrapped[name] = replacements.wrap(cls, name, self._logging(method), alone=self._unlogged)
+            setattr(getattr(cls, name), TAKES_FILES, True)
+        elif type(vars(cls).get(name)).__name__ == "instancemethod":
+            # dill pickles a bound method by its name, and pybind11's has none.
+            self._wrapped[name] = replacements.wrap(cls, name, replacements.by_itself)
 
-    def _logging(self, method: Method, original: Any) -> Callable[..., Any]:
-        is_made_by_new = original is object.__init__
+    def _logging(self, method: Method) -> Callable[..., Any]:
+        is_made_by_new = method.name == "__init__" and self.cls.__init__ is object.__init__
+        is_made_by_new = is_made_by_new and self.cls.__new__ is not object.__new__
 
-        def logged(obj: Any, /, *args: Any, **kwargs: Any) -> Any:
+        def logged(original: replacements.Original, obj: Any, /, *args: Any, **kwargs: Any) -> Any:
             mark = id(obj), get_ident()
             if mark in _busy:
                 return original(obj, *args, **kwargs)
-            pending = Pending(method, method.parameters(original, is_bound=True), obj, args, kwargs)
+            pending = Pending(method, method.parameters(original.function, is_bound=True), obj, args, kwargs)
             _busy.add(mark)
             try:
-                is_done = is_made_by_new and self.cls.__new__ is not object.__new__
-                result = None if is_done else original(obj, *pending.args, **pending.kwargs)
+                result = original(obj, *pending.args, **pending.kwargs)
             except BaseException:
                 if not (method.atomic or pending.changes_nothing):
                     self._log(obj, method.failed(), "adds" if method.effect == "starts" else method.effect)
                 raise
             finally:
                 _busy.discard(mark)
-            if is_done and type(obj).__new__ is not self.cls.__new__:
+            if is_made_by_new and type(obj).__new__ is not self.cls.__new__:
                 why = "its class has its own __new__, so what the library was given is unknown. Use a function instead."
                 self._keep(obj, [Call(method.name, {}, (), ShimsError(why))])
             elif not pending.changes_nothing:
@@ -185,31 +185,35 @@ class Recorded:
 
         return logged
 
-    def _factory(self, method: Method, original: Any) -> Callable[..., Any]:
-        def logged(*args: Any, **kwargs: Any) -> Any:
-            pending = Pending(method, method.parameters(original, is_bound=False), None, args, kwargs)
+    def _unlogged(self, original: replacements.Original, /, *args: Any, **kwargs: Any) -> Any:
+        """After a fault of ours, the log lacks a call."""
+        if args and isinstance(args[0], self.cls):
+            why = "shims failed to note a call of it, as a warning has said. Create the object anew."
+            self._keep(args[0], [Call("", {}, (), ShimsError(why))])
+        return _with_paths(original, *args, **kwargs)
+
+    def _wrap_factory(self, method: Method, owner: Any, name: str) -> None:
+        def logged(original: replacements.Original, /, *args: Any, **kwargs: Any) -> Any:
+            pending = Pending(method, method.parameters(original.function, is_bound=False), None, args, kwargs)
             started = self._logs.count
             obj = original(*pending.args, **pending.kwargs)
             # One that is older comes from the library's cache, and may have been changed since.
             if isinstance(obj, self.cls) and not pending.changes_nothing and not self._logs.is_older(obj, started):
                 self._keep(obj, [pending.done(obj)])
-                if (
-                    members.is_sealed(type(obj)) and type(obj) not in declared.recipes
-                ):  # pickle knows these by exact type
-                    recipe(type(obj))(declared.recipes[self.cls])
+                if members.is_sealed(type(obj)) and type(obj) not in declared.recipes:
+                    recipe(type(obj))(declared.recipes[self.cls])  # pickle knows these by exact type
             return obj
 
-        return logged
+        replacements.wrap(owner, name, logged, alone=_with_paths)
+        vars(getattr(owner, name))[TAKES_FILES] = True
 
     def _find(self, obj: object) -> list[Call] | None:
-        return getattr(obj, _LOG, None) if self._is_in_attribute else self._logs.get(obj)
+        return getattr(obj, _LOG, None) if self._is_stand_in else self._logs.get(obj)
 
     def _keep(self, obj: object, log: list[Call]) -> None:
         self.is_in_use = True
         if self._is_stand_in:
             vars(obj)[_LOG] = log
-        elif self._is_in_attribute:
-            setattr(obj, _LOG, log)
         else:
             self._logs.set(obj, log)
 
@@ -285,6 +289,11 @@ class Recorded:
                 order.append(label)
                 found.update({f"{label}.{name}": value for name, value in call.arguments.items()})
         return {**found, "<calls>": order}
+
+
+def _with_paths(original: replacements.Original, /, *args: Any, **kwargs: Any) -> Any:
+    """The library by itself, which takes no `File`."""
+    return original.result if original.is_done else call_with_files(original, (), args, kwargs)
 
 
 def _is_constructor(call: Call) -> bool:

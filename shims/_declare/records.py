@@ -9,8 +9,10 @@ import sys
 import weakref
 from typing import Any, Callable, Generic, TypeVar
 
+from .._base import ledger
 from .._base.errors import ShimsError, Unrecorded, cause_of
 from .._loader import File
+from . import patching
 
 T = TypeVar("T")
 
@@ -18,19 +20,30 @@ _FEW = 100
 
 
 class Records(Generic[T]):
-    """A value for each living object of a type that takes no attributes.
+    """A value for each living object. All are forgotten when the shim's wrappers are removed.
 
-    An object that takes no weak references either is held until we are seen to be its last holder: when the next is
-    recorded, or at a garbage collection.
+    An object that takes no weak references is held until we are seen to be its last holder: when the next is recorded,
+    or at a garbage collection. With ``attribute``, the object holds its value under that name, as do its copies.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, attribute: str = "") -> None:
         self.count = 0  # of all objects so far
+        self._attribute = attribute
+        self._edition = 0  # an attribute from an earlier one is void
         self._entries: dict[int, tuple[int, Any, T]] = {}  # by id, as a subclass may be unhashable
-        self._held: dict[int, Any] | None = None
+        self._held: dict[int, Any] = {}
         self._next_sweep = 0
+        patching.notes(self)
+
+    def clear(self) -> None:
+        self._edition += 1
+        self._entries.clear()
+        self._held.clear()
 
     def set(self, obj: object, value: T) -> None:
+        if self._attribute:
+            setattr(obj, self._attribute, (self._edition, value))
+            return
         key, entries = id(obj), self._entries
         if key in entries:
             entries[key] = (*entries[key][:2], value)
@@ -44,6 +57,9 @@ class Records(Generic[T]):
         entries[key] = self.count, reference, value
 
     def get(self, obj: object) -> T | None:
+        if self._attribute:
+            edition, value = getattr(obj, self._attribute, (None, None))
+            return value if edition == self._edition else None
         entry = self._entries.get(id(obj))
         return entry[2] if entry else None
 
@@ -52,20 +68,28 @@ class Records(Generic[T]):
         return id(obj) in self._entries and self._entries[id(obj)][0] <= count
 
     def _hold(self, obj: object) -> None:
-        if self._held is None:
-            self._held = {}
-            gc.callbacks.append(lambda phase, info: self._sweep() if phase == "stop" and info["generation"] else None)
+        _holders.add(self)
+        ledger.add_hook(gc.callbacks, "gc.callbacks", _after_collection)
         self._held[id(obj)] = obj
         if len(self._held) >= self._next_sweep:
             self._sweep()
 
     def _sweep(self) -> None:
-        held = self._held or {}
+        held = self._held
         for key in list(held):
             if sys.getrefcount(held.get(key)) <= 2:  # ours, and the argument
                 self._entries.pop(key, None)
                 held.pop(key, None)
         self._next_sweep = 2 * len(held) if len(held) > _FEW else 0
+
+
+_holders: set[Records[Any]] = set()
+
+
+def _after_collection(phase: str, info: dict[str, int], is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+    if phase == "stop" and info["generation"] and not is_exiting():
+        for records in list(_holders):
+            records._sweep()
 
 
 def remember(path: Any, *, live: bool = False, folder: bool = False) -> File | ShimsError:

@@ -6,12 +6,14 @@ import importlib
 import operator
 from typing import Any
 
-from . import instances, patching
+from . import instances
 from .calls import as_paths
+
+TAKES_FILES = "_shims_takes_files"  # marks a replacement that logs its calls
 
 
 def call_with_files(function: Any, first: tuple[Any, ...], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if not patching.is_wrapper(function):  # the shim is off here
+    if not hasattr(function, TAKES_FILES):  # the shim is off here
         args, kwargs = tuple(map(as_paths, args)), {name: as_paths(value) for name, value in kwargs.items()}
     return function(*first, *args, **kwargs)
 

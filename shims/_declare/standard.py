@@ -1,6 +1,6 @@
 """The shim named `pickle`: types of the standard library that pickle refuses, though a true copy can be made.
 
-The fingerprint has its own rules for them. Nearly every process imports this, so the rest waits until it is needed.
+The fingerprint has its own rules for them. Nearly every process activates this, so the rest waits until it is needed.
 """
 
 from __future__ import annotations
@@ -9,7 +9,8 @@ import copyreg
 import io
 import sys
 
-from .._base import import_hook
+from .._base import ledger
+from . import patching
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ def _refusal(obj: object, reason: object) -> Exception:
 
 def _register(cls: type, reducer: Any) -> None:
     if cls not in copyreg.dispatch_table:
-        copyreg.pickle(cls, reducer)
+        ledger.set_item(copyreg.dispatch_table, "copyreg.dispatch_table", cls, reducer, "reducer")
 
 
 def _struct(layout: Any) -> Any:
@@ -67,10 +68,10 @@ def _struct(layout: Any) -> Any:
 
 
 def install() -> None:
-    _register(sys.modules["struct"].Struct, _struct)
     _register(type(sys), _module)
     for view in (dict.keys, dict.values, dict.items):
         _register(type(view({})), _view)
     for cls in _STREAMS:
         _register(cls, _opened)
-    import_hook.when_imported("mmap", lambda: _register(sys.modules["mmap"].mmap, _opened))
+    patching.when_imported("struct", lambda: _register(sys.modules["struct"].Struct, _struct))
+    patching.when_imported("mmap", lambda: _register(sys.modules["mmap"].mmap, _opened))

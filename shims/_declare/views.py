@@ -6,7 +6,7 @@ import sys
 from typing import Any, Callable, Iterable, TypeVar
 
 from .._base.errors import ShimsError
-from .._registry import declared
+from .._registry import activation, declared
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -20,8 +20,8 @@ def identity(cls: type | str) -> Callable[[F], F]:
     """
 
     def register(function: F) -> F:
-        declared.with_class(
-            cls, function.__module__, lambda found: declared.identities.setdefault(found, []).insert(0, function)
+        activation.with_class(
+            function.__module__, cls, lambda found: declared.identities.setdefault(found, []).insert(0, function)
         )
         return function
 
@@ -42,14 +42,14 @@ def noise(
     rule = declared.Noise(why, fields, names, sys._getframe(1).f_globals.get("__name__", ""))
     if inside is not None:
         rule.inside = []
-        declared.with_class(inside, rule.module, rule.inside.append)
-    declared.with_class(cls, rule.module, lambda found: declared.noises.setdefault(found, []).append(rule))
+        activation.with_class(rule.module, inside, rule.inside.append)
+    activation.with_class(rule.module, cls, lambda found: declared.noises.setdefault(found, []).append(rule))
 
 
 def unordered(cls: type | str, *fields: str) -> None:
     """These fields hold a dict or list that the library built from a set, so their order doesn't count."""
     shim = sys._getframe(1).f_globals.get("__name__", "")
-    declared.with_class(cls, shim, lambda found: declared.unordered.setdefault(found, []).extend(fields))
+    activation.with_class(shim, cls, lambda found: declared.unordered.setdefault(found, []).extend(fields))
 
 
 def settings(function: F) -> F:

@@ -18,7 +18,7 @@ from .._base.errors import ShimsError, warn_once
 from .._base.switches import is_on
 from .._fingerprint.bytecode.summaries import summarize
 from .._fingerprint.walk import Walk
-from .._inputs import advice, listeners
+from .._inputs import advice, listeners, questions
 from .._loader import workers
 from . import notes
 from .diff import Difference, diff
@@ -180,7 +180,7 @@ def _about(origin: Origin) -> str:
 
 @functools.lru_cache(maxsize=None)
 def _folder() -> str:
-    return os.getcwd()
+    return questions.working_folder()
 
 
 @functools.lru_cache(maxsize=None)

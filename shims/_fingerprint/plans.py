@@ -10,7 +10,7 @@ from types import FunctionType, GeneratorType, ModuleType
 from typing import Any, Callable
 
 from .._base import origins  # some only fill RULES
-from .._base.definitions import member, namespace_of
+from .._base.definitions import member, module_of, namespace_of
 from .._base.errors import Unrecorded
 from .._base.table import row_of
 from .._registry import declared, stand_ins
@@ -25,14 +25,14 @@ class Plan:
     def __init__(self, cls: type) -> None:
         self.cls = cls
         mro = cls.__mro__
-        self.is_users = origins.of_module(getattr(cls, "__module__", "builtins")) is None  # some of SWIG's lack one
+        self.is_users = origins.of_module(module_of(cls)) is None
         self.rule: Callable[[Walker, Any], Parts] = RULES.find(cls) or objects.by_protocol
         self.views = declared.views(cls)
         # A shim's recipe for a subclass doesn't hide that same shim's identity for its base.
         described = {row_of(view.__module__) for view, is_recipe in self.views if not is_recipe} - {None}
         self.views.sort(key=lambda entry: entry[1] and row_of(entry[0].__module__) in described)
         self.is_stand_in = any(stand_ins.is_stand_in(base) for base in mro)
-        original = None if self.is_stand_in else next((base for base in mro if base in stand_ins.replaced), None)
+        original = None if self.is_stand_in else next((base for base in mro if base in declared.replaced), None)
         if original is not None and not declared.has_own_reduce(cls, original):
             self.views = [(_unrecorded, False)]
         self.noises = tuple(noise for base in mro for noise in declared.noises.get(base, ()))

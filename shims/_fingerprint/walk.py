@@ -6,6 +6,7 @@ import marshal
 from collections import Counter, deque
 from functools import partial
 from time import monotonic
+from traceback import walk_tb
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, Callable, Hashable, Iterable, TypeVar
 
@@ -31,6 +32,7 @@ from .graph import (
     Reference,
 )
 from .plans import Plan
+from .values import objects
 from .values.running import LRU_CACHE
 
 T = TypeVar("T")
@@ -146,6 +148,11 @@ class Walk:
         uses = self._current.uses
         return None if uses is None or self.decide(self.facts.sees_frames) else uses
 
+    def first_failure(self) -> ShimsError | None:
+        """Of a walk that kept going. A fault of our own comes before all others."""
+        ours = [(node, error) for node, error in self.failures if fault_behind(error)]
+        return failure(*(ours or self.failures)[0]) if self.failures else None
+
     def _run(self) -> None:
         root = Node(self.obj, None, 0)
         self._clear()
@@ -249,7 +256,22 @@ def _first_places(ids: list[int]) -> list[int]:
 
 
 def failure(node: Node, error: Exception, verb: str = "fingerprint") -> ShimsError:
-    return ShimsError(f"cannot {verb} {node.path()} ({type_name(type(node.obj))}): {advice(error)}")
+    found = ShimsError(f"cannot {verb} {node.path()} ({type_name(type(node.obj))}): {advice(error)}")
+    found.__cause__ = error
+    return found
+
+
+def fault_behind(error: BaseException) -> BaseException | None:
+    """The exception of our own code that a failure comes from. None if the object is the cause.
+
+    A shim refuses an object with a `ShimsError`, a built-in rule with a `TypeError` as pickle does, and the object's
+    own pickle in any way.
+    """
+    while isinstance(error, ShimsError) and error.__cause__ is not None:
+        error = error.__cause__
+    codes = [frame.f_code for frame, _ in walk_tb(error.__traceback__)]
+    is_objects = isinstance(error, (ShimsError, TypeError, endless.Endless)) or objects.own_pickle.__code__ in codes
+    return None if is_objects else error
 
 
 def advice(error: Exception) -> str:

@@ -258,8 +258,16 @@ def fit(edits: list[tuple[Any, Edit | bytes]]) -> bool:
 
 
 def put_back(edits: list[tuple[Any, Edit | bytes]]) -> None:
+    """What was written to a stream comes last, as that can't be undone."""
     for obj, edit in edits:
         if isinstance(edit, Edit):
             editables.apply(obj, edit)
-        else:
+    for obj, edit in edits:
+        if not isinstance(edit, Edit):
             streams.write_again(obj, edit)
+
+
+def inverse(edits: list[tuple[Any, Edit | bytes]]) -> list[tuple[Any, Edit | bytes]]:
+    """The edits that would undo these. Taken before they are made."""
+    edited = [obj for obj, edit in edits if isinstance(edit, Edit)]
+    return [(obj, editables.as_a_whole(obj.copy() if editables.is_array(obj) else obj)) for obj in edited]

@@ -21,6 +21,7 @@ _FINDERS = ("importlib", "_frozen_importlib", "pkg_resources", "zipimport")
 # The methods through which one variable is read or set. Others, such as `copy`, read them all.
 _ONE_VARIABLE = ("get", "getenv", "__contains__", "expandvars", "expanduser", "setdefault", "update", "pop")
 _GLOB_OPTIONS = ("case_sensitive", "recurse_symlinks")  # of `Path.glob`, from Python 3.12 and 3.13
+_OURS = (__package__, "shims._base")  # whose frames lie between a caller and its event
 _WORDS = 50  # of one argument of a program
 _LONGEST = 1024  # characters; longer text is no path
 
@@ -60,7 +61,7 @@ def _tell_path(method: Callable[..., None], path: Any, dir_fd: int | None = None
 def _caller() -> Any:
     """The frame that set off an event, or called a wrapped function."""
     frame: Any = sys._getframe(1)
-    while frame is not None and frame.f_globals.get("__package__") == __package__:
+    while frame is not None and frame.f_globals.get("__package__") in _OURS:
         frame = frame.f_back
     return frame
 

@@ -37,11 +37,19 @@ def effects_of(record: Record, key: str, before: Moment | None) -> Effects | Non
 
 
 def put_back(effects: Effects, records: list[Record]) -> None:
-    changes.put_back(effects.edits)
-    draws.put(effects.generators)
+    """All or nothing: after a fault the step is computed, and must find its values as they were."""
     for before, after in records[0].imported.items():
         lookup.would_be[before] = lookup.WouldBe(after, [])
     listeners.adopt(records)
+    undo = changes.inverse(effects.edits)
+    generators = draws.states() if effects.generators else {}
+    try:
+        draws.put(effects.generators)
+        changes.put_back(effects.edits)
+    except Exception:
+        draws.put(generators)
+        changes.put_back(undo)
+        raise
 
 
 def warn_of_obstacle(name: str, record: Record) -> str:

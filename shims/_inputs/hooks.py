@@ -17,6 +17,8 @@ from concurrent.futures import ThreadPoolExecutor
 from types import FunctionType
 from typing import Any, Callable, Iterator
 
+from .._base import ledger, replacements
+from .._base.guard import Guard
 from .._registry import declared
 from . import events, listeners
 from .listeners import thread
@@ -33,39 +35,38 @@ _STATS: dict[str, Any] = {"stat": events.stat, "access": events.stat, "lstat": e
 _IMPORT = builtins.__import__
 
 _handlers: dict[str, Callable[..., None]] = {}  # empty while nothing is watched
-_undo = contextlib.ExitStack()
+_GUARD = Guard("watching a step")
 _lock = threading.Lock()
 _is_hooked = False
 
 
 @contextlib.contextmanager
 def watching(watch: Watch, *, every_import: bool) -> Iterator[None]:
-    with _lock:
-        if not _handlers:
-            _start()
-        if every_import and builtins.__import__ is _IMPORT:  # slows each import statement, so only when called for
-            _listen(builtins, "__import__", events.dunder_import)
-        listeners.add(watch)
-    was, thread.is_ours = thread.is_ours, False  # a reducer that shims has called may itself run a step
+    was = thread.is_ours
     try:
+        with _lock, ledger.on_behalf_of(ledger.STEP):
+            if not _handlers:
+                _start()
+            if every_import and builtins.__import__ is _IMPORT:  # slows each import statement, so only when called for
+                _listen(builtins, "__import__", events.dunder_import)
+            listeners.add(watch)
+        thread.is_ours = False  # a reducer that shims has called may itself run a step
         yield
     finally:
         thread.is_ours = was
         with _lock:
             listeners.remove(watch)
             if not listeners.active:
-                _undo.close()
+                ledger.take_back(ledger.STEP)
 
 
 def _start() -> None:
     global _is_hooked
     if not _is_hooked:  # for good, as Python can't remove one
-        sys.addaudithook(_audit)
+        sys.addaudithook(_audit_hook(_handlers))
         _is_hooked = True
-    _handlers.update(events.AUDITED)
-    _undo.callback(_handlers.clear)
+    ledger.enter("listener", "", declared.open_listeners.clear)
     declared.open_listeners.append(events.opened_natively)
-    _undo.callback(declared.open_listeners.remove, events.opened_natively)
 
     accessor = getattr(pathlib, "_normal_accessor", None)  # before 3.11, pathlib has its own copies
     for name, hear in _STATS.items():
@@ -75,15 +76,18 @@ def _start() -> None:
     for name, hear in _PATH_TESTS.items():
         if hasattr(os.path, name) and type(getattr(os.path, name)) is not FunctionType:
             _listen(os.path, name, hear)
-    _replace(os, "open", events.open_descriptor)
+    _wrap(os, "open", events.open_descriptor)
     _listen(os, "getcwd", lambda: listeners.tell(Watch.asks_for_folder))
-    _listen(type(os.environ), "__getitem__", functools.partial(events.variable, Watch.reads_variable))
+    replacements.put(type(os.environ), "__getitem__", _reading_variable(type(os.environ).__getitem__))
     for name in ("__setitem__", "__delitem__"):
         _listen(type(os.environ), name, functools.partial(events.variable, Watch.sets_variable))
     # Every `import_module` leads here, also one that was bound by `from importlib import ...`.
     _listen(vars(importlib)["_bootstrap"], "_gcd_import", events.import_module)
     _listen(threading.Thread, "start", listeners.pass_on_to)
-    _replace(ThreadPoolExecutor, "submit", _submit)
+    _wrap(ThreadPoolExecutor, "submit", _submit)
+    # Last, as this is the sign that all is in place.
+    ledger.enter("listener", "", _handlers.clear)
+    _handlers.update(events.AUDITED)
 
 
 def _submit(original: Callable[..., Any], pool: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -95,44 +99,50 @@ def _listen(owner: Any, name: str, hear: Callable[..., None]) -> None:
 
     def call(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         if not thread.is_ours:
-            with contextlib.suppress(TypeError):  # the wrong arguments are the original's to report
-                hear(*args, **kwargs)
+            hear(*args, **kwargs)
         return original(*args, **kwargs)
 
-    _replace(owner, name, call)
+    _wrap(owner, name, call)
 
 
-def _replace(owner: Any, name: str, call: Callable[..., Any]) -> None:
-    """Have ``call`` called instead, with the original before the arguments."""
-    original = getattr(owner, name)
-
-    @functools.wraps(original)
-    def replacement(*args: Any, **kwargs: Any) -> Any:
-        return call(original, *args, **kwargs)
-
-    def restore() -> None:
-        if getattr(owner, name) is replacement:
-            setattr(owner, name, original)
-
-    # shutil asks these sets what a function can do.
-    for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks, os.supports_effective_ids):
-        if original in able:
-            able.add(replacement)
-            _undo.callback(able.discard, replacement)
-    setattr(owner, name, replacement)
-    _undo.callback(restore)
+def _wrap(owner: Any, name: str, ours: Callable[..., Any]) -> None:
+    replacements.wrap(owner, name, ours, everywhere=False)  # to search all modules would take longer than most steps
 
 
-def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event in _handlers and not thread.is_ours:
-        events.AUDITED[event](*arguments)
+def _reading_variable(original: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """A compiler that traces Python code, such as torch's, follows `os.environ.get` into this. So it is kept simple."""
+    is_exiting = sys.is_finalizing
+
+    def hear(name: Any) -> None:
+        if not is_exiting() and not thread.is_ours:
+            with _GUARD:
+                events.variable(Watch.reads_variable, os.environ, name)
+
+    def __getitem__(environment: Any, name: Any) -> Any:
+        hear(name)
+        return original(environment, name)
+
+    vars(hear)["_dynamo_marked_constant"] = True  # as `torch.compiler.assume_constant_result` does: run it, don't trace
+    return __getitem__
+
+
+def _audit_hook(handlers: dict[str, Callable[..., None]]) -> Callable[[str, tuple[Any, ...]], None]:
+    """Python calls it to the very end, when this module's globals are gone. So until it has work, it reads none."""
+    is_exiting = sys.is_finalizing
+
+    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+        if event in handlers and not is_exiting() and not thread.is_ours:
+            with _GUARD:
+                events.AUDITED[event](*arguments)
+
+    return audit
 
 
 def _after_fork() -> None:
     """A child can't report to its parent's watches, so it goes on as if there were none."""
     global _lock
     _lock = threading.Lock()
-    _undo.close()
+    ledger.take_back(ledger.STEP)
 
 
 if hasattr(os, "register_at_fork"):

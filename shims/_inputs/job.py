@@ -9,9 +9,9 @@ import contextlib
 import os
 import sys
 from dataclasses import replace
-from typing import Any, Callable, Container, Hashable, Iterator
+from typing import Any, Callable, Container, Hashable, Iterator, NamedTuple
 
-from .._base import origins
+from .._base import guard, origins
 from .._base.definitions import MAIN
 from .._base.errors import ShimsError, cause_of
 from . import advice, draws, files, listeners, private, start
@@ -23,7 +23,13 @@ from .watch import Watch
 
 # A pool may give two shards to one worker. The second then finds caches warm and reads nothing, so it takes over the
 # first one's watch. By the job's name.
-_last: dict[str, tuple[Watch, dict[str, str]]] = {}
+_last: dict[str, _Earlier] = {}
+
+
+class _Earlier(NamedTuple):
+    watch: Watch
+    unloaded: dict[str, str]
+    faults: int
 
 
 class _Shard:
@@ -52,6 +58,7 @@ class Job:
         self._driver = os.getpid()
         self._shard: _Shard | None = None
         self._checked: list[Inputs] = []
+        self._faults = guard.faults  # of this process, when it took the job up
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "before": None, "after": None, "_shard": None}
@@ -90,15 +97,16 @@ class Job:
             return
         with listeners.unwatched():
             if not self.is_driver:
+                self._faults = _last[self.name].faults if self.name in _last else guard.faults
                 self.before = Moment.of(root, is_start=True)
             if self.is_driver or self.name not in _last:
                 unloaded = dict(self.before.unloaded if self.before else {})
                 watch = self._outlook.watch(unloaded)
             else:
-                watch, unloaded = _last[self.name]
+                watch, unloaded, _ = _last[self.name]
             if not self.is_driver:
                 _last.clear()
-                _last[self.name] = watch, unloaded
+                _last[self.name] = _Earlier(watch, unloaded, self._faults)
             self._shard, self.calls = _Shard(watch, unloaded), 0
 
     def begin_another(self) -> None:
@@ -127,6 +135,7 @@ class Job:
 
     def end(self) -> Record:
         """The shard's record. A worker stores it at once, so that it outlasts a crash of another."""
+        self._check_for_faults()
         shard = self._shard
         assert shard is not None
         with listeners.unwatched():
@@ -142,6 +151,11 @@ class Job:
                 self._compare(copies)
                 record.is_stateful |= copies.is_stateful
         return record
+
+    def _check_for_faults(self) -> None:
+        """After a fault of ours, something that the step read or did may have gone unheard."""
+        if guard.faults != self._faults:
+            raise guard.Spoiled
 
     def _add_draws(self, shard: _Shard, record: Record) -> None:
         moved = draws.moved_since(shard.generators)
@@ -160,6 +174,7 @@ class Job:
 
         ``is_call`` is for a memoized call, which has no later calls to show what was a lazy load.
         """
+        self._check_for_faults()
         with listeners.unwatched():
             whole = Record([], reaches_out=any(each.reaches_out for each in records))
             whole.draws = {name: seed for each in records for name, seed in each.draws.items()}

@@ -15,11 +15,11 @@ from typing import Callable, Hashable, Iterator, NamedTuple
 
 from xxhash import xxh3_128_digest
 
-from .._base.errors import ShimsError
+from .._base.guard import Guard
 from .._base.switches import is_on
 from .._fingerprint.graph import Named, Node, place_of
 from .._fingerprint.seal import seal, with_digests
-from .._fingerprint.walk import Walk, failure
+from .._fingerprint.walk import Walk
 from . import draws, files, hit, listeners, private, record, start
 from .job import Job
 from .lookup import Lookup
@@ -63,7 +63,7 @@ class Memo:
             observes = is_on("SHIMS_OBSERVE", default=True)
             digest = xxh3_128_digest(marshal.dumps((walk.nodes[0].digest, walk.facts.environment(), observes), 2))
             self.key = digest.hex()
-            self.error: ShimsError | None = failure(*walk.failures[0]) if walk.failures else None
+            self.error = walk.first_failure()
             self._conditions = start.conditions(walk)
             keyed(walk, digest)
 
@@ -102,7 +102,7 @@ class Memo:
         if effects is None or only_asks:
             return effects is not None
         hit.put_back(effects, [stored])
-        with listeners.unwatched():
+        with Guard("a cache hit"), listeners.unwatched():  # which must stand by now
             self._note_changes(before, Moment.of(self._root), stored)
         return True
 

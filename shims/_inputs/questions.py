@@ -56,6 +56,14 @@ def target_of(path: str) -> str | None:
         return None
 
 
+def working_folder() -> str:
+    """For one that has been deleted, a path under which there is likewise nothing."""
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return os.path.join(os.devnull, "deleted")
+
+
 # The first argument names what is asked about. A folder and a pattern take the step's own files as their second.
 # `start.describe_import` answers for a module.
 ASK: dict[str, Callable[..., Any]] = {
@@ -63,7 +71,7 @@ ASK: dict[str, Callable[..., Any]] = {
     PATTERN: matches,
     LINK: target_of,
     VARIABLE: lambda name: os.environ.get(name),
-    WORKING_FOLDER: lambda: os.getcwd(),
+    WORKING_FOLDER: working_folder,
 }
 
 

@@ -11,10 +11,11 @@ from typing import Any, ContextManager, Iterator, NamedTuple
 from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
 
 from .._base.errors import ShimsError, warn_once
+from .._base.guard import Guard
 from .._base.switches import is_on
 from .._fingerprint.graph import Named
 from .._fingerprint.seal import seal
-from .._fingerprint.walk import Walk, failure
+from .._fingerprint.walk import Walk
 from . import draws, files, hit, listeners, lookup, private, record, settings, start
 from .job import Job
 from .lookup import Lookup, WouldBe
@@ -24,6 +25,7 @@ from .start import Moment, Outlook, StepWalk
 
 _OTHER_CUTS = "num_proc differs, and the rows may depend on where batches are cut"
 _CALL = "its code, its values or its input"  # a condition of a result that the user has named
+_AFTER_A_HIT = Guard("a cache hit")  # which has put its values back by then, and so must stand
 
 
 class Step:
@@ -102,10 +104,6 @@ class _Attempt:
                 before = Moment(walk, self.digest, is_start=True)
                 self.job = Job(self.found.key, before, Outlook(walk, step.own_paths), self._conditions_of(self.digest))
 
-    def close(self) -> None:
-        """Let go of the step's objects now. Left to the garbage collector, a dropped model would keep its memory."""
-        vars(self).clear()
-
     def search(self) -> Iterator[_Candidate]:
         for records in self.found.results():
             yield _Candidate(self.found, records, None)
@@ -130,6 +128,15 @@ class _Attempt:
         return {**self._conditions, _CALL: lambda: key}
 
 
+@contextlib.contextmanager
+def _letting_go(attempt: _Attempt) -> Iterator[_Attempt]:
+    """Of the step's objects, at once. Left to the garbage collector, a dropped model would keep its memory."""
+    try:
+        yield attempt
+    finally:
+        vars(attempt).clear()
+
+
 def _digest(step: Step, walk: Walk) -> tuple[str, str]:
     """Of all that can be read; and the cache's own key, if something can't be."""
     try:
@@ -137,7 +144,8 @@ def _digest(step: Step, walk: Walk) -> tuple[str, str]:
     except ShimsError as error:
         return "", step.key_in_its_own_way(error)
     step.keyed(walk, digest)
-    return digest.hex(), step.key_in_its_own_way(failure(*walk.failures[0])) if walk.failures else ""
+    failure = walk.first_failure()
+    return digest.hex(), step.key_in_its_own_way(failure) if failure else ""
 
 
 def _is_plain(step: Step, records: list[Record]) -> bool:
@@ -146,7 +154,7 @@ def _is_plain(step: Step, records: list[Record]) -> bool:
 
 
 def run(step: Step) -> Any:
-    with contextlib.closing(_Attempt(step)) as attempt:
+    with _letting_go(_Attempt(step)) as attempt:
         if not step.may_load:
             for candidate in attempt.candidates:
                 attempt.found.reject(candidate.records, "", is_outdated=True)
@@ -182,7 +190,8 @@ def _skip(attempt: _Attempt) -> Any:
             attempt.found.shards = {}
             return None
         _put_back(attempt, candidate, effects)
-        step.decided(True, [])
+        with _AFTER_A_HIT:
+            step.decided(True, [])
         return result
     return None
 
@@ -190,14 +199,14 @@ def _skip(attempt: _Attempt) -> Any:
 def _put_back(attempt: _Attempt, candidate: _Candidate, effects: hit.Effects) -> None:
     """Where something stays unloaded, note what the digest would be: the next split is stored under that."""
     _, records, loaded = candidate
-    hit.put_back(effects, records)
     if loaded is not None:
         listeners.adopt([Record(loaded.inputs)])
+    hit.put_back(effects, records)
     if loaded is not None or records[0].is_left_unset:
-        with listeners.unwatched():
+        with _AFTER_A_HIT, listeners.unwatched():
             now = start.digest_of(attempt.root) if effects.edits else attempt.digest
-        inputs = (loaded.inputs if loaded else []) + (records[0].inputs if records[0].is_left_unset else [])
-        lookup.would_be[now] = WouldBe(records[0].after, inputs)
+            inputs = (loaded.inputs if loaded else []) + (records[0].inputs if records[0].is_left_unset else [])
+            lookup.would_be[now] = WouldBe(records[0].after, inputs)
 
 
 def _is_free_of_cuts(step: Step, job: Job, result: Any, records: list[Record]) -> bool:
@@ -268,7 +277,7 @@ def run_named(step: Step, given_name: str) -> Any:
         attempt = _Attempt(step, given_name)
     except ShimsError:  # its values can't be walked, which may be why it has a name
         return None
-    with contextlib.closing(attempt):
+    with _letting_go(attempt):
         return _serve(attempt, given_name)
 
 

@@ -53,7 +53,7 @@ class Watch:
         self._adopted: list[Inputs] = []  # of the steps inside this one
         self._began = time.time_ns() - _TICK
         self._environment = dict(os.environ)
-        self._folder = self._start_folder = os.getcwd()
+        self._folder = self._start_folder = questions.working_folder()
 
     def sibling(self) -> Watch:
         return Watch(self.skipped, self._describe_import, asks_entries=self.asks_entries)

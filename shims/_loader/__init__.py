@@ -16,7 +16,7 @@ from types import BuiltinFunctionType, FunctionType
 from typing import Any, Callable
 
 from .._base import forks, refusal
-from .._base.definitions import MAIN
+from .._base.definitions import MAIN, module_of
 from .._base.errors import ShimsError, cause_of
 from .._base.table import row_of
 from .._files import locate
@@ -169,7 +169,7 @@ def _defer(value: Any) -> Any:
         return Later("credential", *source) if source else value.value
     if not issubclass(type(value), (type, FunctionType, BuiltinFunctionType)):
         return value
-    module, name = value.__module__, value.__qualname__
+    module, name = module_of(value), value.__qualname__
     if module not in MAIN and _is_named(value):
         return Later("name", module, name)
     if type(value) is FunctionType and "<" in name:  # a lambda or a local function
@@ -182,6 +182,6 @@ def _defer(value: Any) -> Any:
 def _is_named(value: Any) -> bool:
     """Whether a class or function is found under its own module and name."""
     try:
-        return operator.attrgetter(value.__qualname__)(sys.modules[value.__module__]) is value
+        return operator.attrgetter(value.__qualname__)(sys.modules[module_of(value)]) is value
     except Exception:
         return False

@@ -1,7 +1,8 @@
-"""Turning shims on.
+"""Turning shims on and off.
 
 Importing a shim's module only *declares* it, which is all that a fingerprint needs. *Activating* it also changes the
-library: recipes reach pickle, stand-ins take over their names, and the module's ``install()`` runs.
+library: recipes reach pickle, stand-ins take over their names, and the module's ``install()`` runs. That is all or
+nothing: if any part fails, then or later, the ledger takes the rest back.
 """
 
 from __future__ import annotations
@@ -9,19 +10,24 @@ from __future__ import annotations
 import _thread
 import sys
 
-from .._base import forks, import_hook, switches
-from .._base.errors import ShimsError, cause_of, warn_at_start
+from .._base import forks, guard, import_hook, ledger, releases, switches
+from .._base.errors import ShimsError, cause_of, warn_gently
 from .._base.table import Row, row_of, rows, triggers
+from . import declared
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Callable
 
-requested: set[str] = set()  # all three by shim module
-active: set[str] = set()
+# All of these are by the shim's module.
+requested: set[str] = set()
 failed: dict[str, str] = {}
-_held_back: dict[str, list[Callable[[], None]]] = {}
+_activated: set[str] = set()  # from the start of that
+_applied: set[str] = set()  # from when its changes are being made
+_changes: dict[str, list[Callable[[], object]]] = {}  # what its declarations do to the library at each activation
 _locks: dict[str, _thread.RLock] = {}
+_too_old: dict[str, str] = {}  # why its library is, or else empty
+
 _declared: set[str] = set()  # by trigger
 
 
@@ -45,21 +51,51 @@ def install(*names: str) -> None:
                     f"cannot activate the {row.name} shim: {cause_of(error)}. Install {row.distribution} first."
                 ) from error
             activate(row)
+            if _is_too_old(row):
+                raise ShimsError(f"cannot activate the {row.name} shim: {_too_old[row.module]}. Upgrade it.")
             if row.module in failed:
                 raise ShimsError(_misfit(row))
 
 
+def uninstall() -> None:
+    """Take back every change that shims has made to this process. ``import shims.auto`` then works anew.
+
+    Objects that were made meanwhile go on working, but what the shims had noted of them is forgotten.
+    """
+    if any(change.shim == ledger.STEP for change in ledger.changes):
+        raise ShimsError("cannot uninstall shims while a step is running. Call it when that has returned.")
+    for state in (requested, _activated, _applied):
+        state.clear()
+    ledger.take_back()
+    declared.forget_notes()
+    import_hook.stop_noting_arrivals()
+    for name in ("auto", "why"):
+        sys.modules.pop(f"shims.{name}", None)
+        vars(sys.modules["shims"]).pop(name, None)
+
+
 def activate_all() -> None:
-    _check_switches()
-    if any(row.kind == "cache" and not is_disabled(row) for row in rows()):
-        import_hook.note_arrivals()
-    disabled = _disabled()
-    for row in rows():
-        if row.module not in requested and not (disabled and is_disabled(row)):
-            requested.add(row.module)
-            # A pickle may import the shim before its library; `activate` then waits for the shim's end.
-            import_hook.when_imported(row.module, lambda: None)
-            import_hook.when_imported(row.trigger, lambda row=row: _activate_or_warn(row))  # type: ignore[misc]
+    with guard.Guard("import shims.auto", uninstall):
+        _check_switches()
+        if any(row.kind == "cache" and not is_disabled(row) for row in rows()):
+            import_hook.note_arrivals()
+        disabled = _disabled()
+        for row in rows():
+            if row.module not in requested and not (disabled and is_disabled(row)):
+                _request(row)
+
+
+def _request(row: Row) -> None:
+    requested.add(row.module)
+    # A pickle may import the shim before its library; `activate` then waits for the shim's end.
+    import_hook.when_imported(row.module, lambda: None)
+    if row.kind != "reader":  # these change nothing, so they can wait for the first fingerprint
+        import_hook.when_imported(row.trigger, lambda: _activate_if_requested(row))
+
+
+def _activate_if_requested(row: Row) -> None:
+    if row.module in requested:  # it isn't after `uninstall`
+        activate(row)
 
 
 def import_library(row: Row) -> None:
@@ -78,8 +114,8 @@ def declare_loaded() -> None:
     loaded = set(filter(import_hook.is_imported, loaded - _declared))
     wanted = [row for row in rows() if row.trigger in loaded and row.kind != "cache"]
     for row in wanted:
-        if row.module not in failed and not is_disabled(row) and not _declare(row):
-            _warn(row)
+        if not is_disabled(row) and not _is_too_old(row):
+            _declare(row)
     _declared.update(loaded.difference(row.trigger for row in wanted if is_disabled(row)))
 
 
@@ -99,64 +135,108 @@ def _check_switches() -> None:
     switches.check()
     for name in _disabled():
         if all(name not in _names_of(row) for row in rows()):
-            warn_at_start(f"SHIMS_DISABLE names {name!r}, which is no shim. `python -m shims list` shows their names.")
+            warn_gently(f"SHIMS_DISABLE names {name!r}, which is no shim. `python -m shims list` shows their names.")
 
 
-def on_activation(module: str, change: Callable[[], None]) -> None:
+def _is_too_old(row: Row) -> bool:
+    """For a library that is loaded."""
+    if row.module not in _too_old:
+        _too_old[row.module] = releases.objection(row, releases.of_loaded(row)) if row.oldest else ""
+    return bool(_too_old[row.module])
+
+
+# What a shim asks for
+
+
+def on_activation(module: str, change: Callable[[], object]) -> None:
     """Make a change that ``module`` asks for: at once, unless it is a shim that is only declared."""
     row = row_of(module)
-    if row is None or row.module in active:
+    if row is None or row.module == ledger.acting():
         change()
-    else:
-        _held_back.setdefault(row.module, []).append(change)
+        return
+    _changes.setdefault(row.module, []).append(change)
+    if row.module in _applied:
+        _on_behalf_of(row, change)
+
+
+def when_imported(module: str, name: str, callback: Callable[[], object]) -> None:
+    """Have a function of ``module`` called once ``name`` is imported. If it fails, its shim steps aside."""
+    row = row_of(module) or row_of(ledger.acting())
+    if row is None:  # the program's own, whose mistakes are raised
+        import_hook.when_imported(name, callback)
+    elif row.module != ledger.acting():  # a declaration
+        import_hook.when_imported(name, lambda: _or_step_aside(row, callback))
+    else:  # a part of this activation, which must not outlast it
+        pending = ledger.enter("pending", "", lambda: None)
+        import_hook.when_imported(name, lambda: _unless_taken_back(pending, row, callback))
+
+
+def with_class(module: str, cls: type | str, action: Callable[[type], object]) -> None:
+    """For a declaration in ``module``. A class that is given as "module:Class" waits for that import."""
+    if isinstance(cls, type):
+        action(cls)
+        declared.changed()
+        return
+    if not isinstance(cls, str) or ":" not in cls:
+        raise ShimsError(f'expected a class or "module:Class", got {cls!r}. Write, say, @shims.recipe(Tagger).')
+    home, _, name = cls.partition(":")
+    when_imported(module, home, lambda: with_class(module, getattr(sys.modules[home], name), action))
+
+
+def _unless_taken_back(pending: ledger.Change, row: Row, change: Callable[[], object]) -> None:
+    if pending.is_made:
+        _on_behalf_of(row, change)
+
+
+def _on_behalf_of(row: Row, change: Callable[[], object]) -> None:
+    with ledger.on_behalf_of(row.module):
+        _or_step_aside(row, change)
+
+
+def _or_step_aside(row: Row, part: Callable[[], object]) -> None:
+    """A part of a shim that doesn't fit the library must not break the library's import."""
+    if row.module in failed:
+        return
+    try:
+        part()
+    except Exception as error:
+        failed.setdefault(row.module, cause_of(error))
+    if row.module in failed:  # perhaps by a part inside this one
+        _applied.discard(row.module)
+        ledger.take_back(row.module)
+        declared.withdraw(row.module)
+        _warn(row)
+
+
+# One shim
 
 
 def activate(row: Row) -> None:
     """If another thread is at it already, this waits for that."""
     requested.add(row.module)
+    import_hook.resume()
     with forks.must_wait:
         # The import is outside the lock: a thread that is importing the library may be on its way here.
-        if row.module not in failed and _declare(row):
+        if not _is_too_old(row) and _declare(row):
             with _locks.setdefault(row.module, _thread.RLock()):
-                if row.module not in active:
-                    active.add(row.module)
+                if row.module not in _activated:
+                    _activated.add(row.module)
                     # At once, unless the shim's own import of its library set this off.
-                    import_hook.when_imported(row.module, lambda: _apply(row))
-
-
-def step_aside(module: str, error: Exception) -> None:
-    """Part of a shim doesn't fit the library. Under `auto` that must not break the library's import."""
-    row = row_of(module)
-    if row is None:
-        raise error
-    failed[row.module] = cause_of(error)
-    _warn(row)
+                    import_hook.when_imported(row.module, lambda: _on_behalf_of(row, lambda: _apply(row)))
 
 
 def _declare(row: Row) -> bool:
-    try:
-        with forks.must_wait:
-            __import__(row.module)
-    except Exception as error:
-        failed[row.module] = cause_of(error)
-        _held_back.pop(row.module, None)
+    # On no shim's behalf, as this may be set off by an import in the activation of another.
+    with forks.must_wait, ledger.on_behalf_of(ledger.PROGRAM):
+        _or_step_aside(row, lambda: __import__(row.module))
     return row.module not in failed
 
 
 def _apply(row: Row) -> None:
-    try:
-        for change in _held_back.pop(row.module, ()):
-            change()
-        getattr(sys.modules[row.module], "install", lambda: None)()
-    except Exception as error:
-        failed[row.module] = cause_of(error)
-
-
-def _activate_or_warn(row: Row) -> None:
-    if row.kind != "reader":  # these change nothing, so they can wait for the first fingerprint
-        activate(row)
-    if row.module in failed:
-        _warn(row)
+    _applied.add(row.module)
+    for change in _changes.get(row.module, []).copy():
+        change()
+    getattr(sys.modules[row.module], "install", lambda: None)()
 
 
 def _warn(row: Row) -> None:
@@ -164,7 +244,7 @@ def _warn(row: Row) -> None:
 
     if row.kind != "plugin" and of_module(row.trigger) is None:
         return  # the user's own package, under a library's name
-    warn_at_start(_misfit(row))
+    warn_gently(_misfit(row))
 
 
 def _misfit(row: Row) -> str:

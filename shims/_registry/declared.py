@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import sys
-
-from .._base import import_hook
-from .._base.errors import ShimsError
-from . import activation
+from .._base.table import row_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -65,6 +61,8 @@ settings: list[Callable[[], dict[str, Any]]] = []  # each gives a library's proc
 # Each is told the path that a native function is about to open, and whether that is to write it.
 open_listeners: list[Callable[[Any, bool], None]] = []
 recorded: dict[type, Any] = {}  # what `shims.recorded` returned for each class
+replaced: dict[type, type] = {}  # a native class -> its stand-in
+notes: list[tuple[str, Any]] = []  # each container in which a shim notes what it sees objects do, after that shim
 
 
 def changed() -> None:
@@ -76,23 +74,29 @@ def generator_kind(cls: type) -> GeneratorKind | None:
     return next((kind for known, kind in generator_kinds.items() if known is cls), None)
 
 
-def with_class(cls: type | str, shim: str, action: Callable[[type], None]) -> None:
-    if isinstance(cls, type):
-        action(cls)
-        changed()
-        return
-    if not isinstance(cls, str) or ":" not in cls:
-        raise ShimsError(f'expected a class or "module:Class", got {cls!r}. Write, say, @shims.recipe(Tagger).')
-    module, _, name = cls.partition(":")
+def withdraw(shim: str) -> None:
+    """Drop what a shim that doesn't fit has declared. Its types then count as those of any other library do."""
 
-    def resolve() -> None:
-        try:
-            action(getattr(sys.modules[module], name))
-            changed()
-        except Exception as error:
-            activation.step_aside(shim, error)
+    def is_its(function: Any) -> bool:
+        row = row_of(function.module if type(function) is Noise else function.__module__)
+        return row is not None and row.module == shim
 
-    import_hook.when_imported(module, resolve)
+    lists: list[list[Any]] = [*identities.values(), *noises.values(), class_fields, settings]
+    for found in lists:
+        found[:] = [each for each in found if not is_its(each)]
+    tables: list[dict[type, Any]] = [recipes, readers, columns, replaced]
+    for table in tables:
+        for cls in [cls for cls, each in table.items() if is_its(each)]:
+            del table[cls]
+    forget_notes(shim)
+    changed()
+
+
+def forget_notes(shim: str | None = None) -> None:
+    """Of one shim or of all, as calls may have gone unnoted. Its objects are then as those from before activation."""
+    for owner, container in notes:
+        if shim in (None, owner):
+            container.clear()
 
 
 def views(cls: type) -> list[tuple[View, bool]]:

@@ -6,10 +6,10 @@ import copyreg
 import sys
 from types import FunctionType, MethodType
 
-from .._base import import_hook
-from .._base.definitions import is_module, namespace_of
+from .._base import aliases, ledger
+from .._base.definitions import look_up
 from .._base.errors import ShimsError, Unrecorded
-from .._base.sites import is_in_site
+from .._base.table import row_of
 from . import activation, declared
 
 TYPE_CHECKING = False
@@ -17,8 +17,6 @@ if TYPE_CHECKING:
     from typing import Any, TypeVar
 
     T = TypeVar("T", bound=type)
-
-replaced: dict[type, type] = {}  # the original -> its stand-in
 
 
 def stand_in(cls: T) -> T:
@@ -31,9 +29,10 @@ def stand_in(cls: T) -> T:
     if original is object:
         raise ShimsError(f"{cls!r} can't be a stand-in. Decorate a class whose first base is the type to replace.")
     cls.__shims_original__ = original  # type: ignore[attr-defined]
+    cls.__shims_module__ = cls.__module__  # type: ignore[attr-defined]
     if "__setstate__" not in vars(cls):
         cls.__setstate__ = _set_attributes  # type: ignore[attr-defined]
-    replaced[original] = cls
+    declared.replaced[original] = cls
     declared.changed()
     activation.on_activation(cls.__module__, lambda: _take_over(original, cls))
     return cls
@@ -85,28 +84,15 @@ def _take_over(original: type, cls: type) -> None:
 
         raise refusal.of(original, Unrecorded())
 
-    import_hook.when_imported("dill", _pickle_methods_by_name)
+    shim = cls.__module__
+    activation.when_imported(shim, "dill", _pickle_methods_by_name)
     if original not in copyreg.dispatch_table:
-        copyreg.pickle(original, reduce_unrecorded)
-    replace_everywhere(original, cls, original.__module__, but_in=cls.__module__)
-
-
-def replace_everywhere(original: Any, new: Any, library: str, *, but_in: str) -> None:
-    """Put ``new`` wherever a loaded module holds ``original``."""
-    for namespace in map(namespace_of, filter(is_module, list(sys.modules.values()))):
-        # Looking every module's every value over would take longer than importing the library.
-        names = list(namespace) if _may_hold_aliases(namespace, library) else [original.__name__]
-        for name in names:
-            if namespace.get(name) is original and namespace.get("__name__") != but_in:
-                namespace[name] = new
-
-
-def _may_hold_aliases(namespace: dict[str, Any], library: str) -> bool:
-    """The library's own modules and the user's may hold it under any name; others under its own."""
-    package = str(namespace.get("__name__")).partition(".")[0]
-    if package == library.partition(".")[0]:
-        return True
-    return package not in getattr(sys, "stdlib_module_names", ()) and not is_in_site(str(namespace.get("__file__")))
+        ledger.set_item(copyreg.dispatch_table, "copyreg.dispatch_table", original, reduce_unrecorded, "reducer")
+    aliases.replace(original, cls, original.__module__, but_in=shim)
+    ledger.enter("stand-in", ledger.name_of(original), lambda: setattr(cls, "__module__", shim))
+    # Programs ask an object's class for its module. Only a shim that a pickle can activate may so hide its own.
+    if row_of(shim) is not None and look_up(original) is cls and cls.__qualname__ == original.__qualname__:
+        cls.__module__ = original.__module__
 
 
 def _pickle_methods_by_name() -> None:
@@ -124,4 +110,5 @@ def _pickle_methods_by_name() -> None:
         else:
             own(pickler, method)
 
-    dispatch[MethodType] = save_method
+    with ledger.on_behalf_of(ledger.CORE):  # it serves the stand-ins of all shims
+        ledger.set_item(dispatch, "dill.Pickler.dispatch", MethodType, save_method, "reducer")

@@ -13,7 +13,7 @@ from .._base.errors import ShimsError, warn_once
 from .._base.switches import is_on
 from .._base.table import row_of
 from .._files.file import File
-from .._registry import activation, declared, stand_ins
+from .._registry import activation, declared
 
 _MANY = 4096
 _ATOMS = frozenset(map(id, (type(None), bool, int, float, complex, str, bytes)))
@@ -35,8 +35,14 @@ def try_fingerprint(obj: Any, cache: str, *, quiet: bool = False) -> str | None:
 
 
 def give_up(error: ShimsError, cache: str, *, quiet: bool = False) -> None:
+    """Leave an object that can't be read to the cache. A fault of our own is for the guard."""
+    from .._fingerprint.walk import fault_behind
+
     if is_on("SHIMS_STRICT"):
         raise error
+    fault = fault_behind(error)
+    if fault is not None:
+        raise RuntimeError(error).with_traceback(fault.__traceback__)  # the error names the object
     if not quiet:
         warn_once(f"{error}\nUntil then {cache} hashes it in its own way, and may recompute or miss a change.")
 
@@ -67,7 +73,7 @@ def _is_shimmed(cls: type) -> bool:
         return False
     shims = [view.__module__ for view, _ in declared.views(cls)]
     shims += [noise.module for base in cls.__mro__ for noise in declared.noises.get(base, ())]
-    tables = stand_ins.replaced, declared.unordered, declared.recipes
+    tables = declared.replaced, declared.unordered, declared.recipes
     is_declared = any(base in table for base in cls.__mro__ for table in tables)
     return cls is File or is_declared or any(map(_is_library, shims))
 

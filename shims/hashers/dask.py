@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import contextvars
 import dataclasses
-import functools
 import gc
 import sys
-from typing import Any, Callable, Sequence
+from typing import Any, Sequence
 
 import cloudpickle
 
 from .._base import hashing
+from .._base.replacements import guarded, wrap
 from .._files import versions
 from ._common import Keys, covers, is_shimmed, pickles_shimmed
 
@@ -24,30 +24,24 @@ _keys: contextvars.ContextVar[Keys | None] = contextvars.ContextVar("keys", defa
 
 def install() -> None:
     home: Any = sys.modules.get("dask.tokenize") or sys.modules["dask.base"]
-    delayed: Any = sys.modules["dask.delayed"]
-    dispatch, own_default = home.normalize_token.dispatch, home.normalize_object
-    tokenize, call_function = getattr(home, "_tokenize", None), delayed.call_function
+    own_default = home.normalize_object
 
     # Not through `register`: Dask remembers which normalizer a class got, and shims are declared late.
-    def dispatch_with_shims(cls: type) -> Any:
-        own = dispatch(cls)
+    def dispatch(original: Any, cls: type) -> Any:
+        own = original(cls)
         if cls is tuple or cls is list or not str(getattr(own, "__module__", "")).startswith("dask."):
             return own
         is_ours = own is own_default or is_shimmed(cls) or issubclass(cls, (dict, set, frozenset))
-        return functools.partial(_normalize, own, own is own_default) if is_ours else own
+        return guarded(own, _normalize, "dask.tokenize") if is_ours else own
 
-    @functools.wraps(call_function)
-    def call_with_shims(func: Any, *args: Any, **kwargs: Any) -> Any:
-        return _read_by([func], call_function, func, *args, **kwargs)
+    def _normalize(own: Any, obj: Any) -> Any:
+        return _token(obj, pickles=own.function is own_default) or own(obj)
 
-    def tokenize_with_shims(*args: Any, **kwargs: Any) -> Any:
-        return _read_by(args, tokenize, *args, **kwargs)
-
-    home.normalize_token.dispatch = dispatch_with_shims
-    home.normalize_object = functools.wraps(own_default)(lambda obj: _normalize(own_default, True, obj))
-    delayed.call_function = call_with_shims
-    if tokenize is not None:
-        home._tokenize = functools.wraps(tokenize)(tokenize_with_shims)
+    wrap(home.normalize_token, "dispatch", dispatch)
+    wrap(home, "normalize_object", _normalize)
+    wrap(sys.modules["dask.delayed"], "call_function", lambda call, /, *a, **k: _read_by(a[:1], call, *a, **k))
+    if hasattr(home, "_tokenize"):
+        wrap(home, "_tokenize", lambda call, /, *args, **kwargs: _read_by(args, call, *args, **kwargs))
 
 
 def _read_by(functions: Sequence[Any], call: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -64,7 +58,8 @@ def _is_collection(cls: type) -> bool:
     return hasattr(cls, "__dask_graph__") and cls is not getattr(sys.modules["dask.delayed"], "DelayedLeaf", None)
 
 
-def _normalize(own: Callable[[Any], Any], pickles: bool, obj: Any) -> Any:
+def _token(obj: Any, *, pickles: bool) -> tuple[str, str] | None:
+    """None if it is Dask's to make. ``pickles`` is whether Dask would pickle the object for that."""
     is_ours = covers(obj)
     if (is_ours or pickles) and (isinstance(obj, type) or getattr(obj, "__dask_tokenize__", None) is None):
         # Dask goes through a dataclass field by field, and so comes back here.
@@ -73,7 +68,7 @@ def _normalize(own: Callable[[Any], Any], pickles: bool, obj: Any) -> Any:
         key = _key(obj) if is_ours else None
         if key is not None:
             return "shimmed", key
-    return own(obj)
+    return None
 
 
 def _holds_only_scalars(obj: Any) -> bool:

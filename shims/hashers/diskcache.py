@@ -9,6 +9,8 @@ from __future__ import annotations
 import functools
 import sys
 
+from .._base import replacements
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable
@@ -21,25 +23,20 @@ def install() -> None:
     for name in ("Cache", "FanoutCache", "DjangoCache"):  # an Index asks its Cache
         cls: Any = getattr(package, name, None)
         if hasattr(cls, "memoize"):
-            cls.memoize = _wrap_memoize(cls.memoize)
+            replacements.wrap(cls, "memoize", _memoize)
     if hasattr(package, "memoize_stampede"):
-        package.memoize_stampede = package.recipes.memoize_stampede = _wrap_memoize(package.memoize_stampede)
+        replacements.wrap(package.recipes, "memoize_stampede", _memoize)
 
 
-def _wrap_memoize(original: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(original)
-    def memoize(*args: Any, **kwargs: Any) -> Any:
-        decorate = original(*args, **kwargs)
+def _memoize(original: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return replacements.guarded(original(*args, **kwargs), _decorate, "diskcache's memoize")
 
-        def decorator(func: Any) -> Any:
-            memoized = decorate(func)
-            if hasattr(memoized, "__cache_key__"):  # which it looks up at each call
-                memoized.__cache_key__ = _wrap_key(memoized.__cache_key__, func)
-            return memoized
 
-        return decorator
-
-    return memoize
+def _decorate(original: Any, func: Any) -> Any:
+    memoized = original(func)
+    if hasattr(memoized, "__cache_key__"):  # which it looks up at each call
+        memoized.__cache_key__ = _wrap_key(memoized.__cache_key__, func)
+    return memoized
 
 
 def _wrap_key(original: Callable[..., Any], function: Any) -> Callable[..., Any]:
@@ -49,12 +46,16 @@ def _wrap_key(original: Callable[..., Any], function: Any) -> Callable[..., Any]
         if type(key) is not tuple or _PLAIN.issuperset(map(id, map(type, key))):
             return key
         try:
-            from ._common import Keys, pickles_shimmed
+            from .._base.guard import Guard
         except ImportError:  # cloudpickle has sent the function, and this with it, to a worker that lacks shims
             return key
-        keys = Keys("diskcache", [function], (args, kwargs))
-        made = (id(type(part)) not in _PLAIN and pickles_shimmed(part) and keys.of(part) for part in key)
-        # Interned, as a pickle tells one string that is used twice from two equal ones.
-        return tuple(sys.intern(ours) if ours else part for ours, part in zip(made, key))
+        with Guard("diskcache's memoize"):
+            from ._common import Keys, pickles_shimmed
+
+            keys = Keys("diskcache", [function], (args, kwargs))
+            made = (id(type(part)) not in _PLAIN and pickles_shimmed(part) and keys.of(part) for part in key)
+            # Interned, as a pickle tells one string that is used twice from two equal ones.
+            return tuple(sys.intern(ours) if ours else part for ours, part in zip(made, key))
+        return key
 
     return cache_key

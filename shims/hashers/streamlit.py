@@ -9,12 +9,12 @@ from __future__ import annotations
 
 import contextvars
 import dataclasses
-import functools
 import inspect
 import sys
 from collections import deque
 from types import BuiltinFunctionType
 
+from .._base import replacements
 from .._declare.views import noise
 
 TYPE_CHECKING = False
@@ -36,21 +36,21 @@ def install() -> None:
     if list(inspect.signature(make_key).parameters)[:4] != ["cache_type", "func", "func_args", "func_kwargs"]:
         raise TypeError("_make_value_key has other parameters")
 
-    @functools.wraps(make_key)
-    def make_key_with_shims(cache_type: Any, func: Any, func_args: Any, func_kwargs: Any, *args: Any, **kw: Any) -> Any:
+    def make_value_key(
+        own: Any, cache_type: Any, func: Any, func_args: Any, func_kwargs: Any, *a: Any, **k: Any
+    ) -> Any:
         token = _call.set(_Call(func, (func_args, func_kwargs), to_bytes, refusal, name_of_type))
         try:
-            return make_key(cache_type, func, func_args, func_kwargs, *args, **kw)
+            return own(cache_type, func, func_args, func_kwargs, *a, **k)
         finally:
             _call.reset(token)
 
-    @functools.wraps(to_bytes)
-    def to_bytes_with_shims(hasher: Any, obj: Any) -> Any:
+    def _to_bytes(own: Any, hasher: Any, obj: Any) -> Any:
         call = None if id(type(obj)) in _PLAIN else _call.get()
-        return to_bytes(hasher, obj) if call is None else call.to_bytes(hasher, obj)
+        return own(hasher, obj) if call is None else call.to_bytes(own, hasher, obj)
 
-    utilities._make_value_key = make_key_with_shims
-    hashing._CacheFuncHasher._to_bytes = to_bytes_with_shims
+    replacements.wrap(utilities, "_make_value_key", make_value_key)
+    replacements.wrap(hashing._CacheFuncHasher, "_to_bytes", _to_bytes)
     # A fingerprint meets cached functions as the methods and helpers of the user's classes.
     for name in ("CachedFunc", "BoundCachedFunc"):
         if hasattr(utilities, name):
@@ -72,19 +72,19 @@ class _Call:
         self._own, self._refusal, self._name_of_type = own, refusal, name_of_type
         self._keys: Any = None
 
-    def to_bytes(self, hasher: Any, obj: Any) -> bytes:
+    def to_bytes(self, own: Callable[[Any, Any], bytes], hasher: Any, obj: Any) -> bytes:
         cls = type(obj)
         if cls is not list and cls is not tuple and cls is not dict:  # there are many, and their items come back here
             if self._has_rule(hasher, obj):
-                return self._own(hasher, obj)
+                return own(hasher, obj)
             if _is_shimmed(obj) or _is_sampled(obj):
-                return self._key(hasher, obj) or self._own(hasher, obj)
+                return self._key(hasher, obj) or own(hasher, obj)
             members = _members(obj)
             if members is not None and _holds_shimmed(members):
                 members = sorted(map(hasher.to_bytes, members)) if isinstance(obj, (set, frozenset)) else members
                 return bytes(hasher.to_bytes(members))
         try:
-            return self._own(hasher, obj)
+            return own(hasher, obj)
         except self._refusal:
             key = not self._has_rule(hasher, obj) and _holds_shimmed(obj) and self._key(hasher, obj)
             if not key:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import re
 from typing import Any, Callable, Mapping
 
@@ -83,20 +82,3 @@ def by_attributes(obj: object, library: str, attributes: dict[str, Any]) -> Any:
         return NotImplemented
     slots = kit.slots(obj)
     return blank, (type(obj),), (attributes, slots) if slots else attributes
-
-
-def after(owner: Any, name: str, note: Callable[..., object]) -> Any:
-    """Have ``note(result, *args, **kwargs)`` follow each call of a function or method. It can't break the call."""
-    original = getattr(owner, name)
-
-    @functools.wraps(original)
-    def noted(*args: Any, **kwargs: Any) -> Any:
-        result = original(*args, **kwargs)
-        kit.attempt(lambda: note(result, *args, **kwargs))
-        return result
-
-    is_method = isinstance(owner, type)
-    noted.__name__, noted.__qualname__ = name, f"{owner.__qualname__}.{name}" if is_method else name
-    noted.__module__ = owner.__module__ if is_method else owner.__name__  # where pickle finds it
-    setattr(owner, name, noted)
-    return noted

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any, Iterable
 
 import shims
@@ -15,6 +16,14 @@ def fingerprint_if_recorded(obj: object) -> str | None:
         if type(error.__cause__) is shims.ShimsError:  # a shim knows it, and refuses it
             raise
         return None
+
+
+def calling_module() -> str:
+    """In a function for `kit.around` or `kit.after`, the module that called the library."""
+    frame: Any = sys._getframe(1)
+    while frame.f_back is not None and str(frame.f_globals.get("__name__")).startswith("shims."):
+        frame = frame.f_back
+    return str(frame.f_globals.get("__name__"))
 
 
 def checksums(files: Iterable[shims.File | None]) -> list[str | None]:

@@ -15,7 +15,7 @@ from typing import Any
 import shims
 from shims import kit
 
-from . import _clients, _copies
+from . import _clients
 from ._clients import Built
 from ._handles import blank
 
@@ -152,7 +152,7 @@ def _note(names: tuple[str, ...], _: None, transport: Any, /, *args: Any, **kwar
 
 @functools.lru_cache(maxsize=None)
 def declare(package: str) -> None:
-    """Several shims ask for each package, so this and `install` act once."""
+    """Several shims ask for each package, so this acts once."""
     library = importlib.import_module(package)
     for name in _CLIENTS:
         shims.identity(getattr(library, name))(_settings)
@@ -160,7 +160,6 @@ def declare(package: str) -> None:
         shims.identity(getattr(library, name))(_identity_of_transport)
 
 
-@functools.lru_cache(maxsize=None)
 def install(package: str) -> None:
     library = importlib.import_module(package)
     if library.__name__ != package:  # httpx2 can take the name of httpx
@@ -168,8 +167,7 @@ def install(package: str) -> None:
     declare(package)
     for name in (*_CLIENTS, *_TRANSPORTS):
         cls = getattr(library, name)
-        _copies.keep_shallow(cls)
         shims.recipe(cls)(_reduce_client if name in _CLIENTS else _reduce_transport)
         if name in _TRANSPORTS:
             code = cls.__init__.__code__
-            _clients.after(cls, "__init__", functools.partial(_note, code.co_varnames[1 : code.co_argcount]))
+            kit.after(cls, "__init__", functools.partial(_note, code.co_varnames[1 : code.co_argcount]))

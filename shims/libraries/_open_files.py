@@ -6,13 +6,13 @@ zipfile's and tarfile's shims load in most processes, so this imports nothing mo
 from __future__ import annotations
 
 import contextlib
-import functools
 import io
 import os
 import stat
 import time
 
 import shims
+from shims import kit
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -110,18 +110,11 @@ def given_name(name: Any, source: Any) -> Any:
 
 def reduced(obj: Any, rebuild: Any, args: tuple[Any, ...], internal: Container[str]) -> Any:
     """A recipe that also carries the attributes, past any ``__setstate__`` of the library's."""
-    from shims import kit
-
     from . import _handles
 
     if hasattr(type(obj), "__setstate__"):
         return _handles.with_attributes, (rebuild, args, {**kit.attributes(obj, internal), **kit.slots(obj)})
     return rebuild, args, kit.state(obj, internal)
-
-
-def wraps(cls: Any, name: str) -> Callable[[Any], None]:
-    """Decorator: this function takes the place of that method."""
-    return lambda wrapper: setattr(cls, name, functools.wraps(getattr(cls, name))(wrapper))
 
 
 def on_first_pickle(cls: Any, declare: Callable[[], object]) -> None:
@@ -133,7 +126,7 @@ def on_first_pickle(cls: Any, declare: Callable[[], object]) -> None:
         declare()
         return cls.__reduce_ex__(obj, protocol)
 
-    cls.__reduce_ex__ = __reduce_ex__
+    kit.put(cls, "__reduce_ex__", __reduce_ex__)
 
 
 def is_being_imported(module: Any) -> bool:

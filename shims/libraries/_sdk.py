@@ -97,4 +97,4 @@ def install(base_client: Any) -> None:
     for package in _transports(base_client):
         _httpx.install(package)
         # Importing the SDK renames this class as its own, so other clients' keys and pickles would depend on that.
-        sys.modules[package].Timeout.__module__ = package
+        kit.put(sys.modules[package].Timeout, "__module__", package)

@@ -10,7 +10,7 @@ from anthropic import _base_client, _resource
 
 import shims
 
-from . import _clients, _copies, _sdk
+from . import _clients, _sdk
 
 _CREDENTIALS = {
     "api_key": ("ANTHROPIC_API_KEY", "ANTHROPIC_FOUNDRY_API_KEY", "AWS_BEARER_TOKEN_BEDROCK"),
@@ -66,7 +66,6 @@ def _reduce_resource(resource: Any) -> Any:
 
 
 def install() -> None:
-    _copies.keep_shallow(_base_client.BaseClient, _resource.SyncAPIResource, _resource.AsyncAPIResource)
     _sdk.install(_base_client)
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import copy
 import functools
-from typing import Any
+from typing import Any, Hashable
 
 import boto3
 import botocore.client
@@ -23,12 +23,15 @@ from botocore.config import Config
 import shims
 from shims import kit
 
-from . import _clients, _copies
+from . import _clients
 from ._clients import Built
 
 _CHANGES = ("register", "register_first", "register_last", "unregister")
 _AGENT = ("user_agent_name", "user_agent_version", "user_agent_extra")
 _FIX = "Create it inside the function."
+
+# For each emitter of events, the calls that changed its handlers: a method's name and arguments, by `_slot`.
+_changes: kit.Records[Any] = kit.Records(attribute="_shims_changes")
 
 shims.noise(
     "boto3.dynamodb.conditions:ConditionExpressionBuilder", "reset for each request", "_name_count", "_value_count"
@@ -58,7 +61,7 @@ def _options(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _handlers(events: Any) -> list[Any]:
-    return list(kit.require(vars(events).get("_shims_changes")))
+    return list(kit.require(_changes.get(events)).values())
 
 
 def _replay(events: Any, handlers: list[Any]) -> None:
@@ -235,16 +238,28 @@ def _note_found(credentials: Any, resolver: Any) -> None:
         credentials._shims_found = True
 
 
-def _note_change(method: str, _: None, events: Any, /, *args: Any, **kwargs: Any) -> None:
-    changes = vars(events).get("_shims_changes")
-    if changes is None:
-        return
+def _change_handlers(method: str, original: Any, events: Any, /, *args: Any, **kwargs: Any) -> None:
     given = {**dict(zip(("event_name", "handler", "unique_id", "unique_id_uses_count"), args)), **kwargs}
-    if str(getattr(given.get("handler"), "__module__", "")).startswith("s3transfer."):
+    was_taken = given.get("unique_id") in events._emitter._unique_id_handlers
+    original(events, *args, **kwargs)
+    changes, slot = _changes.get(events), _slot(given)
+    if changes is None or str(getattr(given.get("handler"), "__module__", "")).startswith("s3transfer."):
         return  # each transfer registers these for its progress reports
-    earlier = [name for name, each in changes if given.get("unique_id") and each.get("unique_id") == given["unique_id"]]
-    if method == "unregister" or not earlier or earlier[-1] == "unregister":  # a second one under an id does nothing
-        changes.append((method, given))
+    has_plain_id = given.get("unique_id") is not None and not given.get("unique_id_uses_count")
+    if has_plain_id and was_taken != (method == "unregister"):  # botocore then does nothing
+        return
+    if method == "unregister" and slot in changes:
+        del changes[slot]
+    else:
+        changes[slot if method != "unregister" and slot not in changes else object()] = method, given
+
+
+def _slot(given: dict[str, Any]) -> object:
+    """The same for a call that registers a handler and for the one that cancels it."""
+    which = given.get("unique_id") or given.get("handler")
+    if given.get("unique_id_uses_count") or not isinstance(which, Hashable):
+        return object()
+    return given["event_name"], which
 
 
 def _note_client(names: tuple[str, ...], client: Any, core: Any, /, *args: Any, **kwargs: Any) -> None:
@@ -252,7 +267,7 @@ def _note_client(names: tuple[str, ...], client: Any, core: Any, /, *args: Any, 
     configs = filter(None, (core.get_default_client_config(), given.get("config")))
     options = {name: value for config in configs for name, value in config._user_provided_options.items()}
     builtins = getattr(getattr(client, "_ruleset_resolver", None), "_builtins", {})
-    client.meta.events._shims_changes = []
+    _changes.set(client.meta.events, {})
     client._shims_made = {
         "session": core,
         "settings": _of_session(core),
@@ -268,28 +283,27 @@ def _note_client(names: tuple[str, ...], client: Any, core: Any, /, *args: Any, 
     }
 
 
+def _register_default_handlers(original: Any, session: Any) -> None:
+    """A copy gets these from its own constructor."""
+    events = session._session.get_component("event_emitter")
+    changes = _changes.get(events)
+    _changes.set(events, None)
+    original(session)
+    _changes.set(events, changes)
+    session._session._shims_owner = session
+
+
 def install() -> None:
     import inspect
 
-    core, register_defaults = botocore.session.Session, boto3.Session._register_default_handlers
-
-    @functools.wraps(register_defaults)
-    def _register_default_handlers(session: Any) -> None:
-        """A copy gets these from its own constructor."""
-        events = vars(session._session.get_component("event_emitter"))
-        changes = events.pop("_shims_changes", None)
-        register_defaults(session)
-        events["_shims_changes"], session._session._shims_owner = changes, session
-
-    boto3.Session._register_default_handlers = _register_default_handlers
+    core = botocore.session.Session
+    kit.around(boto3.Session, "_register_default_handlers")(_register_default_handlers)
     names = tuple(inspect.signature(core.create_client).parameters)[1:]
-    _clients.after(core, "create_client", functools.partial(_note_client, names))
-    _clients.after(core, "__init__", lambda _, made, *args, **kwargs: vars(made._events).update(_shims_changes=[]))
-    _clients.after(botocore.credentials.CredentialResolver, "load_credentials", _note_found)
+    kit.after(core, "create_client", functools.partial(_note_client, names))
+    kit.after(core, "__init__", lambda _, made, *args, **kwargs: _changes.set(made._events, {}))
+    kit.after(botocore.credentials.CredentialResolver, "load_credentials", _note_found)
     for method in _CHANGES:
-        _clients.after(botocore.hooks.EventAliaser, method, functools.partial(_note_change, method))
-    _copies.keep_shallow(boto3.Session, botocore.client.BaseClient, ServiceResource)
-    _copies.keep_shallow(CollectionManager, ResourceCollection, botocore.paginate.Paginator)
+        kit.around(botocore.hooks.EventAliaser, method)(functools.partial(_change_handlers, method))
 
 
 def sample() -> Any:

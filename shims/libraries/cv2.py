@@ -124,10 +124,25 @@ _declare("FaceDetectorYN", "detect", prepare=_note_model)
 _declare("FaceRecognizerSF", "alignCrop", "feature", "match", prepare=_note_model)
 
 
-def _hold_descriptors(matcher: Any, kept: dict[str, Any]) -> None:
-    """The matcher shares the caller's arrays, and sees later edits of them."""
-    for name, added in kept.items():
-        kept[name] = list(matcher.getTrainDescriptors()[-len(added) :]) if len(added) else added
+class _Shared(list):  # type: ignore[type-arg]
+    """The log copies each array of a plain list, but holds those of any other."""
+
+
+def _share_descriptors(matcher: Any, given: dict[str, Any]) -> None:
+    """A matcher shares those of the caller's arrays that it needn't convert, and sees later edits of them.
+
+    An empty matcher shows which those are. To ask this one would take longer with each call.
+    """
+    for name, added in given.items():
+        empty = _cv.BFMatcher()
+        _cv.DescriptorMatcher.add(empty, added)
+        if len(empty.getTrainDescriptors()) != len(added):
+            raise shims.ShimsError("it doesn't show the descriptors that it was given. Add them as numpy arrays.")
+        given[name] = _Shared(empty.getTrainDescriptors())
+
+
+def _as_lists(matcher: Any, kept: dict[str, Any]) -> None:
+    kept.update({name: list(added) for name, added in kept.items()})
 
 
 for _name in ("DescriptorMatcher", "BFMatcher", "FlannBasedMatcher"):
@@ -137,7 +152,7 @@ for _name in ("DescriptorMatcher", "BFMatcher", "FlannBasedMatcher"):
     _matchers.starts("clear")
     _matchers.adds("setImagePairInfo")
     if _name == "BFMatcher":
-        _matchers.adds("add", after=_hold_descriptors)
+        _matchers.adds("add", prepare=_share_descriptors, after=_as_lists)
     else:
         _matchers.refuses(
             "FLANN builds random trees of what is added. Pass both sets of descriptors to match().", "add"

@@ -10,7 +10,8 @@ import functools
 import glob
 import os
 import re
-from typing import Any
+import weakref
+from typing import Any, Callable
 
 import duckdb
 
@@ -38,7 +39,8 @@ _SCHEMA = """
 """
 _FROM_PYTHON = r"\b(pandas_scan|arrow_scan\w*|python_\w+)\(|__duckdb_source_|^$"  # the SQL of a view of a Python object
 
-_calls: kit.Records[dict[tuple[str, str], tuple[tuple[Any, ...], dict[str, Any]]]] = kit.Records()
+# By method and name, the further arguments and the keywords, as `_weakly` holds them.
+_calls: kit.Records[dict[tuple[str, str], Any]] = kit.Records()
 _configs: dict[str, dict[str, Any]] = {}  # by path, as all connections to a file in one process must have the same
 
 shims.opens("duckdb:connect", "database")
@@ -86,7 +88,7 @@ def _set_up(connection: Any) -> dict[str, Any]:
     loaded = "select extension_name from duckdb_extensions() where loaded order by all"
     extensions = tuple(name for (name,) in _ask(connection, loaded))
     (settings, functions), (defaults, built_in) = _state(connection), _new_state(extensions)
-    calls = _calls.get(connection) or {}
+    calls = dict(_calls.get(connection) or {})
     views = _ask(connection, "select view_name, sql from duckdb_views() where not internal")
     needed = {("create_function", name) for name in functions - built_in}
     needed |= {("register", name) for name, sql in views if re.search(_FROM_PYTHON, sql or "")}
@@ -101,7 +103,7 @@ def _set_up(connection: Any) -> dict[str, Any]:
     return {
         "extensions": extensions,
         "settings": _clients.marked({k: v for k, v in changed.items() if k not in _OF_THE_FILE}, *_CREDENTIALS),
-        "calls": [_clients.Built(_call, method, name, *calls[method, name]) for method, name in sorted(needed)],
+        "calls": [_clients.Built(_call, method, name, *_held(calls[method, name])) for method, name in sorted(needed)],
     }
 
 
@@ -251,17 +253,31 @@ def _connection(databases: list[Any], config: dict[str, Any], set_up: dict[str, 
     return connection
 
 
-def _plain(value: Any) -> Any:
-    """The library's types don't pickle, but it takes their names too."""
-    if type(value) is list:
-        return list(map(_plain, value))
-    return str(value) if type(value).__name__ == "DuckDBPyType" else value
+def _weakly(value: Any, forget: Callable[[Any], object]) -> Any:
+    """DuckDB holds a registered table or function for as long as it needs it, so the log must not."""
+    if type(value) in (list, tuple):
+        return type(value)(_weakly(each, forget) for each in value)
+    if type(value) is dict:
+        return {key: _weakly(each, forget) for key, each in value.items()}
+    if type(value).__name__ == "DuckDBPyType":  # the library's types don't pickle, but it takes their names too
+        return str(value)
+    is_option = hasattr(type(value), "__members__")  # of an enum, which DuckDB doesn't hold
+    return weakref.ref(value, forget) if type(value).__weakrefoffset__ and not is_option else value
+
+
+def _held(value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(map(_held, value))
+    if type(value) is dict:
+        return {key: _held(each) for key, each in value.items()}
+    return value() if type(value) is weakref.ref else value
 
 
 def _note(method: str, _: object, connection: Any, /, *args: Any, **kwargs: Any) -> None:
     name = args[0] if args else kwargs.pop("name", None) or kwargs.pop("view_name")
-    args, kwargs = tuple(map(_plain, args)), {key: _plain(value) for key, value in kwargs.items()}
-    _calls.set(connection, {**(_calls.get(connection) or {}), (method, name): (args[1:], kwargs)})
+    calls = _calls.get(connection) or {}
+    calls[method, name] = _weakly((args[1:], kwargs), lambda _: calls.pop((method, name), None))
+    _calls.set(connection, calls)
 
 
 def _forget(_: object, connection: Any, view_name: str) -> None:
@@ -277,11 +293,11 @@ kit.reads_callers_variables("sql", "execute", "query", "from_query")
 
 
 def install() -> None:
-    _clients.after(duckdb, "connect", _note_config)
-    _clients.after(_Connection, "unregister", _forget)
-    _clients.after(_Connection, "close", lambda _, connection: (_calls.get(connection) or {}).clear())
+    kit.after(duckdb, "connect", _note_config)
+    kit.after(_Connection, "unregister", _forget)
+    kit.after(_Connection, "close", lambda _, connection: (_calls.get(connection) or {}).clear())
     for method in ("create_function", "register"):
-        _clients.after(_Connection, method, functools.partial(_note, method))
+        kit.after(_Connection, method, functools.partial(_note, method))
 
 
 def sample() -> Any:

@@ -6,11 +6,9 @@ A model that is as it was loaded travels as its file. Any other travels as the b
 from __future__ import annotations
 
 import contextlib
-import functools
 import mmap
 import os
 import struct
-import sys
 import tempfile
 from typing import Any, Iterator
 
@@ -19,6 +17,8 @@ import fasttext_pybind
 
 import shims
 from shims import kit
+
+from . import _handles
 
 _Native: Any = fasttext_pybind.fasttext
 _Model: Any = fasttext.FastText._FastText
@@ -129,32 +129,31 @@ def sample() -> Any:
     return fasttext.train_supervised(path, dim=10, epoch=1, lr=0.0, thread=12, verbose=0)
 
 
-def install() -> None:
-    load = _Native.loadModel
+def _load_model(original: Any, native: Any, path: Any) -> None:
+    file = kit.remember(path)
+    _files.set(native, None)
+    original(native, os.fspath(path) if isinstance(path, shims.File) else path)
+    if not native.isQuant():  # a quantized model is small, and its file has the n-grams in any order
+        _files.set(native, file)
 
-    @functools.wraps(load)
-    def loadModel(native: Any, path: Any) -> None:
-        file = kit.remember(path)
+
+def _change(original: Any, native: Any, *args: Any, **kwargs: Any) -> Any:
+    if _files.get(native) is not None:
         _files.set(native, None)
-        load(native, os.fspath(path) if isinstance(path, shims.File) else path)
-        if not native.isQuant():  # a quantized model is small, and its file has the n-grams in any order
-            _files.set(native, file)
-
-    _Native.loadModel = loadModel
-    _forget_file_on(fasttext_pybind, "train")
-    for name in ("setMatrices", "quantize"):
-        _forget_file_on(_Native, name)
-    for name in ("getInputMatrix", "getOutputMatrix"):  # writable views, which fastText's own methods only copy
-        _forget_file_on(_Native, name, unless_from=_Model.__module__)
+    return original(native, *args, **kwargs)
 
 
-def _forget_file_on(owner: Any, name: str, unless_from: str = "") -> None:
-    original = getattr(owner, name)
-
-    @functools.wraps(original)
-    def change(native: Any, *args: Any, **kwargs: Any) -> Any:
-        if _files.get(native) is not None and sys._getframe(1).f_globals.get("__name__") != unless_from:
-            _files.set(native, None)
+def _view(original: Any, native: Any, *args: Any, **kwargs: Any) -> Any:
+    """The view is writable, but fastText's own methods only copy it."""
+    if _handles.calling_module() == _Model.__module__:
         return original(native, *args, **kwargs)
+    return _change(original, native, *args, **kwargs)
 
-    setattr(owner, name, change)
+
+def install() -> None:
+    kit.around(_Native, "loadModel")(_load_model)
+    kit.around(fasttext_pybind, "train")(_change)
+    for name in ("setMatrices", "quantize"):
+        kit.around(_Native, name)(_change)
+    for name in ("getInputMatrix", "getOutputMatrix"):
+        kit.around(_Native, name)(_view)

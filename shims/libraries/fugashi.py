@@ -12,7 +12,7 @@ import fugashi
 import shims
 from shims import kit
 
-from . import _mecab
+from . import _handles, _mecab
 
 _native = sys.modules[fugashi.GenericTagger.__module__]
 _NativeGeneric: Any = fugashi.GenericTagger
@@ -98,17 +98,13 @@ def sample() -> Any:
     return fugashi.Tagger()
 
 
+def _note_wrapper(cls: Any, *args: Any, **kwargs: Any) -> None:
+    cls.__module__ = _handles.calling_module()  # `namedtuple` has taken ours
+    shims.recipe(cls)(_reduce_features)
+
+
 def install() -> None:
     for name, value in vars(_native).items():
         if name.startswith("UnidicFeatures"):
-            value.__module__ = _native.__name__
-    create = _native.create_feature_wrapper
-
-    @functools.wraps(create)
-    def create_feature_wrapper(*args: Any, **kwargs: Any) -> Any:
-        cls = create(*args, **kwargs)
-        cls.__module__ = sys._getframe(1).f_globals.get("__name__")  # as without this wrapper
-        shims.recipe(cls)(_reduce_features)
-        return cls
-
-    fugashi.create_feature_wrapper = _native.create_feature_wrapper = create_feature_wrapper  # type: ignore[attr-defined]
+            kit.put(value, "__module__", _native.__name__)
+    kit.after(_native, "create_feature_wrapper", _note_wrapper)

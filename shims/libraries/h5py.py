@@ -6,7 +6,6 @@ Nothing is read when a file is opened, since loaders open thousands that are nev
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
 from typing import Any
 
@@ -129,16 +128,13 @@ def sample() -> Any:
     return h5py.File(path, "r")["numbers"]
 
 
+def _note_opening(_: None, file: Any, name: Any, *args: Any, **kwargs: Any) -> None:
+    if isinstance(name, (str, bytes, os.PathLike)):
+        given, number = os.fsdecode(name), file.id.fileno
+        if _opened.get(given, (None,))[0] != number:  # the same number means the same caches, from that opening
+            with contextlib.suppress(OSError, ValueError):
+                _opened[given] = number, os.path.join(os.getcwd(), given), _stamp(os.stat(given))
+
+
 def install() -> None:
-    original = h5py.File.__init__
-
-    @functools.wraps(original)
-    def __init__(self: Any, name: Any, *args: Any, **kwargs: Any) -> None:
-        original(self, name, *args, **kwargs)
-        if isinstance(name, (str, bytes, os.PathLike)):
-            given, number = os.fsdecode(name), self.id.fileno
-            if _opened.get(given, (None,))[0] != number:  # the same number means the same caches, from that opening
-                with contextlib.suppress(OSError, ValueError):
-                    _opened[given] = number, os.path.join(os.getcwd(), given), _stamp(os.stat(given))
-
-    h5py.File.__init__ = __init__
+    kit.after(h5py.File, "__init__", _note_opening)

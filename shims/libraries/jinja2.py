@@ -6,7 +6,6 @@ An environment stops pickling once it has loaded a template, which it keeps.
 from __future__ import annotations
 
 import dis
-import functools
 import inspect
 import os
 import weakref
@@ -216,13 +215,9 @@ def _noted(source: str, code: CodeType) -> CodeType:
 
 
 def install() -> None:
-    original = jinja2.Environment._compile
-
-    @functools.wraps(original)
-    def _compile(self: Any, source: str, filename: str) -> CodeType:
-        return _noted(source, original(self, source, filename))
-
-    jinja2.Environment._compile = _compile
+    @kit.around(jinja2.Environment, "_compile")
+    def _compile(original: Any, environment: Any, source: str, filename: str) -> CodeType:
+        return _noted(source, original(environment, source, filename))
 
 
 def sample() -> Any:

@@ -110,19 +110,15 @@ def _reduce_extended(validator: Any, protocol: int) -> Any:
     return (_validator, (_Extension(cls),), *reduced[2:]) if _created.get(cls) == _members(cls) else reduced
 
 
+def _note_creation(cls: Any, *args: Any, **kwargs: Any) -> None:
+    cls.__reduce_ex__ = _reduce_extended  # not in the ledger, which would keep each of these classes alive
+    _created.set(cls, _members(cls))
+
+
 def install() -> None:
-    original = validators.create
-    if not all(hasattr(validators.Draft7Validator, field) for field in _CLASS_FIELDS.values()):
-        return  # an older class doesn't show all that it was made from
-
-    @functools.wraps(original)
-    def create(*args: Any, **kwargs: Any) -> Any:
-        cls = original(*args, **kwargs)
-        cls.__reduce_ex__ = _reduce_extended
-        _created.set(cls, _members(cls))
-        return cls
-
-    validators.create = create
+    # An older class doesn't show all that it was made from.
+    if all(hasattr(validators.Draft7Validator, field) for field in _CLASS_FIELDS.values()):
+        kit.after(validators, "create", _note_creation)
 
 
 def sample() -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copyreg
+import functools
 import os
 from types import GetSetDescriptorType
 from typing import Any
@@ -109,4 +110,6 @@ def install() -> None:
         if not issubclass(cls, Model):
             classes.extend(cls.__subclasses__())
             if cls.__reduce__ is _Native.__reduce__ and cls.__reduce_ex__ is object.__reduce_ex__:
-                copyreg.pickle(cls, lambda model: (Model, (model.path,)))
+                register = functools.partial(copyreg.pickle, cls, lambda model: (Model, (model.path,)))
+                unregister = functools.partial(copyreg.dispatch_table.pop, cls, None)
+                kit.change(f"copyreg.dispatch_table[{cls.__name__}]", register, unregister)

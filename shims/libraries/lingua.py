@@ -8,6 +8,7 @@ from typing import Any
 import lingua
 
 import shims
+from shims import kit
 
 _FACTORIES = [name for name in dir(lingua.LanguageDetectorBuilder) if name.startswith("from_")]
 
@@ -29,7 +30,7 @@ def _member(member: Any) -> Any:
 def install() -> None:
     for cls in vars(lingua).values():
         if isinstance(cls, type) and cls.__module__ == "builtins":  # in older versions; pickle doesn't find it there
-            cls.__module__ = "lingua"
+            kit.put(cls, "__module__", "lingua")
 
 
 if not lingua.LanguageDetector.__dictoffset__:  # the versions in pure Python pickle by themselves

@@ -135,6 +135,6 @@ def sample() -> Any:
 
 
 def install() -> None:
-    lmdb.open = Environment
+    kit.put(lmdb, "open", Environment)
     if _Native.__module__ != "lmdb.cffi":  # there it is a Python class, which users may subclass
-        lmdb.Environment = Environment
+        kit.put(lmdb, "Environment", Environment)

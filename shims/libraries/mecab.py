@@ -5,6 +5,7 @@ No stand-in will do: the library's ``__init__`` looks its own class up by name, 
 
 from __future__ import annotations
 
+import functools
 import shlex
 from typing import Any
 
@@ -103,4 +104,6 @@ def sample() -> Any:
 def install() -> None:
     for cls, recording in ((MeCab.Tagger, _Recording), (MeCab.Model, _RecordingModel)):
         # SWIG's metaclass refuses every assignment to a class, so this one goes to the descriptor itself.
-        vars(type)["__bases__"].__set__(cls, (recording, *cls.__bases__))
+        assign = functools.partial(vars(type)["__bases__"].__set__, cls)
+        make, undo = functools.partial(assign, (recording, *cls.__bases__)), functools.partial(assign, cls.__bases__)
+        kit.change(f"MeCab.{cls.__name__}.__bases__", make, undo)

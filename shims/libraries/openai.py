@@ -10,7 +10,7 @@ from openai import _base_client, _resource
 import shims
 from shims import kit
 
-from . import _clients, _copies, _sdk
+from . import _clients, _sdk
 
 _CREDENTIALS = {
     "api_key": ("OPENAI_API_KEY", "AZURE_OPENAI_API_KEY"),
@@ -70,7 +70,6 @@ def _reduce_resource(resource: Any) -> Any:
 
 
 def install() -> None:
-    _copies.keep_shallow(_base_client.BaseClient, _resource.SyncAPIResource, _resource.AsyncAPIResource)
     _sdk.install(_base_client)
 
 

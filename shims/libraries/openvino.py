@@ -5,7 +5,6 @@ A copy compiles the model again. An exported blob would only load on the same ha
 
 from __future__ import annotations
 
-import functools
 import inspect
 import mmap
 import os
@@ -292,16 +291,8 @@ def _request_identity(request: Any) -> dict[str, Any]:
 
 def _after(cls: type, name: str, note: Any) -> None:
     """``note`` gets the result, and the arguments by name."""
-    original = getattr(cls, name)
-    names = list(inspect.signature(original).parameters)
-
-    @functools.wraps(original)
-    def method(*args: Any, **kwargs: Any) -> Any:
-        result = original(*args, **kwargs)
-        note(result, {**dict(zip(names, args)), **kwargs})
-        return result
-
-    setattr(cls, name, method)
+    names = list(inspect.signature(getattr(cls, name)).parameters)
+    kit.after(cls, name, lambda result, *args, **kwargs: note(result, {**dict(zip(names, args)), **kwargs}))
 
 
 def _note_reading(model: Any, given: dict[str, Any]) -> None:
@@ -321,14 +312,8 @@ def install() -> None:
     _after(_ov.Core, "compile_model", _note_compiling)
     imported = shims.ShimsError("it was imported from a blob, which differs in each run. Compile it from the model.")
     _after(_ov.Core, "import_model", lambda compiled, given: _sources.set(compiled, imported))
-    set_property = _ov.CompiledModel.set_property
-
-    @functools.wraps(set_property)
-    def changing(self: Any, *args: Any, **kwargs: Any) -> None:
-        set_property(self, *args, **kwargs)
-        _sources.set(self, shims.ShimsError("a property was set after compiling. Pass it to compile_model()."))
-
-    _ov.CompiledModel.set_property = changing
+    changed = shims.ShimsError("a property was set after compiling. Pass it to compile_model().")
+    kit.after(_ov.CompiledModel, "set_property", lambda _, compiled, *args, **kwargs: _sources.set(compiled, changed))
     tensors = _ov.InferRequest.input_tensors
 
     def input_tensors(self: Any) -> Any:
@@ -337,7 +322,7 @@ def install() -> None:
             self.get_input_tensor(0)  # whose calls are seen
         return found
 
-    _ov.InferRequest.input_tensors = property(input_tensors, doc=tensors.__doc__)
+    kit.put(_ov.InferRequest, "input_tensors", property(input_tensors, doc=tensors.__doc__))
 
 
 def sample() -> Any:

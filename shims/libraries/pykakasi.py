@@ -64,4 +64,4 @@ def sample() -> Any:
 def install() -> None:
     # The class `kakasi` hides the module of that name, so dill would write these by value, and fail to load them.
     for each in (pykakasi.Kakasi, pykakasi.Kakasi.convert):
-        each.__module__ = "pykakasi"
+        kit.put(each, "__module__", "pykakasi")

@@ -11,7 +11,7 @@ import pymongo
 import shims
 from shims import kit
 
-from . import _clients, _copies, _handles
+from . import _clients, _handles
 
 
 def _base(obj: object) -> Any:
@@ -59,9 +59,8 @@ for _cls in (*_CLIENTS, *_PARTS):
 
 
 def install() -> None:
-    _copies.keep_shallow(*_CLIENTS)
     for cls in _CLIENTS:
-        _clients.after(cls, "__init__", _note)
+        kit.after(cls, "__init__", _note)
 
 
 def sample() -> Any:

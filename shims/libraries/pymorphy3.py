@@ -72,12 +72,9 @@ def _analyzer(cls: type, folder: Any, result_type: Any, units: Any, estimates: b
     return morph
 
 
+def _note_folder(_: None, dictionary: Any, /, path: Any, *args: Any, **kwargs: Any) -> None:
+    _folders.set(dictionary, kit.remember(path, folder=True))
+
+
 def install() -> None:
-    original = opencorpora_dict.Dictionary.__init__
-
-    @functools.wraps(original)
-    def __init__(self: Any, path: Any, *args: Any, **kwargs: Any) -> None:
-        original(self, path, *args, **kwargs)
-        _folders.set(self, kit.remember(path, folder=True))
-
-    opencorpora_dict.Dictionary.__init__ = __init__
+    kit.after(opencorpora_dict.Dictionary, "__init__", _note_folder)

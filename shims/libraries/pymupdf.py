@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from typing import Any
 
@@ -10,7 +11,7 @@ import pymupdf
 import shims
 from shims import kit
 
-from . import _copies, _open_files
+from . import _open_files
 from ._open_files import NOTE
 
 shims.opens("pymupdf:Document.__init__", "filename", 1)
@@ -22,6 +23,8 @@ _OPTIONS = ("filename", "stream", "filetype", "rect", "width", "height", "fontsi
 _VIEWS = ("authenticate", "layout", "apply_css", "switch_layer", "set_layer_ui_config")
 # What opening sets, and what use fills. `is_encrypted` follows from the calls of `authenticate`.
 _INTERNAL = {"this", "thisown", "this_is_pdf", "page_count2", "is_closed", "is_encrypted", "stream", "_name", NOTE}
+
+_histories: kit.Records[_History] = kit.Records(attribute=NOTE)
 _INTERNAL |= {"FontInfos", "Graftmaps", "ShownPages", "InsertedImages", "_page_refs", "_graft_id", "_outline"}
 _OF_PAGES = {"this", "thisown", "parent", "number", "_annot_refs"}
 _EDITED = "it differs from its file. Save it and open the result, or hold `document.tobytes()`."
@@ -38,7 +41,7 @@ class _History:
 def _arguments(document: Any) -> tuple[Any, ...]:
     if document.is_closed:
         raise shims.ShimsError(_open_files.CLOSED)
-    history: _History = kit.require(vars(document).get(NOTE))
+    history: _History = kit.require(_histories.get(document))
     options = dict(sorted(history.options.items()))
     name, stream = options.pop("filename", None), options.pop("stream", None)
     if options.pop("archive", None):
@@ -113,7 +116,7 @@ def _open(cls: type, source: Any, options: dict[str, Any], name: Any, calls: lis
 @shims.identity(Document)
 def _identity(document: Any) -> Any:
     _, source, options, _, calls = _arguments(document)
-    results = [call[3] for call in vars(document)[NOTE].calls]  # whether each password was right
+    results = [call[3] for call in kit.require(_histories.get(document)).calls]  # whether each password was right
     fields = {"content": source, "name": document.name, "calls": calls, "results": results, **options}
     return {**kit.attributes(document, _INTERNAL), **{f"file.{key}": value for key, value in fields.items()}}
 
@@ -151,18 +154,14 @@ def sample() -> Any:
     return Document(stream=document.tobytes())
 
 
-def _follow(name: str) -> None:
-    original = getattr(Document, name)
-
-    @_open_files.wraps(Document, name)
-    def method(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-        history = vars(self).get(NOTE)
-        if history and name not in _VIEWS:
-            history.was_rewritten = True
-        result = original(self, *args, **kwargs)
-        if history and name in _VIEWS:
-            history.calls.append((name, tuple(map(_as_it_is_now, args)), _options(kwargs), result))
-        return result
+def _follow(name: str, original: Any, document: Any, /, *args: Any, **kwargs: Any) -> Any:
+    history = _histories.get(document)
+    if history and name not in _VIEWS:
+        history.was_rewritten = True
+    result = original(document, *args, **kwargs)
+    if history and name in _VIEWS:
+        history.calls.append((name, tuple(map(_as_it_is_now, args)), _options(kwargs), result))
+    return result
 
 
 def _as_it_is_now(value: Any) -> Any:
@@ -173,23 +172,20 @@ def _options(given: dict[str, Any]) -> dict[str, Any]:
     return {name: _as_it_is_now(value) for name, value in given.items()}
 
 
+def _start(original: Any, document: Any, /, *args: Any, **kwargs: Any) -> None:
+    options = _options({**dict(zip(_OPTIONS, args)), **kwargs})
+    name = options.get("filename")
+    if options.get("stream") is None:
+        opening = _open_files.note(name if isinstance(name, (str, os.PathLike)) else getattr(name, "name", None))
+        options["filename"] = opening is not None or (isinstance(name, str) and bool(name))
+    else:  # the document has the bytes
+        opening, options["stream"] = None, True
+    original(document, *args, **kwargs)
+    _histories.set(document, _History(opening, options))
+
+
 def install() -> None:
-    original = Document.__init__
-
-    @_open_files.wraps(Document, "__init__")
-    def __init__(self: Any, /, *args: Any, **kwargs: Any) -> None:
-        options = _options({**dict(zip(_OPTIONS, args)), **kwargs})
-        name = options.get("filename")
-        if options.get("stream") is None:
-            opening = _open_files.note(name if isinstance(name, (str, os.PathLike)) else getattr(name, "name", None))
-            options["filename"] = opening is not None or (isinstance(name, str) and bool(name))
-        else:  # the document has the bytes
-            opening, options["stream"] = None, True
-        original(self, *args, **kwargs)
-        vars(self)[NOTE] = _History(opening, options)
-
+    kit.around(Document, "__init__")(_start)
     for name in (*_VIEWS, "save", "repair"):
         if hasattr(Document, name):
-            _follow(name)
-    _copies.keep_shallow(Document)
-    _copies.keep_shallow(Page)
+            kit.around(Document, name)(functools.partial(_follow, name))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import sys
 from typing import Any
 
@@ -11,7 +10,8 @@ from shims import kit
 
 _DEFAULTS = {"word_dict_trie": "thai_words", "syllable_dict_trie": "thai_syllables"}
 
-_edits: dict[int, list[str]] = {}  # by the id of a default trie: what it differs in, until it is changed again
+# By the id of a default trie: what it differs in, until it is changed again.
+_edits: dict[int, list[str]] = kit.notes({})
 
 
 def _words(trie: Any) -> list[str]:
@@ -49,20 +49,9 @@ def _edited_defaults() -> dict[str, Any]:
     return found
 
 
-def _watch(cls: type, name: str) -> None:
-    original = getattr(cls, name)
-
-    @functools.wraps(original)
-    def change(self: Any, word: str) -> Any:
-        _edits.pop(id(self), None)
-        return original(self, word)
-
-    setattr(cls, name, change)
-
-
 def install() -> None:
     def watch() -> None:
         for name in ("add", "remove"):
-            _watch(sys.modules["pythainlp.util.trie"].Trie, name)
+            kit.after(sys.modules["pythainlp.util.trie"].Trie, name, lambda _, trie, word: _edits.pop(id(trie), None))
 
     kit.when_imported("pythainlp.util.trie", watch)

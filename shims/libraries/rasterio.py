@@ -139,19 +139,18 @@ def _warp(cls: type, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
     return _construct(cls, Warped, *args, **options)
 
 
+def _note_opening(dataset: Any, cls: type, /, *args: Any, **kwargs: Any) -> None:
+    path = args[0] if args else kwargs.get("path")
+    vars(dataset)[NOTE] = _open_files.note(getattr(path, "path", path)), _open_files.folder(), time.time_ns()
+
+
+def _start_warping(original: Any, warped: Any, /, *args: Any, **kwargs: Any) -> None:
+    own = set(vars(warped))
+    original(warped, *args, **kwargs)
+    vars(warped)[NOTE] = args, kwargs, vars(warped).keys() - own
+
+
 def install() -> None:
-    make, warp = Reader.__new__, Warped.__init__
-
     # Not `__init__`: its warnings would come from here, and get past filters that name rasterio.
-    def __new__(cls: type, /, *args: Any, **kwargs: Any) -> Any:
-        dataset, path = make(cls, *args, **kwargs), args[0] if args else kwargs.get("path")
-        vars(dataset)[NOTE] = _open_files.note(getattr(path, "path", path)), _open_files.folder(), time.time_ns()
-        return dataset
-
-    Reader.__new__ = staticmethod(__new__)
-
-    @_open_files.wraps(Warped, "__init__")
-    def start_warping(self: Any, /, *args: Any, **kwargs: Any) -> None:
-        own = set(vars(self))
-        warp(self, *args, **kwargs)
-        vars(self)[NOTE] = args, kwargs, vars(self).keys() - own
+    kit.after(Reader, "__new__", _note_opening)
+    kit.around(Warped, "__init__")(_start_warping)

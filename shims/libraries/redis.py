@@ -10,7 +10,7 @@ import redis
 import shims
 from shims import kit
 
-from . import _clients, _copies
+from . import _clients
 
 # What a pool adds to its connections' arguments: its own handlers, and a note of where it pointed at first.
 _ADDED = (
@@ -95,10 +95,8 @@ def _note_select(_: object, client: Any, *args: Any, **kwargs: Any) -> None:
 
 
 def install() -> None:
-    _copies.keep_shallow(redis.Redis, redis.ConnectionPool)
-    kit.when_imported("redis.asyncio", lambda: _copies.keep_shallow(redis.asyncio.Redis, redis.asyncio.ConnectionPool))
     if hasattr(redis.Redis, "select"):
-        _clients.after(redis.commands.core.ManagementCommands, "select", _note_select)
+        kit.after(redis.commands.core.ManagementCommands, "select", _note_select)
 
 
 def sample() -> Any:

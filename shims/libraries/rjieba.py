@@ -33,9 +33,9 @@ def sample() -> Any:
 
 
 def install() -> None:
-    rjieba.Jieba.__module__ = "rjieba"  # it says builtins, where pickle doesn't find it
+    kit.put(rjieba.Jieba, "__module__", "rjieba")  # it says builtins, where pickle doesn't find it
     default = rjieba._DEFAULT_JIEBA
     if getattr(rjieba.__spec__, "_initializing", False) or not _CHANGES:  # so nobody can have changed it yet
         default.__init__()  # only starts its log
     for name in _CHANGES:
-        setattr(rjieba, name, getattr(default, name))  # they were bound before they were wrapped
+        kit.put(rjieba, name, getattr(default, name))  # they were bound before they were wrapped

@@ -219,15 +219,9 @@ def sample() -> Any:
     return index.Index([(1, (0, 0, 1, 1), "square")])
 
 
-def _around(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
-    """Decorator: the function takes the place of ``owner.name``, and gets the original as its first argument."""
-
-    def put(function: Callable[..., Any]) -> None:
-        original = getattr(owner, name, None)
-        if original is not None:
-            setattr(owner, name, functools.wraps(original)(lambda *args, **kwargs: function(original, *args, **kwargs)))
-
-    return put
+def _around(owner: Any, name: str) -> Callable[[Callable[..., Any]], object]:
+    """As `kit.around`, if this release has that name."""
+    return kit.around(owner, name) if hasattr(owner, name) else lambda function: None
 
 
 def _note(handle: Any, *change: Any) -> None:

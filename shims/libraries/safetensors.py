@@ -15,7 +15,7 @@ shims.opens("safetensors:safe_open.__init__", "filename", 1)
 shims.opens("safetensors:serialize_file", "filename", 1, writes=True)
 
 # By address: a `kit.Records` would keep each file mapped. The next object at an address writes over the entry.
-_opened: dict[int, tuple[Any, ...]] = {}
+_opened: dict[int, tuple[Any, ...]] = kit.notes({})
 
 
 @shims.recipe(safetensors.safe_open)
@@ -33,16 +33,9 @@ def _open(file: shims.File, options: dict[str, Any]) -> Any:
     return safetensors.safe_open(str(file), **options)
 
 
+def _note_opening(_: None, tensors: Any, /, filename: Any = None, *args: Any, **kwargs: Any) -> None:
+    _opened[id(tensors)] = _open_files.note(filename), args, kwargs
+
+
 def install() -> None:
-    cls: Any = safetensors.safe_open
-    original = cls.__init__
-
-    def __init__(self: Any, /, filename: Any = None, *args: Any, **kwargs: Any) -> None:
-        if original is not object.__init__:  # `__new__` has opened it
-            original(self, filename, *args, **kwargs)
-        _opened[id(self)] = _open_files.note(filename), args, kwargs
-
-    try:
-        _open_files.wraps(cls, "__init__")(__init__)
-    except TypeError:
-        raise shims.ShimsError("safe_open is sealed, so its files are unknown. Upgrade pickle-shims.") from None
+    kit.after(safetensors.safe_open, "__init__", _note_opening)

@@ -59,23 +59,14 @@ def sample() -> Any:
     return _Processor(model_proto=model.getvalue(), add_bos=True)
 
 
-def _record(name: str) -> Any:
-    original = getattr(_Processor, name)
-
-    @functools.wraps(original)
-    def setter(processor: Any, extra_option: Any) -> Any:
-        result = original(processor, extra_option)
-        _calls.set(processor, {**(_calls.get(processor) or {}), name: extra_option})
-        return result
-
-    return setter
+def _note_call(name: str, _: object, processor: Any, /, extra_option: Any) -> None:
+    _calls.set(processor, {**(_calls.get(processor) or {}), name: extra_option})
 
 
 def install() -> None:
     for name in ("LoadFromFile", "load_from_file"):  # `Load` and the constructor call the first
         shims.opens(f"sentencepiece:SentencePieceProcessor.{name}", "filename", 1)
     for name, alias in _SETTERS.items():
-        if hasattr(_Processor, name):
-            setter = _record(name)
-            setattr(_Processor, name, setter)
-            setattr(_Processor, alias, setter)
+        for each in (name, alias):
+            if hasattr(_Processor, each):
+                kit.after(_Processor, each, functools.partial(_note_call, name))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 import shapely
@@ -60,17 +59,13 @@ if hasattr(shapely, "STRtree"):  # from 2.0
     shims.identity(shapely.STRtree)(_tree_identity)
 
 
+def _note_capacity(_: None, tree: Any, /, geoms: Any, node_capacity: Any = 10) -> None:
+    _capacities.set(tree, int(node_capacity))
+
+
 def install() -> None:
-    if not hasattr(shapely, "STRtree"):
-        return
-    original = shapely.STRtree.__init__
-
-    @functools.wraps(original)
-    def __init__(self: Any, geoms: Any, *args: Any, **kwargs: Any) -> None:
-        original(self, geoms, *args, **kwargs)
-        _capacities.set(self, int(args[0] if args else kwargs.get("node_capacity", 10)))
-
-    shapely.STRtree.__init__ = __init__
+    if hasattr(shapely, "STRtree"):
+        kit.after(shapely.STRtree, "__init__", _note_capacity)
 
 
 def sample() -> Any:

@@ -76,10 +76,8 @@ def sample() -> Any:
 
 
 def install() -> None:
-    original = soundfile.SoundFile.__init__
-
-    @_open_files.wraps(soundfile.SoundFile, "__init__")
-    def __init__(self: Any, file: Any, *args: Any, **kwargs: Any) -> None:
+    @kit.around(soundfile.SoundFile, "__init__")
+    def __init__(original: Any, self: Any, /, file: Any, *args: Any, **kwargs: Any) -> None:
         noted: tuple[Any, bool] = None, True
         if isinstance(file, (str, bytes, os.PathLike)):
             noted = _open_files.note(file), True

@@ -13,7 +13,7 @@ import sqlalchemy
 import shims
 from shims import kit
 
-from . import _clients, _copies, _sqlite
+from . import _clients, _sqlite
 
 _Engine = sqlalchemy.engine.Engine
 _FIELDS = ("echo", "hide_parameters")
@@ -188,12 +188,7 @@ def _note(engine: Any, url: Any, **options: Any) -> None:
 
 
 def install() -> None:
-    original = sqlalchemy.create_engine
-    create_engine = _clients.after(sqlalchemy.engine.create, "create_engine", _note)
-    for module in (sqlalchemy, sqlalchemy.engine):
-        if vars(module).get("create_engine") is original:
-            vars(module)["create_engine"] = create_engine
-    _copies.keep_shallow(_Engine, sqlalchemy.engine.Connection)
+    kit.after(sqlalchemy.engine.create, "create_engine", _note)
 
 
 def sample() -> Any:

@@ -7,9 +7,12 @@
 from __future__ import annotations
 
 import contextlib
+import copyreg
 import functools
+import operator
 import os
 import sqlite3
+import sys
 import weakref
 from typing import Any, Iterator
 
@@ -27,6 +30,7 @@ _PARAMETERS = (
 _SET_UP = {"create_function": 2, "create_aggregate": 2, "create_window_function": 2, "create_collation": 1}
 _SET_UP.update(set_authorizer=0, set_progress_handler=0, set_trace_callback=0, setlimit=1, setconfig=1)
 _SET_UP.update(enable_load_extension=1, load_extension=1)
+_OBSERVERS = ("set_trace_callback", "set_progress_handler")
 _PRAGMAS = (
     "analysis_limit", "automatic_index", "busy_timeout", "cache_size", "cell_size_check", "foreign_keys",
     "full_column_names", "ignore_check_constraints", "legacy_alter_table", "mmap_size", "read_uncommitted",
@@ -38,8 +42,13 @@ _ATTRIBUTES = ("row_factory", "text_factory", "isolation_level", "autocommit")
 _open: weakref.WeakSet[Connection] = weakref.WeakSet()
 
 
-class Connection(sqlite3.Connection):
+class _PicklesAsBase(type):
+    """pickle looks for a class under its name, which here leads to its base."""
+
+
+class Connection(sqlite3.Connection, metaclass=_PicklesAsBase):
     __slots__ = ("__dict__", "__weakref__", "_calls", "_file", "_options")
+    __module__, __shims_module__ = "sqlite3", __name__  # programs find a connection's driver by its class's module
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -59,8 +68,19 @@ class Connection(sqlite3.Connection):
     def _shims_set_up(self) -> dict[str, Any]:
         """What the key needs, and SQL can't tell."""
         kit.require(self._file).verify()
-        calls = [call for call in self._calls.values() if call[0] not in ("set_trace_callback", "set_progress_handler")]
+        calls = [call for call in self._calls.values() if call[0] not in _OBSERVERS]
         return {"calls": calls, "detect_types": self._options.get("detect_types", 0), "converters": _converters(self)}
+
+
+def _of_the_program(callback: Any) -> Any:
+    """The same callback, but not for the statements by which shims reads a connection."""
+    frame_above = sys._getframe  # at exit, this module's globals may be gone
+
+    def observe(*statement: Any) -> Any:
+        is_ours = frame_above().f_back and f"{frame_above(1).f_globals.get('__name__')}".startswith("shims.")
+        return None if is_ours else callback(*statement)
+
+    return observe if callable(callback) else callback
 
 
 def _noting(name: str, count: int) -> Any:
@@ -68,7 +88,10 @@ def _noting(name: str, count: int) -> Any:
 
     @functools.wraps(original, assigned=("__name__", "__doc__"))
     def method(self: Connection, /, *args: Any, **kwargs: Any) -> Any:
-        result = original(self, *args, **kwargs)
+        if name in _OBSERVERS:
+            result = original(self, *map(_of_the_program, args), **{k: _of_the_program(v) for k, v in kwargs.items()})
+        else:
+            result = original(self, *args, **kwargs)
         if name == "load_extension" and os.path.isfile(args[0]):
             args = (kit.remember(args[0]), *args[1:])
         slot = (name, *args[:count]) if len(args) >= count else object()
@@ -95,7 +118,6 @@ def _thread_check() -> int | None:
     """Where a connection keeps `check_same_thread`: the one number that the option changes, before the thread's id."""
     import ctypes
     import struct
-    import sys
     import threading
 
     def memory(is_checked: bool) -> bytes:
@@ -232,21 +254,16 @@ def _connection(
     return connection
 
 
+def _connect(original: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if len(args) <= _PARAMETERS.index("factory") and kwargs.get("factory", sqlite3.Connection) is sqlite3.Connection:
+        kwargs["factory"] = Connection
+    return original(*args, **kwargs)
+
+
 def install() -> None:
-    original = sqlite3.connect
-
-    @functools.wraps(original)
-    def connect(*args: Any, **kwargs: Any) -> Any:
-        if (
-            len(args) <= _PARAMETERS.index("factory")
-            and kwargs.get("factory", sqlite3.Connection) is sqlite3.Connection
-        ):
-            kwargs["factory"] = Connection
-        return original(*args, **kwargs)
-
-    connect.__module__ = "sqlite3"
-    for module in (sqlite3, sqlite3.dbapi2):
-        vars(module)["connect"] = connect
+    kit.around(sqlite3, "connect")(_connect)
+    register = functools.partial(copyreg.pickle, _PicklesAsBase, lambda cls: (operator.itemgetter(0), (cls.__bases__,)))
+    kit.change("copyreg.dispatch_table[type(Connection)]", register, lambda: copyreg.dispatch_table.pop(_PicklesAsBase))
 
 
 def sample() -> Any:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 import json
 import os
 import sys
-from typing import Any, Callable
+from typing import Any
 
 import sudachipy
 import sudachipy.tokenizer  # Tokenizer counts by its name only while the module that it names is loaded
@@ -25,7 +24,7 @@ _NEW_API = hasattr(sudachipy.Dictionary, "tokenizer")
 
 # These types take no subclass, attribute or weak reference. So each record holds its object, whose id can then not be
 # reused, until nothing else holds it.
-_records: dict[int, tuple[Any, Any]] = {}
+_records: dict[int, tuple[Any, Any]] = kit.notes({})
 
 
 def _remember(obj: Any, record: Any) -> None:
@@ -107,8 +106,7 @@ def _letter(mode: Any) -> str:
     return next(letter for letter in "ABC" if _split_mode(letter) == mode)
 
 
-def _made_dictionary(dictionary: Any, *args: Any, **kwargs: Any) -> None:
-    """Runs as ``__init__``, after the native ``__new__`` has done all the work."""
+def _made_dictionary(_: None, dictionary: Any, /, *args: Any, **kwargs: Any) -> None:
     _remember(dictionary, kit.attempt(lambda: (_dictionary, (_configuration(dictionary, *args, **kwargs),))))
 
 
@@ -124,23 +122,13 @@ def _closed(_: None, dictionary: Any) -> None:
     _remember(dictionary, shims.ShimsError("it is closed. Open a new Dictionary."))
 
 
-def _followed_by(method: Any, after: Callable[..., None]) -> Any:
-    @functools.wraps(method)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        result = method(*args, **kwargs)
-        after(result, *args, **kwargs)
-        return result
-
-    return wrapper
-
-
 def sample() -> Any:
     return sudachipy.SplitMode.A
 
 
 def install() -> None:
     cls = sudachipy.Dictionary
-    cls.__init__ = _made_dictionary
+    kit.after(cls, "__init__", _made_dictionary)
     for name, after in (("tokenizer", _made_tokenizer), ("create", _made_tokenizer), ("close", _closed)):
         if hasattr(cls, name):
-            setattr(cls, name, _followed_by(getattr(cls, name), after))
+            kit.after(cls, name, after)

@@ -112,19 +112,9 @@ shims.opens("tantivy:Index.__init__", "path", 2)
 
 
 def _after(cls: Any, name: str, note: Callable[..., object]) -> None:
-    """``note`` gets the result, then the arguments."""
-    original = getattr(cls, name, None)
-    if original is None:
-        return
-
-    @functools.wraps(original)
-    def method(*args: Any, **kwargs: Any) -> Any:
-        result = None if original is object.__init__ else original(*args, **kwargs)  # `__new__` has done the work
-        kit.attempt(lambda: note(result, *args, **kwargs))
-        return result
-
-    method.__module__, method.__qualname__ = "tantivy", f"{cls.__name__}.{name}"
-    setattr(cls, name, staticmethod(method) if isinstance(vars(cls).get(name), staticmethod) else method)
+    """As `kit.after`, if this release has that name."""
+    if hasattr(cls, name):
+        kit.after(cls, name, note)
 
 
 def _note_opening(index: Any, path: Any) -> None:

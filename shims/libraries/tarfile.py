@@ -12,8 +12,9 @@ import sys
 import tarfile
 
 import shims
+from shims import kit
 
-from . import _copies, _open_files
+from . import _open_files
 from ._open_files import NOTE
 
 TYPE_CHECKING = False
@@ -62,8 +63,6 @@ def _source(archive: Any) -> tuple[Any, str | None] | None:
 
 
 def _reduce(archive: Any) -> Any:
-    from shims import kit
-
     if kit.pickles_itself(archive, "tarfile") or type(archive.fileobj) is io.BytesIO or not (found := _source(archive)):
         return NotImplemented
     name = _open_files.given_name(archive.name, found[0])
@@ -78,8 +77,6 @@ def _stream(source: Any, codec: str | None) -> Any:
 
 
 def _open(cls: type, source: Any, codec: str | None, name: Any) -> Any:
-    from shims import kit
-
     # An empty archive, as the state says how far this one was read, and how.
     archive = kit.construct(cls, tarfile.TarFile, fileobj=io.BytesIO(bytes(tarfile.BLOCKSIZE)))
     archive.fileobj, archive._extfileobj = _stream(source, codec), False
@@ -115,8 +112,6 @@ def _is_as_read(archive: Any, source: Any, codec: str | None) -> bool:
 
 
 def _identity(archive: Any) -> Any:
-    from shims import kit
-
     if not (found := _source(archive)):
         return NotImplemented
     fields = {"<content>": found[0], "<codec>": found[1], "name": archive.name}
@@ -139,23 +134,18 @@ if not _open_files.is_being_imported(tarfile):
 
 
 def sample() -> Any:
-    from shims import kit
-
     path = os.path.join(kit.sample_folder(), "sample.tar")
     with tarfile.open(path, "w") as archive:
         archive.addfile(tarfile.TarInfo("a"))
     return tarfile.open(path)
 
 
+def _note_opening(_: None, archive: Any, /, *args: Any, **kwargs: Any) -> None:
+    _declare_keys()
+    if _open_files.is_local(stream := _layers(archive)[0]):
+        vars(archive)[NOTE] = _open_files.note_stream(stream)
+
+
 def install() -> None:
-    original = tarfile.TarFile.__init__
-
-    @_open_files.wraps(tarfile.TarFile, "__init__")
-    def __init__(self: Any, /, *args: Any, **kwargs: Any) -> None:
-        original(self, *args, **kwargs)
-        _declare_keys()
-        if _open_files.is_local(stream := _layers(self)[0]):
-            vars(self)[NOTE] = _open_files.note_stream(stream)
-
-    _copies.keep_shallow(tarfile.TarFile)
+    kit.after(tarfile.TarFile, "__init__", _note_opening)
     _open_files.on_first_pickle(tarfile.TarFile, lambda: shims.recipe(tarfile.TarFile)(_reduce))

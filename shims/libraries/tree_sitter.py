@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import importlib
 import itertools
 import operator
@@ -159,10 +158,9 @@ def sample() -> Any:
     return tree_sitter.Parser()
 
 
-def install() -> None:
-    @functools.wraps(_make_language)
-    def __init__(language: Any, *args: Any, **kwargs: Any) -> None:
-        _make_language(language, *args, **kwargs)
-        kit.attempt(lambda: _grammar(language))  # now, before the grammar can be rebuilt
+def _note_grammar(_: None, language: Any, /, *args: Any, **kwargs: Any) -> None:
+    kit.attempt(lambda: _grammar(language))  # now, before the grammar can be rebuilt
 
-    tree_sitter.Language.__init__ = __init__
+
+def install() -> None:
+    kit.after(tree_sitter.Language, "__init__", _note_grammar)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any, Callable
 
 from usearch import compiled
@@ -47,16 +46,10 @@ def _index(data: bytearray, options: dict[str, Any]) -> Any:
 
 
 def _after(name: str, note: Callable[[Any, Any, dict[str, Any]], object]) -> None:
-    original = getattr(compiled.Index, name)
+    def by_name(result: Any, index: Any, /, *args: Any, **kwargs: Any) -> None:
+        note(index, result, {"metric_pointer": "unknown"} if args else kwargs)  # the Python class gives all by name
 
-    @functools.wraps(original)
-    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
-        result = original(self, *args, **kwargs)
-        # The Python class gives every option by name.
-        note(self, result, {"metric_pointer": "unknown"} if args else kwargs)
-        return result
-
-    setattr(compiled.Index, name, method)
+    kit.after(compiled.Index, name, by_name)
 
 
 def _inherit(heir: Any, index: Any, changes: dict[str, Any]) -> None:

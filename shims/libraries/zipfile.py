@@ -12,8 +12,9 @@ import os
 import zipfile
 
 import shims
+from shims import kit
 
-from . import _copies, _open_files
+from . import _open_files
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -36,8 +37,6 @@ def _entries(archive: Any) -> Any:
 
 
 def _arguments(archive: Any) -> tuple[Any, ...]:
-    from shims import kit
-
     if archive.mode != "r":
         raise shims.ShimsError(_open_files.WRITING)
     if getattr(archive.fp, "closed", False):
@@ -66,16 +65,12 @@ def _is_as_read(archive: Any, source: Any, options: dict[str, Any]) -> bool:
 
 
 def _reduce(archive: Any) -> Any:
-    from shims import kit
-
     if _is_left_alone(archive) or kit.pickles_itself(archive, "zipfile"):
         return NotImplemented
     return _open_files.reduced(archive, _open, _arguments(archive), _INTERNAL)
 
 
 def _open(cls: type, source: Any, options: dict[str, Any], name: Any, password: Any, directory: Any) -> Any:
-    from shims import kit
-
     source = io.BytesIO(source) if type(source) is bytes else source
     archive = kit.construct(cls, zipfile.ZipFile, source, **options)
     archive.filename, archive.pwd = name or archive.filename, password
@@ -85,8 +80,6 @@ def _open(cls: type, source: Any, options: dict[str, Any], name: Any, password: 
 
 
 def _identity(archive: Any) -> Any:
-    from shims import kit
-
     if _is_left_alone(archive):
         return NotImplemented
     _, source, _, _, password, directory = _arguments(archive)
@@ -131,8 +124,6 @@ if not _open_files.is_being_imported(zipfile):
 
 
 def sample() -> Any:
-    from shims import kit
-
     path = os.path.join(kit.sample_folder(), "sample.zip")
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("a", "fox")
@@ -140,13 +131,6 @@ def sample() -> Any:
 
 
 def install() -> None:
-    original = zipfile.ZipFile.__init__
-
-    @_open_files.wraps(zipfile.ZipFile, "__init__")
-    def __init__(self: Any, /, *args: Any, **kwargs: Any) -> None:
-        original(self, *args, **kwargs)
-        _declare_keys()
-
-    _copies.keep_shallow(zipfile.ZipFile)
+    kit.after(zipfile.ZipFile, "__init__", lambda *args, **kwargs: _declare_keys())
     _open_files.on_first_pickle(zipfile.ZipFile, lambda: shims.recipe(zipfile.ZipFile)(_reduce))
     _open_files.on_first_pickle(zipfile.ZipExtFile, lambda: shims.recipe(zipfile.ZipExtFile)(_reduce_member))

@@ -36,7 +36,7 @@ _INTERNAL = _CFFI.split() if zstandard.backend == "cffi" else []
 # A constructor's arguments and keywords, and how its dictionary was precomputed then.
 _made: kit.Records[tuple[Any, ...]] = kit.Records()
 # The same by address, which is cheaper, where that holds no dictionary. The next object there writes over it.
-_made_at: dict[int, tuple[Any, ...]] = {}
+_made_at: dict[int, tuple[Any, ...]] = kit.notes({})
 
 
 def _named(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -86,41 +86,32 @@ def sample() -> Any:
     return zstandard.ZstdCompressor(level=5)
 
 
-def _keep_arguments(cls: Any) -> None:
-    original, place = cls.__init__, _NAMES[cls.__name__].index("dict_data")
+def _note_arguments(place: int, _: None, obj: Any, /, *args: Any, **kwargs: Any) -> None:
+    """``place`` is that of the dictionary among the arguments."""
+    dictionary = args[place] if len(args) > place else kwargs.get("dict_data")
+    if dictionary is None:
+        _made_at[id(obj)] = args, kwargs, None
+    else:
+        _made_at.pop(id(obj), None)
+        _made.set(obj, (args, kwargs, _precomputed(dictionary)))
 
-    @_open_files.wraps(cls, "__init__")
-    def __init__(self: Any, /, *args: Any, **kwargs: Any) -> None:
-        original(self, *args, **kwargs)
-        dictionary = args[place] if len(args) > place else kwargs.get("dict_data")
-        if dictionary is None:
-            _made_at[id(self)] = args, kwargs, None
-        else:
-            _made_at.pop(id(self), None)
-            _made.set(self, (args, kwargs, _precomputed(dictionary)))
+
+def _note_dictionary(_: None, dictionary: Any, /, data: Any, *args: Any, **kwargs: Any) -> None:
+    _made.set(dictionary, ((None, *args), kwargs, None))  # it has its own copy of the data
+
+
+def _note_precomputing(_: None, dictionary: Any, /, *args: Any, **kwargs: Any) -> None:
+    if made := _made.get(dictionary):
+        _made.set(dictionary, (*made[:2], _named("precompute_compress", args, kwargs)))
+
+
+def _note_training(dictionary: Any, /, *args: Any, **kwargs: Any) -> None:
+    _made.set(dictionary, ((), {"dict_type": zstandard.DICT_TYPE_FULLDICT}, None))
 
 
 def install() -> None:
-    _keep_arguments(zstandard.ZstdCompressor)
-    _keep_arguments(zstandard.ZstdDecompressor)
-    make, precompute, train = Dictionary.__init__, Dictionary.precompute_compress, zstandard.train_dictionary
-
-    @_open_files.wraps(Dictionary, "__init__")
-    def __init__(self: Any, /, data: Any, *args: Any, **kwargs: Any) -> None:
-        make(self, data, *args, **kwargs)
-        _made.set(self, ((None, *args), kwargs, None))  # it has its own copy of the data
-
-    @_open_files.wraps(Dictionary, "precompute_compress")
-    def precompute_compress(self: Any, /, *args: Any, **kwargs: Any) -> None:
-        precompute(self, *args, **kwargs)
-        if made := _made.get(self):
-            _made.set(self, (*made[:2], _named("precompute_compress", args, kwargs)))
-
-    @functools.wraps(train)
-    def train_dictionary(*args: Any, **kwargs: Any) -> Any:
-        dictionary = train(*args, **kwargs)
-        _made.set(dictionary, ((), {"dict_type": zstandard.DICT_TYPE_FULLDICT}, None))
-        return dictionary
-
-    train_dictionary.__module__ = "zstandard"  # where pickle finds it
-    zstandard.train_dictionary = train_dictionary
+    for cls in (zstandard.ZstdCompressor, zstandard.ZstdDecompressor):
+        kit.after(cls, "__init__", functools.partial(_note_arguments, _NAMES[cls.__name__].index("dict_data")))
+    kit.after(Dictionary, "__init__", _note_dictionary)
+    kit.after(Dictionary, "precompute_compress", _note_precomputing)
+    kit.after(zstandard, "train_dictionary", _note_training)

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..._base import definitions, origins
 from ..._base.definitions import HEAP_TYPE
-from ..._registry import declared, stand_ins
+from ..._registry import declared
 from .. import packages
 from ..graph import FIELDS, Parts, Walker
 from ..ignore import MARK, ignored_fields
@@ -24,16 +24,17 @@ _ROUTINES = (FunctionType, staticmethod, classmethod, property)
 
 @RULES.subclasses_of(type)
 def _class(walk: Walker, cls: type) -> Parts:
-    origin = origins.of_module(cls.__module__)
+    module = definitions.module_of(cls)
+    origin = origins.of_module(module)
     fields: dict[str, Any] = {f"<base {index}>": base for index, base in enumerate(cls.__bases__) if base is not object}
     is_native = not cls.__flags__ & HEAP_TYPE or _has_native_constructor(cls)
-    if is_native or (origin is not None and (definitions.look_up(cls) is cls or cls in stand_ins.replaced)):
-        fields["<name>"] = f"{cls.__module__}.{cls.__qualname__}"
+    if is_native or (origin is not None and (definitions.look_up(cls) is cls or cls in declared.replaced)):
+        fields["<name>"] = f"{module}.{cls.__qualname__}"
         # Built-in types have no version, so that keys for plain data outlast an upgrade of Python.
-        fields["<package>"] = packages.loaded(origin) if origin and cls.__module__ != "builtins" else None
+        fields["<package>"] = packages.loaded(origin) if origin and module != "builtins" else None
         if origin is not None and cls.__flags__ & HEAP_TYPE:
             patches.learn_names(walk, origin, vars(cls).values())
-            fields.update({**patches.in_class(cls), **patches.in_module(walk, cls.__module__)})
+            fields.update({**patches.in_class(cls), **patches.in_module(walk, module)})
         return Parts("installed class", FIELDS, fields)
 
     members = {name: value for name, value in vars(cls).copy().items() if name not in _NOISE}

@@ -7,10 +7,9 @@ import sys
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType
 from typing import Any
 
-from ..._base import definitions, origins
+from ..._base import definitions, origins, replacements
 from ..._base.definitions import is_module, namespace_of
 from ..._base.origins import Origin
-from ..._declare import patching
 from .. import packages
 from ..bytecode.flow import parameters
 from ..bytecode.shapes import shape
@@ -30,7 +29,7 @@ def _function(walk: Walker, function: FunctionType) -> Parts:
     if origin is not None and _is_published(function):
         # A wrapper of ours stands in a library's place.
         return _by_name(walk, function, (origin is origins.SHIMS and origins.of_module(function.__module__)) or origin)
-    if origin is origins.SHIMS and patching.is_wrapper(function) and hasattr(function, "__wrapped__"):
+    if replacements.is_replacement(function) and hasattr(function, "__wrapped__"):
         return Parts(SAME, FIELDS, {"": narrowing.narrowed(function.__wrapped__, walk.uses)})  # it only takes notes
     parts = _users(walk, function) if origin is None else _librarys(walk, function, origin)
     ignored = ignored_arguments(function)
@@ -40,6 +39,11 @@ def _function(walk: Walker, function: FunctionType) -> Parts:
             parts.leave_out(label, "shims.ignore")
     walk.facts.mention(parts.content.values())
     return parts
+
+
+@RULES.exactly(replacements.NativeLike)
+def _native_like(walk: Walker, function: replacements.NativeLike) -> Parts:
+    return Parts(SAME, FIELDS, {"": function.__wrapped__})
 
 
 def _users(walk: Walker, function: FunctionType) -> Parts:

@@ -10,6 +10,7 @@ from typing import Any, Iterable
 from ..._base import origins
 from ..._base.definitions import HEAP_TYPE, MAIN, functions_in, namespace_of
 from ..._base.origins import Origin
+from ..._base.replacements import NativeLike
 from ..._base.table import rows
 from ..bytecode.summaries import may_store, summarize
 from ..graph import SCALARS, Walker
@@ -118,6 +119,8 @@ def in_module(walk: Walker, name: str) -> dict[str, Any]:
 
 def counts_by_value(walk: Walker, module: ModuleType, name: str, value: Any) -> bool:
     """Whether an attribute of an installed module, which the code names, is more than a name."""
+    while type(value) is NativeLike:
+        value = value.__wrapped__
     if is_plain(value) or value is sys.argv or wraps_users_code(value):
         return True
     if issubclass(type(value), type):

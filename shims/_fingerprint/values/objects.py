@@ -17,8 +17,7 @@ _NEW = copyreg.__newobj__  # type: ignore[attr-defined]
 
 def by_protocol(walk: Walker, obj: Any) -> Parts:
     cls: Any = type(obj)
-    reducer = copyreg.dispatch_table.get(cls)
-    reduced: Any = reducer(obj) if reducer else _reduce(cls, obj)
+    reduced = own_pickle(cls, obj)
     if isinstance(reduced, str):
         return _by_name(obj, reduced)
     padded: Any = (*reduced, None, None, None)
@@ -48,8 +47,11 @@ def by_protocol(walk: Walker, obj: Any) -> Parts:
     return Parts("object", FIELDS, fields)
 
 
-def _reduce(cls: Any, obj: Any) -> Any:
-    """Before Python 3.11, pickle asks `__getattr__` for a state: a proxy gives another object's, a mock a new mock."""
+def own_pickle(cls: Any, obj: Any) -> Any:
+    reducer = copyreg.dispatch_table.get(cls)
+    if reducer is not None:
+        return reducer(obj)
+    # Before Python 3.11, pickle asks `__getattr__` for a state: a proxy gives another object's, a mock a new mock.
     is_default = cls.__reduce__ is object.__reduce__ and cls.__reduce_ex__ is object.__reduce_ex__
     if hasattr(cls, "__getstate__") or not is_default or type(getattr(cls, "__getattr__", None)) is not FunctionType:
         return cls.__reduce_ex__(obj, 4)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from ..._base import import_hook
+from ..._base import import_hook, switches
 from ..._declare import entropy  # noqa: F401  # it must see `random` before the script seeds it
 from . import hasher, paths, shards, wrappers
 
@@ -15,5 +15,6 @@ def install() -> None:
     import_hook.note_arrivals()
     hasher.install()
     paths.install()
-    shards.install(home.Dataset)
-    wrappers.install(home.Dataset)
+    if switches.is_on("SHIMS_STEPS", default=True):
+        shards.install(home.Dataset)
+        wrappers.install(home.Dataset)

@@ -8,6 +8,7 @@ from typing import Any, Callable
 import datasets
 
 from ..._base.errors import ShimsError
+from ..._base.replacements import Original
 from ..._explain.why import Origin, Report
 from ..._fingerprint.walk import Walk
 from ..._inputs.skipped import Layout
@@ -26,11 +27,15 @@ class DatasetsStep(Step):
     dataset: Any = None  # its input
     obstacle = ""  # what keeps it from ever hitting
 
-    def __init__(self, original: Callable[..., Any], arguments: dict[str, Any]) -> None:
+    def __init__(self, original: Original, arguments: dict[str, Any]) -> None:
         self.original, self.arguments = original, arguments
         self.own_paths = [Layout(str(datasets.config.HF_DATASETS_CACHE), BUILT)]
         self._error: ShimsError | None = None
         self._report: Report | None = None
+
+    def library(self, computes: bool) -> Callable[..., Any]:
+        """datasets' own method. The guard falls back on the call that ``computes``, and not on a load or a sample."""
+        return self.original if computes else self.original.function
 
     def announce(self) -> None:
         split = getattr(self.dataset, "split", None)

@@ -3,30 +3,29 @@
 from __future__ import annotations
 
 import contextlib
-import contextvars
 import functools
 import os
 import shutil
 import tempfile
 from dataclasses import replace
 from itertools import islice
-from typing import Any, Callable, Iterator
+from typing import Any, Iterator
 
 import datasets
-from datasets.packaged_modules.generator.generator import GeneratorConfig
 
 from ..._base.errors import ShimsError
+from ..._base.guard import Around, Guard
+from ..._base.replacements import Original
 from ..._inputs import files, listeners, record, step
 from ..._inputs.job import Job
 from ..._inputs.lookup import Lookup
 from ..._inputs.record import Record
 from ..._inputs.skipped import Layout
-from . import hasher, history, rows
+from . import hasher, history, rows, shards
 from .base import BUILT, SAMPLE, DatasetsStep
 
 _NOT_KEYED = ("cache_dir", "keep_in_memory", "num_proc", "writer_batch_size", "fingerprint", "config_id")
 _ALL_IS_WELL = "all is well"  # a file that a worker removes if it can't store its part of the record
-_name: contextvars.ContextVar[str | None] = contextvars.ContextVar("name", default=None)
 
 
 def is_ours(arguments: dict[str, Any]) -> bool:
@@ -37,7 +36,7 @@ def is_ours(arguments: dict[str, Any]) -> bool:
 class Generation(DatasetsStep):
     verb = "from_generator"
 
-    def __init__(self, original: Callable[..., Any], arguments: dict[str, Any]) -> None:
+    def __init__(self, original: Original, arguments: dict[str, Any]) -> None:
         super().__init__(original, arguments)
         cache = os.path.expanduser(arguments.get("cache_dir") or datasets.config.HF_DATASETS_CACHE)
         self.folder = os.path.abspath(os.path.join(cache, "generator"))
@@ -63,11 +62,14 @@ class Generation(DatasetsStep):
         building = f"{job.key}-new"  # the lock is ours, so whatever has this name is from a run that was killed
         with listeners.unwatched():
             shutil.rmtree(os.path.join(self.folder, f"default-{building}"), ignore_errors=True)
+        self.original.progress = building
         made, records = self.call_watched(job, building, keep_in_memory=False)
         with listeners.unwatched():
             digest = step.known_by(rows.digest([], rows.of(made), str(made.split), made.info), job.key, records)
+            if not made.cache_files:  # there are no rows, which an old datasets allows
+                return made, []
             first = os.path.abspath(made.cache_files[0]["filename"])
-            del made
+            made = self.original.result = None  # Windows can't rename a file that is mapped
             file = self._keep(first, building, digest[:16])
             size = os.path.getsize(os.path.join(self.folder, file))
             step.forget(self.folder, job.key, found.outdated)
@@ -86,6 +88,7 @@ class Generation(DatasetsStep):
             shutil.rmtree(old if kept else new, ignore_errors=True)
             if not kept:
                 os.rename(old, new)
+            self.original.progress = name
         return os.path.relpath(kept or new + first[len(old) :], self.folder)
 
     def call_watched(self, job: Job, name: str | None, **changes: Any) -> tuple[Any, list[Record]]:
@@ -96,7 +99,7 @@ class Generation(DatasetsStep):
             with listeners.unwatched():
                 open(os.path.join(scratch, _ALL_IS_WELL), "x").close()
             watched = functools.partial(_generate, job, scratch, self.arguments["generator"])
-            made = self._call(name, generator=watched, **changes)
+            made = self._call(name, computes=True, generator=watched, **changes)
             with listeners.unwatched():
                 parts = [job.end()] if job.has_begun else [part for _, part in record.read(scratch, job.key)]
                 is_whole = parts and os.path.exists(os.path.join(scratch, _ALL_IS_WELL))
@@ -121,12 +124,12 @@ class Generation(DatasetsStep):
         expected = rows.take(result, range(min(len(result), len(first) if is_sharded else SAMPLE)))
         return not rows.are_alike(rows.take(again, range(len(again))), expected)
 
-    def _call(self, name: str | None, **changes: Any) -> Any:
-        token = _name.set(name)
+    def _call(self, name: str | None, *, computes: bool = False, **changes: Any) -> Any:
+        token = shards.folder_name.set(name)
         try:
-            return self.original(**{**self.arguments, **changes})
+            return self.library(computes)(**{**self.arguments, **changes})
         finally:
-            _name.reset(token)
+            shards.folder_name.reset(token)
 
 
 class NamedGeneration(Generation):
@@ -136,7 +139,7 @@ class NamedGeneration(Generation):
         given = self.arguments.get("fingerprint") or self.arguments["config_id"]
         result = step.run_named(self, f"generator/{given}")
         if result is None:
-            result = self._call(None)
+            result = self._call(None, computes=True)
         with listeners.unwatched():
             history.note_rows(result._fingerprint, rows.of_named(result, ""))
         return result
@@ -155,19 +158,31 @@ class NamedGeneration(Generation):
 
 def _generate(job: Job, scratch: str, generator: Any, /, **kwargs: Any) -> Iterator[Any]:
     """datasets calls this once for each shard of the arguments. A worker leaves what it saw for the driver."""
+    guard = Guard("Dataset.from_generator", lambda: _spoil(scratch))
+    shards.folder_name.set(None)  # the generator may itself use a builder
+    with Around(guard, lambda: _watched(job, scratch, generator, kwargs)):
+        made = iter(generator(**kwargs))
+        for row in islice(made, max(0, 2 - job.calls)):
+            with guard:
+                job.called()
+            yield row
+        yield from made
+
+
+@contextlib.contextmanager
+def _watched(job: Job, scratch: str, generator: Any, kwargs: dict[str, Any]) -> Iterator[None]:
     if not job.has_begun:
         job.begin(hasher.call({"generator": generator, "gen_kwargs": kwargs}, "generator", "gen_kwargs"))
     elif not job.is_driver:
         job.begin_another()
-    _name.set(None)  # the generator may itself use a builder
     with job.watching():
-        made = iter(generator(**kwargs))
-        for row in islice(made, max(0, 2 - job.calls)):
-            job.called()
-            yield row
-        yield from made
+        yield
     if not job.is_driver and not record.write(scratch, job.key, job.end()):
-        record.remove(os.path.join(scratch, _ALL_IS_WELL))  # which works on a full disk too
+        _spoil(scratch)
+
+
+def _spoil(scratch: str) -> None:
+    record.remove(os.path.join(scratch, _ALL_IS_WELL))  # which works on a full disk too
 
 
 def _nothing(**kwargs: Any) -> Iterator[Any]:
@@ -188,11 +203,3 @@ def _as_one(parts: list[Record], workers: int) -> Record:
         reaches_out=any(part.reaches_out for part in parts),
         workers=workers,
     )
-
-
-def _create_config_id(config: Any, *args: Any, **kwargs: Any) -> str:
-    name = _name.get()
-    return f"default-{name}" if name else str(super(GeneratorConfig, config).create_config_id(*args, **kwargs))
-
-
-GeneratorConfig.create_config_id = _create_config_id

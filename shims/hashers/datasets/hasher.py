@@ -10,10 +10,12 @@ import contextvars
 import functools
 import inspect
 import io
+import os
 import sys
 from types import FunctionType
 from typing import Any, Callable, Iterator
 
+from ..._base import guard, replacements
 from ..._base.errors import ShimsError, warn_once
 from ..._files.file import File, is_current
 from .._common import give_up, is_shimmed, is_users_callable, try_fingerprint
@@ -26,37 +28,43 @@ _gave_up = contextvars.ContextVar("gave_up", default=False)
 
 def install() -> None:
     home: Any = sys.modules["datasets.fingerprint"]
-    update = _wrap_update(home.update_fingerprint)
-    home.dumps = _wrap_dumps(sys.modules[home.dumps.__module__].Pickler)
-    for module in (home, sys.modules["datasets.arrow_dataset"]):
-        vars(module)["update_fingerprint"] = update
+    replacements.wrap(home, "update_fingerprint", _update_fingerprint, alone=_unused_fingerprint)
+    dumps = functools.partial(_dumps, _pickler(sys.modules[home.dumps.__module__].Pickler))
+    # Only this module's name for it: elsewhere datasets pickles for real with the same function.
+    replacements.put(home, "dumps", replacements.guarded(home.dumps, dumps, "datasets.fingerprint.Hasher"))
 
 
-def _wrap_update(original: Callable[..., str]) -> Callable[..., str]:
-    @functools.wraps(original)
-    def update_fingerprint(fingerprint: str, transform: Any, transform_args: dict[str, Any]) -> str:
-        updated = update(history.with_rows(fingerprint), transform, transform_args)
-        history.note_update(updated, fingerprint, transform, transform_args)
-        return updated
+def _update_fingerprint(original: Any, fingerprint: str, transform: Any, transform_args: dict[str, Any]) -> str:
+    faults = guard.faults
+    updated = _update(original, history.with_rows(fingerprint), transform, transform_args)
+    if guard.faults != faults:
+        raise guard.Spoiled
+    history.note_update(updated, fingerprint, transform, transform_args)
+    return updated
 
-    def update(fingerprint: str, transform: Any, transform_args: dict[str, Any]) -> str:
-        from ..._fingerprint.seal import seal
-        from ..._fingerprint.walk import Walk
 
-        name = next((name for name in _CODE if callable(transform_args.get(name))), None)
-        if name is None:
-            return original(fingerprint, transform, transform_args)
-        try:
-            with Walk(call(transform_args, name)) as walk:
-                digest = seal(walk)
-                warn_of_stale_files(walk)
-        except ShimsError as error:
-            give_up(error, "datasets")
-            with quietly():
-                return original(fingerprint, transform, transform_args)
-        return original(fingerprint, transform, {"shims": digest.hex()})
+def _unused_fingerprint(original: Any, /, *args: Any, **kwargs: Any) -> str:
+    """So that the operation computes."""
+    replacements.by_itself(original, *args, **kwargs)
+    return os.urandom(8).hex()
 
-    return update_fingerprint
+
+def _update(original: Callable[..., str], fingerprint: str, transform: Any, arguments: dict[str, Any]) -> str:
+    from ..._fingerprint.seal import seal
+    from ..._fingerprint.walk import Walk
+
+    name = next((name for name in _CODE if callable(arguments.get(name))), None)
+    if name is None:
+        return original(fingerprint, transform, arguments)
+    try:
+        with Walk(call(arguments, name)) as walk:
+            digest = seal(walk)
+            warn_of_stale_files(walk)
+    except ShimsError as error:
+        give_up(error, "datasets")
+        with quietly():
+            return original(fingerprint, transform, arguments)
+    return original(fingerprint, transform, {"shims": digest.hex()})
 
 
 @contextlib.contextmanager
@@ -113,7 +121,7 @@ def warn_of_stale_files(walk: Any) -> None:
                 )
 
 
-def _wrap_dumps(base: Any) -> Callable[[Any], bytes]:
+def _pickler(base: Any) -> Any:
     class Pickler(base):
         __module__ = base.__module__  # dill tells its own picklers by this name
         gave_up = False
@@ -127,9 +135,11 @@ def _wrap_dumps(base: Any) -> Callable[[Any], bytes]:
                 self.gave_up = True
             super().save(obj, *args, **kwargs)
 
-    def dumps(obj: Any) -> bytes:
-        file = io.BytesIO()
-        Pickler(file, recurse=True).dump(obj)
-        return file.getvalue()
+    return Pickler
 
-    return dumps
+
+def _dumps(pickler: Any, original: Any, obj: Any) -> bytes:
+    """What can't be pickled fails in datasets' own function too, which then reports it."""
+    file = io.BytesIO()
+    pickler(file, recurse=True).dump(obj)
+    return file.getvalue()

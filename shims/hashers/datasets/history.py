@@ -37,10 +37,18 @@ def note(fingerprint: str, parent: str, name: str, is_unseeded: bool = False) ->
 
 def note_update(fingerprint: str, parent: str, transform: Any, arguments: dict[str, Any]) -> None:
     name = str(getattr(transform, "__name__", transform)).partition("@")[0].rpartition(".")[2].strip("_")
-    # For an operation with no seed, datasets makes a generator, and hashes that in the place of the caller's None.
-    caller = sys._getframe(2).f_locals
-    given = (*caller.get("args", ()), *caller.get("kwargs", {}).values())
-    note(fingerprint, parent, name, all(arguments.get("generator") is not each for each in (None, *given)))
+    note(fingerprint, parent, name, arguments.get("generator") is not None and _is_made_up(arguments["generator"]))
+
+
+def _is_made_up(generator: Any) -> bool:
+    """For an operation with no seed, datasets' decorator makes a generator, and hashes that in the place of None."""
+    frame: Any = sys._getframe(1)
+    while frame is not None and str(frame.f_globals.get("__name__")).startswith("shims."):
+        frame = frame.f_back
+    if frame is None or frame.f_globals.get("__name__") != "datasets.fingerprint":  # the program itself has called
+        return False
+    given = (*frame.f_locals.get("args", ()), *frame.f_locals.get("kwargs", {}).values())
+    return all(generator is not each for each in given)
 
 
 def of(fingerprint: str) -> list[tuple[str, str, bool]]:

@@ -41,7 +41,7 @@ class NamedTransform(Transform):
             self.own_paths.append(Layout(self.folder, rf"{stem}(_\d+_of_\d+)?{ending}/"))
             result = step.run_named(self, name)
         if result is None:
-            result = self.call(self.dataset)
+            result = self.call(self.dataset, computes=True)
         if self.verb == "map" and result._fingerprint == self.dataset._fingerprint:  # the function returns nothing
             return result
         with listeners.unwatched():

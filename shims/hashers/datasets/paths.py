@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any, Callable
 
+from ..._base.replacements import wrap
 from ..._declare import patching
 from ..._files.file import File
 
@@ -13,11 +14,11 @@ _TAKE_PATHS = ("load:load_dataset_builder", "load:load_from_disk", "load:load_da
 
 def install() -> None:
     for target in _TAKE_PATHS:
-        patching.wrap_function(f"datasets.{target}", _with_paths)
+        patching.with_function(__name__, f"datasets.{target}", lambda home, name: wrap(home, name, _with_paths))
 
 
-def _with_paths(original: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *args, **kwargs: original(*_as_paths(args), **_as_paths(kwargs))
+def _with_paths(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    return original(*_as_paths(args), **_as_paths(kwargs))
 
 
 def _as_paths(value: Any) -> Any:

@@ -94,9 +94,9 @@ def keep(folder: str, key: str, table: Any, records: list[Record], outdated: lis
     moves = {os.path.join(folder, old.file): os.path.join(folder, new.file) for old, new in zip(records, kept)}
     for old, new in moves.items():
         os.replace(old, new)
+        for block in blocks:  # at once, so that the result is whole whatever fails next
+            block.path = new if block.path == old else block.path
         record.remove(old)  # which is still there if both were links to one file
-    for block in blocks:
-        block.path = moves.get(block.path, block.path)
     for each in filter(_is_its_own, replaced + [each for each in outdated if each.result in free]):
         if os.path.join(folder, each.file) not in moves.values():
             record.remove(os.path.join(folder, each.file))

@@ -9,6 +9,8 @@ import inspect
 import os
 from typing import TYPE_CHECKING, Any, Callable, Iterator, NamedTuple
 
+from ..._base import ledger
+from ..._base.guard import Around, Guard
 from . import hasher
 
 if TYPE_CHECKING:
@@ -16,6 +18,9 @@ if TYPE_CHECKING:
 
 ORDER = "<shims>"  # the keyword in fn_kwargs under which an `Order` travels
 is_inner: contextvars.ContextVar[int | None] = contextvars.ContextVar("is_inner", default=None)  # a dataset's id
+# What the builder of `from_generator` is to call its folder.
+folder_name: contextvars.ContextVar[str | None] = contextvars.ContextVar("folder_name", default=None)
+_GUARD = Guard("Dataset.map")
 
 
 class Order(NamedTuple):
@@ -32,21 +37,23 @@ def counted(job: Job, function: Any) -> Any:
 def _call(job: Job, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     result = function(*args, **kwargs)
     if job.calls < 2:
-        job.called()
+        with _GUARD:
+            job.called()
     return result
 
 
 async def _call_async(job: Job, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     result = await function(*args, **kwargs)
     if job.calls < 2:
-        job.called()
+        with _GUARD:
+            job.called()
     return result
 
 
 def install(cls: Any) -> None:
     method = vars(cls)["_map_single"]
     if type(method) is not _MapSingle:
-        cls._map_single = _MapSingle(cls._map_single, isinstance(method, staticmethod))
+        ledger.set_attribute(cls, "_map_single", _MapSingle(cls._map_single, isinstance(method, staticmethod)))
 
 
 def _installed() -> Any:
@@ -79,12 +86,12 @@ class _MapSingle:
             return self._original(*args, **kwargs)
         if inspect.isgeneratorfunction(self._original):
             return self._stream(order, args, kwargs)
-        with _recorded(order, kwargs):
+        with Around(_GUARD, lambda: _recorded(order, kwargs)):
             return self._original(*args, **kwargs)
 
     def _stream(self, order: Order, args: Any, kwargs: Any) -> Iterator[Any]:
         finished = []
-        with _recorded(order, kwargs):
+        with Around(_GUARD, lambda: _recorded(order, kwargs)):
             for progress in self._original(*args, **kwargs):
                 _, is_done, _ = progress
                 if is_done:  # the driver goes on as soon as it has this, so the record must be stored first

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
-from typing import Any, Callable
+from typing import Any
 
 import datasets
 
+from ..._base.replacements import Original
 from ..._inputs import listeners, record, step
 from ..._inputs.job import Job
 from ..._inputs.lookup import Lookup
@@ -24,9 +25,9 @@ _IDENTITY = {"map": lambda row: row, "filter": lambda *row: True}
 
 
 class Transform(DatasetsStep):
-    def __init__(self, original: Callable[..., Any], dataset: Any, arguments: dict[str, Any]) -> None:
+    def __init__(self, original: Original, dataset: Any, arguments: dict[str, Any]) -> None:
         super().__init__(original, arguments)
-        self.verb, self.dataset = original.__name__, dataset
+        self.verb, self.dataset = original.function.__name__, dataset
         self.function = _IDENTITY[self.verb] if arguments.get("function") is None else arguments["function"]
         self.source = f"{self.verb} {history.with_rows(dataset._fingerprint)}"
         self.workers = int(min(arguments.get("num_proc") or 0, len(dataset)))
@@ -98,7 +99,8 @@ class Transform(DatasetsStep):
         files = {count: results.files_of(path, template, count) for count in counts}
         order = shards.Order(job, self.function, self.workers, files)
         keywords = {**(self.arguments.get("fn_kwargs") or {}), shards.ORDER: order}
-        result = self.call(self.dataset, function=shards.counted(job, self.function), fn_kwargs=keywords, **names)
+        function = shards.counted(job, self.function)
+        result = self.call(self.dataset, computes=True, function=function, fn_kwargs=keywords, **names)
         with listeners.unwatched():
             written = [each for _, each in record.read(self.folder, job.key) if each.result == job.name]
             step.forget(self.folder, job.key, written)
@@ -108,7 +110,7 @@ class Transform(DatasetsStep):
 
     def load(self, records: list[Record]) -> Any:
         count, variable = records[0].shards, os.environ.get("TOKENIZERS_PARALLELISM")
-        options = {"num_proc": count if count > 1 else None, "keep_in_memory": False}
+        options: dict[str, Any] = {"num_proc": count if count > 1 else None, "keep_in_memory": False}
         with listeners.unwatched():
             result = self.call(self.dataset, **options, **self._named(records[0].result))
         if count > 1 and not self.workers:  # datasets sets this for workers that it then doesn't start
@@ -129,15 +131,15 @@ class Transform(DatasetsStep):
     def _sampler(self) -> Sampler:
         return Sampler(self.dataset, self.arguments, self.verb == "filter", self.call)
 
-    def call(self, dataset: Any, **changes: Any) -> Any:
+    def call(self, dataset: Any, *, computes: bool = False, **changes: Any) -> Any:
         token = shards.is_inner.set(id(dataset) if self.verb == "filter" else None)
         try:
-            return self.original(dataset, **{**self.arguments, **changes})
+            return self.library(computes)(dataset, **{**self.arguments, **changes})
         finally:
             shards.is_inner.reset(token)
 
     def _compute_unstored(self) -> Any:
-        result = self.call(self.dataset, new_fingerprint=os.urandom(8).hex())
+        result = self.call(self.dataset, computes=True, new_fingerprint=os.urandom(8).hex())
         return self.key_by(result, self._digest(result))
 
     def _named(self, name: str) -> dict[str, Any]:

@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-import functools
 import sys
 from typing import Any
 
+from ..._base import replacements, switches
 from . import hashing, memory
 
 
 def install() -> None:
     hashing.install(sys.modules["joblib.hashing"].Hasher)
-    memory.install(sys.modules["joblib.memory"])
-    _activate_in_workers(sys.modules["joblib._parallel_backends"].LokyBackend)
+    home = sys.modules["joblib.memory"]
+    memory.declare(home)
+    # Before 1.4, one method looks a result up, computes it and stores it, so there is no place for a record.
+    if switches.is_on("SHIMS_STEPS", default=True) and hasattr(home.MemorizedFunc, "_call"):
+        memory.install(home)
+    replacements.wrap(sys.modules["joblib._parallel_backends"].LokyBackend, "_prepare_worker_env", _with_shims)
 
 
-def _activate_in_workers(backend: Any) -> None:
+def _with_shims(original: Any, /, *args: Any, **kwargs: Any) -> Any:
     """`Parallel`'s workers never run the script, so a cached function would there have joblib's key and go stale."""
-    original = backend._prepare_worker_env
-
-    @functools.wraps(original)
-    def prepare_worker_env(*args: Any, **kwargs: Any) -> Any:
-        variables = original(*args, **kwargs)
-        return {**variables, "SHIMS_AUTO": "1"} if "shims.auto" in sys.modules else variables
-
-    backend._prepare_worker_env = prepare_worker_env
+    variables = original(*args, **kwargs)
+    return {**variables, "SHIMS_AUTO": "1"} if "shims.auto" in sys.modules else variables

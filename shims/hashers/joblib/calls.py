@@ -15,6 +15,7 @@ from joblib.func_inspect import filter_args
 from xxhash import xxh3_128_hexdigest
 
 from ..._base.errors import ShimsError
+from ..._base.guard import Guard
 from ..._explain.why import Report
 from ..._fingerprint.bytecode import flow
 from ..._fingerprint.code.narrowing import narrowed
@@ -87,7 +88,8 @@ class Call:
         if is_stored and self._memo is not None and self.folder:
             reasons = self._memo.reasons_to_run(self.folder, only_asks=self._only_asks)
         if self._report is not None:
-            self._report.decided(reasons is None, reasons or [])
+            with Guard("its notes for `why`"):  # a hit has put its values back by now, and so must stand
+                self._report.decided(reasons is None, reasons or [])
         return reasons is None
 
     def was_replaced(self) -> bool:

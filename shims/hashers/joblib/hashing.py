@@ -8,10 +8,14 @@ from __future__ import annotations
 import contextvars
 import copyreg
 from types import FunctionType
-from typing import Any, Callable, Iterator
+from typing import Any, Iterator
 
+from ..._base import ledger, replacements
+from ..._base.guard import Guard
 from ..._registry import declared
 from .._common import Keys, covers, is_shimmed
+
+_WHERE = "joblib.hash"
 
 
 class Met:
@@ -27,10 +31,13 @@ met: contextvars.ContextVar[Met | None] = contextvars.ContextVar("met", default=
 
 def install(hasher: Any) -> None:
     # None of these is reached by a string, a number or a list, which so take no longer than without shims.
-    hasher.dispatch_table = property(_Reducers)
+    ledger.set_attribute(hasher, "dispatch_table", property(_Reducers))
     for cls in (dict, set, frozenset):
-        hasher.dispatch[cls] = _wrap_save(hasher.dispatch[cls])
-    hasher.save_global = hasher.dispatch[type] = hasher.dispatch[FunctionType] = _wrap_global(hasher.save_global)
+        save = replacements.guarded(hasher.dispatch[cls], _save, _WHERE)
+        ledger.set_item(hasher.dispatch, "joblib.hashing.Hasher.dispatch", cls, save)
+    replacements.wrap(hasher, "save_global", _save_global)
+    for kind in (type, FunctionType):
+        ledger.set_item(hasher.dispatch, "joblib.hashing.Hasher.dispatch", kind, hasher.save_global)
 
 
 def _is_frame(cls: type) -> bool:
@@ -64,35 +71,36 @@ class _Reducers:
         self._hasher = hasher
 
     def get(self, cls: type, default: Any = None) -> Any:
-        is_ours = is_shimmed(cls) or issubclass(cls, (dict, set, frozenset)) or _is_frame(cls)
-        return self._reduce if is_ours else copyreg.dispatch_table.get(cls, default)
+        with Guard(_WHERE):
+            if is_shimmed(cls) or issubclass(cls, (dict, set, frozenset)) or _is_frame(cls):
+                return self._reduce
+        return copyreg.dispatch_table.get(cls, default)
 
     def _reduce(self, obj: Any) -> Any:
-        reduced = (covers(obj) or _is_frame(type(obj))) and _reduced(self._hasher, obj)
+        reduced = None
+        with Guard(_WHERE):
+            reduced = (covers(obj) or _is_frame(type(obj))) and _reduced(self._hasher, obj)
         own = copyreg.dispatch_table.get(type(obj))
         return reduced or (own(obj) if own else obj.__reduce_ex__(self._hasher.proto))
 
 
-def _wrap_save(original: Callable[[Any, Any], None]) -> Callable[[Any, Any], None]:
-    def save(hasher: Any, obj: Any) -> None:
-        reduced = covers(obj) and _reduced(hasher, obj)
-        hasher.save_reduce(*reduced) if reduced else original(hasher, obj)
+def _save(original: Any, hasher: Any, obj: Any) -> None:
+    reduced = covers(obj) and _reduced(hasher, obj)
+    if reduced:
+        hasher.save_reduce(*reduced)
+    else:
+        original(hasher, obj)
 
-    return save
 
-
-def _wrap_global(original: Callable[..., None]) -> Callable[..., None]:
-    def save_global(hasher: Any, obj: Any, *args: Any, **kwargs: Any) -> None:
-        found = met.get()
-        if found is None or not _is_users(obj):
-            return original(hasher, obj, *args, **kwargs)
-        name = getattr(obj, "__qualname__", "")
-        while found.code.setdefault(name, obj) is not obj:
-            name += "'"
-        hasher.save_reduce(str, (f"shims code {name}",))
-        return None
-
-    return save_global
+def _save_global(original: Any, hasher: Any, obj: Any, *args: Any, **kwargs: Any) -> None:
+    found = met.get()
+    if found is None or not _is_users(obj):
+        original(hasher, obj, *args, **kwargs)
+        return
+    name = getattr(obj, "__qualname__", "")
+    while found.code.setdefault(name, obj) is not obj:
+        name += "'"
+    hasher.save_reduce(str, (f"shims code {name}",))
 
 
 def _is_users(obj: Any) -> bool:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
-import functools
 import os
 from typing import Any
 
-from ..._base import forks
+from ..._base import forks, guard, replacements
+from ..._base.errors import ShimsError
+from ..._base.replacements import by_itself, wrap
 from ..._declare.views import identity
 
 _is_asking = contextvars.ContextVar("is_asking", default=False)  # whether a result is there, with no call to follow
@@ -21,26 +22,21 @@ class ArgumentsId(str):
     call: Any = None
 
 
+def declare(home: Any) -> None:
+    identity(home.MemorizedFunc)(_identity)
+
+
 def install(home: Any) -> None:
     cls = home.MemorizedFunc
-    identity(cls)(_identity)
-    if not hasattr(cls, "_call"):  # before 1.4, the files that a call reads are not followed
-        return _wrap(cls, "_get_argument_hash", _arguments_id)
-    _wrap(cls, "_get_args_id", _arguments_id)
-    _wrap(cls, "check_call_in_cache", _ask)
-    _wrap(cls, "_is_in_cache_and_valid", _is_valid)
-    _wrap(cls, "_get_memorized_result", _shelve)
-    _wrap(cls, "clear", _clear)
-    _wrap(cls, "_load_item", _load)
-    _wrap(cls, "_after_call", _store)
-    _wrap(cls, "_call", _compute)
-    _wrap(home.AsyncMemorizedFunc, "_call", _compute_later)
-    return None
-
-
-def _wrap(cls: Any, name: str, method: Any) -> None:
-    original = getattr(cls, name)
-    setattr(cls, name, functools.wraps(original)(lambda *args, **kwargs: method(original, *args, **kwargs)))
+    wrap(cls, "_get_args_id", _arguments_id, alone=_unused_id)
+    wrap(cls, "check_call_in_cache", _ask)
+    wrap(cls, "_is_in_cache_and_valid", _is_valid, alone=lambda *args, **kwargs: False)
+    wrap(cls, "_get_memorized_result", _shelve)
+    wrap(cls, "clear", _clear)
+    wrap(cls, "_load_item", _load, alone=_refuse_to_load)
+    wrap(cls, "_after_call", _store, alone=_store_apart)
+    wrap(cls, "_call", _compute)
+    replacements.put(home.AsyncMemorizedFunc, "_call", _computing_later(home.AsyncMemorizedFunc._call))
 
 
 def _identity(memorized: Any) -> dict[str, Any]:
@@ -52,10 +48,19 @@ def _arguments_id(original: Any, memorized: Any, /, *args: Any, **kwargs: Any) -
     with forks.must_wait:
         from .calls import Call
 
+    faults = guard.faults
     call = Call(memorized, args, kwargs, only_asks=_is_asking.get())
+    if guard.faults != faults:  # some argument may be missing from the key
+        raise guard.Spoiled
     found = ArgumentsId(call.name)
     found.call = call
     return found
+
+
+def _unused_id(original: Any, /, *args: Any, **kwargs: Any) -> str:
+    """So that the call computes. Wrong arguments are joblib's to report."""
+    original(*args, **kwargs)
+    return os.urandom(16).hex()
 
 
 def _ask(original: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -99,8 +104,12 @@ def _shelve(original: Any, memorized: Any, call_id: Any, *args: Any, **kwargs: A
 def _load(original: Any, memorized: Any, call_id: Any, *args: Any, **kwargs: Any) -> Any:
     output, call = original(memorized, call_id, *args, **kwargs), getattr(call_id[1], "call", None)
     if call is not None and call.was_replaced():  # joblib then computes it
-        raise OSError("another process replaced this result while it was being loaded")
+        raise ShimsError("another process replaced this result while it was being loaded")
     return output
+
+
+def _refuse_to_load(*args: Any, **kwargs: Any) -> Any:
+    raise ShimsError("shims failed to check this result")
 
 
 def _store(original: Any, memorized: Any, call_id: Any, *args: Any, **kwargs: Any) -> Any:
@@ -109,24 +118,26 @@ def _store(original: Any, memorized: Any, call_id: Any, *args: Any, **kwargs: An
         return original(memorized, call_id, *args, **kwargs)
 
 
+def _store_apart(original: Any, memorized: Any, call_id: Any, *args: Any, **kwargs: Any) -> Any:
+    """Where no earlier record can be taken for that of this result."""
+    return by_itself(original, memorized, (call_id[0], os.urandom(16).hex()), *args, **kwargs)
+
+
 def _compute(original: Any, memorized: Any, call_id: Any, args: Any, kwargs: Any, shelving: bool = False) -> Any:
     call = getattr(call_id[1], "call", None)
-    if call is None:
-        return original(memorized, call_id, args, kwargs, shelving)
-    with call.computing():
+    with call.computing() if call is not None else contextlib.nullcontext():
         return original(memorized, call_id, args, kwargs, shelving)
     return _stored(memorized, call_id, shelving)
 
 
-async def _compute_later(
-    original: Any, memorized: Any, call_id: Any, args: Any, kwargs: Any, shelving: bool = False
-) -> Any:
-    call = getattr(call_id[1], "call", None)
-    if call is None:
-        return await original(memorized, call_id, args, kwargs, shelving)
-    with call.computing():
-        return await original(memorized, call_id, args, kwargs, shelving)
-    return _stored(memorized, call_id, shelving)
+def _computing_later(original: Any) -> Any:
+    async def compute(memorized: Any, call_id: Any, args: Any, kwargs: Any, shelving: bool = False) -> Any:
+        call = getattr(call_id[1], "call", None)
+        with guard.Around(guard.Guard("joblib.Memory"), call.computing if call else contextlib.nullcontext):
+            return await original(memorized, call_id, args, kwargs, shelving)
+        return _stored(memorized, call_id, shelving)
+
+    return compute
 
 
 def _stored(memorized: Any, call_id: Any, shelving: bool) -> Any:

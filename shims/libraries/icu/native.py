@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import functools
-import gc
 from typing import Any, Callable
 
 import icu
 
 import shims
+from shims import kit
 
 Reducer = Callable[[Any], Any]
 
@@ -36,17 +35,4 @@ def watch(cls: type, name: str, note: Callable[..., object]) -> None:
     A stand-in would fail `isinstance` for all that ICU makes, so this writes into the class's own dictionary, as PyICU
     does for its constants. Where that has no effect, nothing is noted, and the objects are refused.
     """
-    import ctypes
-
-    original = getattr(cls, name)
-
-    @functools.wraps(original)
-    def watched(*args: Any) -> Any:
-        result = original(*args)
-        note(result, *args)
-        return result
-
-    watched.__module__ = cls.__module__  # for pickle, which finds it by name
-    (members,) = gc.get_referents(vars(cls))
-    vars(watched)["replaced"], members[name] = members[name], staticmethod(watched)  # Python's caches may point to it
-    ctypes.PYFUNCTYPE(None, ctypes.py_object)(("PyType_Modified", ctypes.pythonapi))(cls)
+    kit.after(cls, name, note, sealed=True)

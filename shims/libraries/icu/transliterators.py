@@ -26,7 +26,7 @@ def install() -> None:
         name, rules = (each.decode() if isinstance(each, bytes) else str(each) for each in (name, rules))
         _rules.set(made, (name, rules, direction))
 
-    native.watch(icu.Transliterator, "createFromRules", lambda *call: kit.attempt(lambda: note_rules(*call)))
+    native.watch(icu.Transliterator, "createFromRules", note_rules)
     native.watch(icu.Transliterator, "registerInstance", lambda _, each: _registered.update({_id(each): each}))
 
 

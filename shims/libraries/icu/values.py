@@ -18,7 +18,7 @@ _first_locale: list[str] = []
 
 
 def install() -> None:
-    _first_locale.append(icu.Locale.getDefault().getName())
+    _first_locale[:] = _first_locale or [icu.Locale.getDefault().getName()]
 
 
 @shims.settings

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import abc
 import copy
 import gc
 import io
@@ -31,16 +30,6 @@ _LINKS.update({f"{{http://www.w3.org/2001/XMLSchema}}{n}": "schemaLocation" for 
 _DOCUMENT = re.compile(r"""\bdocument\(\s*['"]([^'"]+)['"]""")
 
 
-class _StandIn(abc.ABCMeta):
-    """lxml's own objects and native subclasses, such as its default parser, remain instances of the public names."""
-
-    def __instancecheck__(cls, obj: object) -> bool:
-        return cls.__subclasscheck__(type(obj))
-
-    def __subclasscheck__(cls, other: type) -> bool:
-        return type.__subclasscheck__(cls.__bases__[0] if cls.__module__ == __name__ else cls, other)
-
-
 def _copied(options: dict[str, Any]) -> dict[str, Any]:
     return {name: copy.copy(value) if type(value) in (dict, list) else value for name, value in sorted(options.items())}
 
@@ -50,7 +39,7 @@ def _made(cls: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
 
 
 def _base(obj: object) -> Any:
-    return next(cls for cls in type(obj).__mro__ if cls.__module__ == __name__)
+    return next(cls for cls in type(obj).__mro__ if cls in _STAND_INS.values())
 
 
 def _note_path(self: Any, path: Any, **options: Any) -> None:
@@ -59,13 +48,13 @@ def _note_path(self: Any, path: Any, **options: Any) -> None:
 
 
 @shims.stand_in
-class XPath(etree.XPath, metaclass=_StandIn):
+class XPath(etree.XPath):
     _given: Any = None
     __init__ = _note_path
 
 
 @shims.stand_in
-class ETXPath(etree.ETXPath, metaclass=_StandIn):
+class ETXPath(etree.ETXPath, XPath):
     _given: Any = None
     __init__ = _note_path
 
@@ -77,7 +66,7 @@ def _reduce_path(path: Any) -> Any:
 
 
 def _parser_class(native: Any) -> Any:
-    class Parser(native, metaclass=_StandIn):
+    class Parser(native):
         __doc__ = native.__doc__
         _given: Any = None
         _is_fed = False
@@ -104,6 +93,18 @@ def _parser_class(native: Any) -> Any:
 
 
 XMLParser, HTMLParser = _parser_class(etree.XMLParser), _parser_class(etree.HTMLParser)
+
+
+def _special_parser(name: str, base: Any) -> Any:
+    """These must remain subclasses of the public `XMLParser` and `HTMLParser`."""
+    cls: Any = shims.stand_in(type(name, (getattr(etree, name), base), {"__module__": __name__}))
+    shims.refuse(cls, "lxml doesn't tell its options. Create it where it is used.")
+    return cls
+
+
+XMLPullParser = _special_parser("XMLPullParser", XMLParser)
+HTMLPullParser = _special_parser("HTMLPullParser", HTMLParser)
+ETCompatXMLParser = _special_parser("ETCompatXMLParser", XMLParser)
 
 
 def _resolvers(parser: Any) -> list[Any]:
@@ -181,19 +182,19 @@ def _note_schema(self: Any, etree: Any = None, *, file: Any = None, **options: A
 
 
 @shims.stand_in
-class XMLSchema(etree.XMLSchema, metaclass=_StandIn):
+class XMLSchema(etree.XMLSchema):
     _given: Any = None
     __init__ = _note_schema
 
 
 @shims.stand_in
-class RelaxNG(etree.RelaxNG, metaclass=_StandIn):
+class RelaxNG(etree.RelaxNG):
     _given: Any = None
     __init__ = _note_schema
 
 
 @shims.stand_in
-class XSLT(etree.XSLT, metaclass=_StandIn):
+class XSLT(etree.XSLT):
     _given: Any = None
 
     def __init__(self, xslt_input: Any, **options: Any) -> None:
@@ -221,7 +222,7 @@ for _cls in (XMLSchema, RelaxNG, XSLT):
 
 
 @shims.stand_in
-class DTD(etree.DTD, metaclass=_StandIn):
+class DTD(etree.DTD):
     _given: Any = None
 
     def __init__(self, file: Any = None, **options: Any) -> None:
@@ -243,3 +244,13 @@ def _dtd(markup: bytes) -> Any:
 @shims.recipe(etree.XSLTAccessControl)
 def _reduce_access(access: Any) -> Any:
     return _made, (etree.XSLTAccessControl, (), access.options)
+
+
+# By the class of lxml that each stands for.
+_STAND_INS = {cls.__bases__[0]: cls for cls in (XPath, ETXPath, XMLParser, HTMLParser, XMLSchema, RelaxNG, XSLT, DTD)}
+
+# What lxml makes by itself, such as a tree's parser, must remain an instance of the public name. `isinstance` asks an
+# object for its `__class__`. A metaclass could answer too, but would conflict with that of a user's subclass.
+_as_stand_in = property(lambda obj: _STAND_INS.get(type(obj), type(obj)), vars(object)["__class__"].__set__)
+for _cls in _STAND_INS:
+    kit.put(_cls, "__class__", _as_stand_in, sealed=True)

@@ -139,38 +139,17 @@ def _note(compiler: Any, function: Any, result: Any) -> None:
         _noted.set(compiler, list(entries.items()))
 
 
+def _add_overload(original: Any, dispatcher: Any, cres: Any) -> Any:
+    _note(dispatcher, dispatcher.py_func, cres)
+    if _noted.get(dispatcher):
+        _compilers.add(dispatcher)
+    return original(dispatcher, cres)
+
+
 def install() -> None:
     dispatchers, ufuncs = numba.core.dispatcher.Dispatcher, numba.np.ufunc.ufuncbuilder.UFuncDispatcher
-    add_overload, reset, compile_core = dispatchers.add_overload, dispatchers._reset_overloads, ufuncs._compile_core
-
-    @functools.wraps(add_overload)
-    def adding(self: Any, cres: Any) -> Any:
-        _note(self, self.py_func, cres)
-        if _noted.get(self):
-            _compilers.add(self)
-        return add_overload(self, cres)
-
-    @functools.wraps(reset)
-    def resetting(self: Any) -> Any:
-        _noted.set(self, [])
-        return reset(self)
-
-    @functools.wraps(compile_core)
-    def compiling(self: Any, *args: Any, **kwargs: Any) -> Any:
-        result = compile_core(self, *args, **kwargs)
-        _note(self, self.py_func, result)
-        return result
-
-    dispatchers.add_overload, dispatchers._reset_overloads, ufuncs._compile_core = adding, resetting, compiling
+    kit.around(dispatchers, "add_overload")(_add_overload)
+    kit.after(dispatchers, "_reset_overloads", lambda _, dispatcher: _noted.set(dispatcher, []))
+    kit.after(ufuncs, "_compile_core", lambda result, ufunc, *args, **kwargs: _note(ufunc, ufunc.py_func, result))
     for builder in (numba.np.ufunc.parallel.ParallelUFuncBuilder, numba.np.ufunc.parallel.ParallelGUFuncBuilder):
-        builder.build_ufunc = _noting_builder(builder.build_ufunc)
-
-
-def _noting_builder(build: Any) -> Any:
-    @functools.wraps(build)
-    def building(self: Any) -> Any:
-        ufunc = build(self)
-        builders.set(ufunc, self)
-        return ufunc
-
-    return building
+        kit.after(builder, "build_ufunc", builders.set)

@@ -56,23 +56,15 @@ def unrepeatable(name: str) -> shims.ShimsError:
 def install() -> None:
     for name, member in list(vars(Options).items()):
         if name == "__init__" or (callable(member) and not name.startswith(("_", "get_", "has_"))):
-            _record_calls(name)
+            kit.after(Options, name, functools.partial(_note_call, name))
 
 
-def _record_calls(name: str) -> None:
-    original = getattr(Options, name)
-
-    @functools.wraps(original)
-    def method(options: Any, *args: Any, **kwargs: Any) -> Any:
-        result = original(options, *args, **kwargs)
-        call: Any = (name, args) if name.startswith(_REPEATABLE) and not kwargs else unrepeatable(name)
-        if name == "register_custom_ops_library" and args:
-            library = kit.remember(args[0], live=True)
-            call = (name, (library,)) if isinstance(library, shims.File) else library
-        if name == "__init__":
-            _calls.set(options, ())
-        elif (calls := _calls.get(options)) is not None:
-            _calls.set(options, (*calls, call))
-        return result
-
-    setattr(Options, name, method)
+def _note_call(name: str, _: object, options: Any, /, *args: Any, **kwargs: Any) -> None:
+    call: Any = (name, args) if name.startswith(_REPEATABLE) and not kwargs else unrepeatable(name)
+    if name == "register_custom_ops_library" and args:
+        library = kit.remember(args[0], live=True)
+        call = (name, (library,)) if isinstance(library, shims.File) else library
+    if name == "__init__":
+        _calls.set(options, ())
+    elif (calls := _calls.get(options)) is not None:
+        _calls.set(options, (*calls, call))

@@ -131,59 +131,39 @@ shims.noise(
 def install() -> None:
     for name in ("set_ep_dynamic_options", "set_tuning_results"):
         if hasattr(_Session, name):
-            _refuse_after(name)
-    _record_creation()
-    _Session.__copy__ = _share
+            kit.around(_Session, name)(functools.partial(_refuse_after, name))
+    kit.around(_Session, "_create_inference_session")(_create)
 
 
-def _share(session: Any) -> Any:
-    """A shallow copy shares the native session, as without shims."""
-    copy = object.__new__(type(session))
-    vars(copy).update(vars(session))
-    for name, value in kit.slots(session).items():
-        setattr(copy, name, value)
-    return copy
+def _refuse_after(name: str, original: Any, session: Any, /, *args: Any, **kwargs: Any) -> Any:
+    _records.set(session._sess, unrepeatable(name))
+    return original(session, *args, **kwargs)
 
 
-def _refuse_after(name: str) -> None:
-    original = getattr(_Session, name)
-
-    @functools.wraps(original)
-    def method(session: Any, *args: Any, **kwargs: Any) -> Any:
-        _records.set(session._sess, unrepeatable(name))
-        return original(session, *args, **kwargs)
-
-    setattr(_Session, name, method)
-
-
-def _record_creation() -> None:
-    """The constructor, set_providers() and the fallback after an error all load the model through one method."""
-    original = _Session._create_inference_session
-
-    @functools.wraps(original)
-    def create(session: Any, providers: Any, provider_options: Any, disabled_optimizers: Any = None) -> None:
-        options = Options() if session._sess_options is None else session._sess_options
-        disabled = None if disabled_optimizers is None else set(disabled_optimizers)
-        refusal = None
-        try:
-            model = kit.require(kit.remember(session._model_path) if session._model_path else session._model_bytes)
-            settings, calls = snapshot(options)
-            weights = _weights(model, calls)
-        except Exception as error:  # a bad model is the library's to report
-            refusal = shims.ShimsError(str(error))
-        original(session, providers, provider_options, disabled)
-        copy_record(options, session._sess_options)  # get_session_options() gives this one, to make more sessions
-        asked: dict[str, dict[str, str]] = {}
-        for each in zip(providers, provider_options) if providers and provider_options else providers or ():
-            name, values = (each, {}) if isinstance(each, str) else each
-            asked.setdefault(name, {str(key): str(value) for key, value in values.items()})
-        used = {name: asked.get(name, {}) for name in session._providers}
-        if any(key == "user_compute_stream" or key.startswith("gpu_external_") for v in used.values() for key in v):
-            refusal = shims.ShimsError("a provider option is an address in this process. Create it where it is used.")
-        _records.set(
-            session._sess,
-            refusal
-            or _Record(model, weights, settings, calls, used, sorted(disabled or ()), session._read_config_from_model),
-        )
-
-    _Session._create_inference_session = create
+def _create(
+    original: Any, session: Any, providers: Any, provider_options: Any, disabled_optimizers: Any = None
+) -> None:
+    """The constructor, set_providers() and the fallback after an error all load the model through this method."""
+    options = Options() if session._sess_options is None else session._sess_options
+    disabled = None if disabled_optimizers is None else set(disabled_optimizers)
+    refusal = None
+    try:
+        model = kit.require(kit.remember(session._model_path) if session._model_path else session._model_bytes)
+        settings, calls = snapshot(options)
+        weights = _weights(model, calls)
+    except Exception as error:  # a bad model is the library's to report
+        refusal = shims.ShimsError(str(error))
+    original(session, providers, provider_options, disabled)
+    copy_record(options, session._sess_options)  # get_session_options() gives this one, to make more sessions
+    asked: dict[str, dict[str, str]] = {}
+    for each in zip(providers, provider_options) if providers and provider_options else providers or ():
+        name, values = (each, {}) if isinstance(each, str) else each
+        asked.setdefault(name, {str(key): str(value) for key, value in values.items()})
+    used = {name: asked.get(name, {}) for name in session._providers}
+    if any(key == "user_compute_stream" or key.startswith("gpu_external_") for v in used.values() for key in v):
+        refusal = shims.ShimsError("a provider option is an address in this process. Create it where it is used.")
+    _records.set(
+        session._sess,
+        refusal
+        or _Record(model, weights, settings, calls, used, sorted(disabled or ()), session._read_config_from_model),
+    )

@@ -5,7 +5,6 @@ Nothing is checksummed when a file is opened, since jobs open thousands that are
 
 from __future__ import annotations
 
-import functools
 import io
 import os
 import sys
@@ -150,14 +149,10 @@ def _opening(source: Any, args: tuple[Any, ...], given: dict[str, Any]) -> Any:
 
 
 def _note_openings(cls: Any) -> None:
-    original = cls.__init__
+    def note(_: None, reader: Any, /, source: Any, *args: Any, **kwargs: Any) -> None:
+        _opened.set(reader, kit.attempt(lambda: _opening(source, args, kwargs)))
 
-    @functools.wraps(original)
-    def __init__(self: Any, source: Any, *args: Any, **kwargs: Any) -> None:
-        original(self, source, *args, **kwargs)
-        _opened.set(self, kit.attempt(lambda: _opening(source, args, kwargs)))
-
-    cls.__init__ = __init__
+    kit.after(cls, "__init__", note)
 
 
 def install() -> None:

@@ -29,7 +29,7 @@ def _enter_copies() -> None:
         table[str(type(model)) if type(table) is dict else model] = model._can_record_outputs
 
     if "__setstate__" not in vars(home.PreTrainedModel):
-        home.PreTrainedModel.__setstate__ = __setstate__
+        kit.put(home.PreTrainedModel, "__setstate__", __setstate__)
 
 
 @shims.recipe(f"{_HOME}:PreTrainedModel")
