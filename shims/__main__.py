@@ -33,6 +33,7 @@ def main() -> int:
         report = commands.add_parser(name, help=summary, description=summary)
         report.add_argument("names", nargs="*", help="only these shims, whose libraries must then be installed")
         report.add_argument("--json", action="store_true", help="print JSON")
+    commands.choices["list"].add_argument("--changes", action="store_true", help="show what each one changes")
 
     command, *program = sys.argv[1:] or [""]
     if command == "why" and not program:
@@ -57,7 +58,10 @@ def main() -> int:
     unknown = sorted(set(map(str.lower, options.names)) - set(status.names()))
     if unknown:
         parser.error(f"there is no shim named {unknown[0]!r}; choose from {', '.join(status.names())}")
-    return status.report(list(map(str.lower, options.names)), try_them=command == "doctor", as_json=options.json)
+    wanted = list(map(str.lower, options.names))
+    if command == "doctor":
+        return status.doctor(wanted, as_json=options.json)
+    return status.list_shims(wanted, with_changes=options.changes, as_json=options.json)
 
 
 def _take_options(program: list[str]) -> list[str]:

@@ -17,7 +17,7 @@ SLOW_SHIM = """
 
     @shims.stand_in
     class Handle(toy.Handle):
-        pass
+        by = "toy_shim"
 
     @shims.recipe(Handle)
     def _reduce(handle):
@@ -35,7 +35,7 @@ IN_THREADS = """
         time.sleep(delay)
         {first}
         import toy
-        results.append([toy.Handle.__module__, hasattr(toy, "installed")])
+        results.append([toy.Handle.by, hasattr(toy, "installed")])
     threads = [threading.Thread(target=task, args=(index / 10,)) for index in range(6)]
     [thread.start() for thread in threads], [thread.join() for thread in threads]
     print(json.dumps(results))
@@ -101,7 +101,7 @@ def test_a_recipe_that_fails_gives_way_to_the_librarys_pickle_with_one_warning(p
     script = BROKEN + "    print([pickle.loads(pickle.dumps(Model(size))).size for size in (1, 2)])"
     done = project.python(project.write("main.py", script))
     assert done.stdout == "[1, 2]\n"
-    assert done.stderr.count("ShimsWarning: the recipe for Model") == 1 and "AttributeError" in done.stderr
+    assert done.stderr.count("ShimsWarning: shims failed in the recipe for Model") == 1 and "AttributeError" in done.stderr
 
 
 @needs("joblib")

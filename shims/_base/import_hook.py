@@ -41,6 +41,10 @@ def when_imported(name: str, callback: Callable[[], object]) -> None:
     resume()
 
 
+def awaited() -> list[str]:
+    return list(_waiting)
+
+
 def note_arrivals() -> None:
     _Finder.notes_arrivals = True
     resume()

@@ -101,7 +101,7 @@ def _reduce(obj: Any, cls: type, reducer: declared.View, by_itself: Callable[[],
     except Exception:  # there is no such copy without shims
         return _by_recipe(obj, cls, reducer)
     try:  # a library's way that rebuilds the object may lose state, as its pickle does
-        return own if _shares_fields(own) else _by_recipe(obj, cls, reducer)
+        return own if _shares_fields(own, obj) else _by_recipe(obj, cls, reducer)
     except ShimsError:
         return own
 
@@ -113,12 +113,13 @@ def _is_for_shallow_copy() -> bool:
     return frame is not None and frame.f_code is copy.copy.__code__
 
 
-def _shares_fields(reduced: Any) -> bool:
-    """Whether this is what `object.__reduce_ex__` gives for attributes and slots."""
+def _shares_fields(reduced: Any, obj: Any) -> bool:
+    """Whether this is what `object.__reduce_ex__` gives for attributes and slots, with no attribute dropped."""
     if type(reduced) is not tuple or reduced[0] is not copyreg.__newobj__:  # type: ignore[attr-defined]
         return False
     state = reduced[2] if len(reduced) > 2 else None
-    return all(part is None or type(part) is dict for part in (state if type(state) is tuple else [state]))
+    parts = [part for part in (state if type(state) is tuple else [state]) if part is not None]
+    return all(type(part) is dict for part in parts) and set(getattr(obj, "__dict__", ())) <= set().union(*parts)
 
 
 def _by_recipe(obj: Any, cls: type, reducer: declared.View) -> Any:

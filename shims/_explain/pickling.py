@@ -8,8 +8,6 @@ import warnings
 from types import FunctionType
 from typing import Any, Iterator
 
-import dill
-
 from .._base import hashing
 from .._base.errors import ShimsError, cause_of
 from .._base.printing import as_name
@@ -21,6 +19,8 @@ _FIX = "Create it inside the function that uses it, or give its type a shims.rec
 
 def failures(walk: Walk) -> Iterator[tuple[str, str, Any, str]]:
     """(pickler, path, object, advice) for each."""
+    import dill  # late, as importing it changes pickle's tables, and keeps the script's globals alive at exit
+
     nodes = {id(node.obj): node for node in walk.nodes}
     for name, base, options in (("dill", dill.Pickler, {"recurse": True}), ("pickle", _PlainPickler, {})):
         found = {}

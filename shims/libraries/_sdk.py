@@ -14,7 +14,7 @@ from . import _clients, _httpx
 
 
 class _OnFirstUse:
-    """For the views that older versions build with each client, out of closures."""
+    """For the views that older versions build with each client and resource, out of closures."""
 
     def __init__(self, cls: type, client: Any) -> None:
         self._cls, self._client = cls, client
@@ -50,11 +50,15 @@ def _is_as_made(part: Any, client: Any, package: str, seen: set[int]) -> bool:
 
 def attributes(obj: Any, client: Any, package: str) -> dict[str, Any]:
     """Without the resources that it has made on first use, and would make again."""
-    return {
+    found = {
         name: value
         for name, value in vars(obj).items()
         if not (_is_cached(obj, name) and _is_as_made(value, client, package, set()))
     }
+    for name in ("with_raw_response", "with_streaming_response"):
+        if name in found and _is_as_made(found[name], client, package, set()):
+            found[name] = _OnFirstUse(type(found[name]), obj)
+    return found
 
 
 def of_client(client: Any, package: str, credentials: dict[str, tuple[str, ...]]) -> dict[str, Any]:
@@ -63,8 +67,6 @@ def of_client(client: Any, package: str, credentials: dict[str, tuple[str, ...]]
     for name, value in found.items():
         if name in credentials:
             found[name] = kit.secret(value, *credentials[name])
-        elif name in ("with_raw_response", "with_streaming_response") and _is_as_made(value, client, package, set()):
-            found[name] = _OnFirstUse(type(value), client)
         elif name in ("_custom_headers", "_custom_query"):
             found[name] = _clients.Built(dict, _clients.marked(value))
         elif type(value).__name__ == "URL" and type(value).__module__ in ("httpx", "httpx2"):

@@ -135,6 +135,9 @@ def _of_client(client: Any) -> dict[str, Any]:
     options = {name: getattr(meta.config, name) for name in Config.OPTION_DEFAULTS}
     # Resolved, the first would rule out other ways to sign, and the second describes this machine.
     options.update({name: made["given"].get(name) for name in ("signature_version", "user_agent")})
+    # The client's own config leaves out some of what it was given, and always says that it validates.
+    options = {name: made["given"].get(name) if value is None else value for name, value in options.items()}
+    options["parameter_validation"] = isinstance(client._serializer, botocore.validate.ParamValidationDecorator)
     options = {name: value for name, value in options.items() if value is not None}
     options.pop("region_name", None)
     if "ignore_configured_endpoint_urls" in Config.OPTION_DEFAULTS:

@@ -12,7 +12,7 @@ from shims import kit
 
 # A pip-installed CTranslate2 always has the extension. A source tree, good for converting models only, has none.
 _members = vars(ctranslate2._ext).values() if hasattr(ctranslate2, "_ext") else ()
-_classes = [cls for cls in _members if isinstance(cls, type) and hasattr(cls, "compute_type")]
+_classes = [cls for cls in _members if isinstance(cls, type) and hasattr(cls, "num_queued_batches")]
 _KINDS = {cls.__name__: shims.recorded(cls) for cls in _classes}
 
 
@@ -26,7 +26,8 @@ def _load(model: Any, given: dict[str, Any]) -> None:
 
 
 def _settle(model: Any, given: dict[str, Any]) -> None:
-    given.update(device=model.device, compute_type=model.compute_type)  # what "auto" and "default" came to
+    """What "auto" and "default" came to."""
+    given.update({name: getattr(model, name) for name in ("device", "compute_type") if hasattr(model, name)})
 
 
 def _made(model: Any) -> tuple[str, Any, dict[str, Any]]:
@@ -59,8 +60,10 @@ def _reduce(model: Any) -> Any:
 
 
 def _model(cls: type, kind: str, source: Any, options: dict[str, Any], is_loaded: bool) -> Any:
-    path, files = ("model", source) if isinstance(source, dict) else (os.fspath(source), None)
-    model = kit.construct(cls, _KINDS[kind].cls, path, files=files, **options)
+    if isinstance(source, dict):
+        model = kit.construct(cls, _KINDS[kind].cls, "model", files=source, **options)
+    else:
+        model = kit.construct(cls, _KINDS[kind].cls, os.fspath(source), **options)
     if not is_loaded:
         model.unload_model()
     return model
@@ -69,6 +72,8 @@ def _model(cls: type, kind: str, source: Any, options: dict[str, Any], is_loaded
 def _identity(model: Any) -> Any:
     _, _, source, options, is_loaded = _arguments(model)
     fields = {f"options.{name}": value for name, value in options.items()}
+    if not hasattr(model, "compute_type"):  # an older release doesn't tell which of these it chose
+        fields["model.compute_types"] = sorted(ctranslate2.get_supported_compute_types(model.device))
     return {**kit.attributes(model), **fields, "model.source": source, "model.is_loaded": is_loaded}
 
 

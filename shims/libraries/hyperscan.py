@@ -10,12 +10,13 @@ import shims
 from shims import kit
 
 kit.expect(hyperscan, "dumpb", "loadb")
+_Invalid = getattr(hyperscan, "InvalidError", hyperscan.error)  # 0.3 has one class for all errors
 
 
 def _compiled(database: Any) -> bytes | None:
     try:
         return bytes(hyperscan.dumpb(database))
-    except hyperscan.InvalidError:  # nothing is compiled yet
+    except _Invalid:  # nothing is compiled yet
         return None
     except RuntimeError:
         raise shims.ShimsError("Chimera can't save what it compiled. Compile it inside the function.") from None
@@ -41,6 +42,7 @@ def _database(compiled: bytes | None, mode: int) -> Any:
         database = hyperscan.loadb(compiled, mode)
     except TypeError:  # an older version
         database = hyperscan.loadb(compiled)  # type: ignore[call-arg,unused-ignore]
+    if database.mode != mode:  # an older version takes no mode, or takes it for another argument
         database.mode = mode
     database.scratch = hyperscan.Scratch(database)
     return database

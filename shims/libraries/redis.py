@@ -76,13 +76,15 @@ def _reduce(client: Any) -> Any:
     new = base(connection_pool=client.connection_pool)
     ours, usual = client.response_callbacks, new.response_callbacks
     callbacks = {name: ours.get(name) for name in sorted({*ours, *usual}) if ours.get(name) is not usual.get(name)}
-    arguments = type(client), base, client.connection_pool, callbacks, client.auto_close_connection_pool
+    closes_pool = getattr(client, "auto_close_connection_pool", None)  # in redis 4, only an async client has it
+    arguments = type(client), base, client.connection_pool, callbacks, closes_pool
     return _client, arguments, kit.state(client, (*vars(new), "_event_dispatcher"))
 
 
-def _client(cls: type, base: type, pool: Any, callbacks: dict[str, Any], closes_pool: bool) -> Any:
+def _client(cls: type, base: type, pool: Any, callbacks: dict[str, Any], closes_pool: bool | None) -> Any:
     client = kit.construct(cls, base, connection_pool=pool)
-    client.auto_close_connection_pool = closes_pool
+    if closes_pool is not None:
+        client.auto_close_connection_pool = closes_pool
     for name, callback in callbacks.items():
         client.response_callbacks[name] = callback
         if callback is None:

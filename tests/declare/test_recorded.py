@@ -92,7 +92,7 @@ def test_a_sealed_class_gets_a_stand_in_and_an_unknown_method_is_reported_and_re
         from shims.testing import check
         made = array.array("i", [1])
         made.append(2)
-        assert type(made).__module__ == "array_shim" and pickle.loads(pickle.dumps(made)).tolist() == [1, 2]
+        assert type(made).__base__.__name__ == "array" and pickle.loads(pickle.dumps(made)).tolist() == [1, 2]
         made.reverse()
         refusal = pytest.raises(shims.ShimsError, pickle.dumps, made)
         fault = pytest.raises(AssertionError, check, lambda: __import__("array").array("i"))

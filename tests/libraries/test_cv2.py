@@ -72,10 +72,10 @@ def matcher(norm="NORM_L2", rows=8):
 def model(weight=1.0, inputs="x", **options):
     import numpy
     import onnx
-    from onnx import helper
+    from onnx import helper, numpy_helper
 
     x, y, z = (helper.make_tensor_value_info(name, 1, [1, 2]) for name in "xyz")
-    weights = [onnx.numpy_helper.from_array(numpy.full((1, 2), weight, "float32"), "y")] * ("y" not in inputs)
+    weights = [numpy_helper.from_array(numpy.full((1, 2), weight, "float32"), "y")] * ("y" not in inputs)
     graph = helper.make_graph([helper.make_node("Add", "xy", "z")], "g", [x, y][: len(inputs)], [z], weights)
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8), "m.onnx", **options)
     return "m.onnx"

@@ -36,7 +36,7 @@ def save(weight=2.0, location=None):
         tensor.external_data.add(key="location", value=location)
     x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, ["n"]) for name in "xy")
     graph = helper.make_graph([helper.make_node("Mul", ["x", "w"], ["y"])], "scale", [x], [y], [tensor])
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
     Path("m.onnx").write_bytes(model.SerializeToString())
     return "m.onnx"
 

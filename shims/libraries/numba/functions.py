@@ -56,7 +56,8 @@ def _vectorized(function: Any) -> dict[str, Any]:
 
 @shims.identity(_GUFunc)
 def _generalized(function: Any) -> dict[str, Any]:
-    code, added = _code(function._dispatcher), _added(function, function._dispatcher.py_func)
+    compiler = function.gufunc_builder.nb_func
+    code, added = _code(compiler), _added(function, compiler.py_func)
     types = list(map(str, function.gufunc_builder._sigs))
     return {**_states(function, "typesigs", "cache"), "code": code, **added, "types": types}
 
@@ -95,5 +96,5 @@ def _known(uuid: str) -> Any:
     return _Dispatcher._memo[uuid]
 
 
-for _cls in (_DUFunc, _GUFunc):
-    shims.refuse(_cls, f"{_OUTDATED} Define it again.", when=lambda function: _is_outdated(function._dispatcher))
+shims.refuse(_DUFunc, f"{_OUTDATED} Define it again.", when=lambda ufunc: _is_outdated(ufunc._dispatcher))
+shims.refuse(_GUFunc, f"{_OUTDATED} Define it again.", when=lambda ufunc: _is_outdated(ufunc.gufunc_builder.nb_func))

@@ -28,7 +28,9 @@ def _frame(frame: Any) -> dict[str, Any]:
 
 
 @shims.identity(pl.Series)
-def _series(series: Any) -> dict[str, Any]:
+def _series(series: Any) -> Any:
+    if not hasattr(pl, "String"):  # before 0.20.3 it counts by its pickle, and so by its chunks too
+        return NotImplemented
     data = series.to_list() if series.dtype == pl.Object else (piece for piece in _serialized(series))
     fields = {"<name>": series.name, "<dtype>": series.dtype, "flags": series.flags, "<nulls>": series.null_count()}
     return {**attributes(series), **fields, "<data>": data}

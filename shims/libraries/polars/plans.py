@@ -65,6 +65,10 @@ def _resolved(frame: Any) -> Any:
 
 class _Plan:
     def __init__(self, owner: Any) -> None:
+        if not hasattr(pl.LazyFrame, "collect_schema"):
+            raise shims.ShimsError(
+                "polars before 1.0 hides the files and functions in it. Upgrade polars, or make it where it is used."
+            )
         self.has_files = False
         self._caches: dict[Any, int] = {}
         self.fields: dict[str, Any] = {}

@@ -72,7 +72,8 @@ def _reduce_japanese(tokenizer: Any) -> Any:
 @shims.identity(Matcher)
 def _matcher(matcher: Any) -> dict[str, Any]:
     greedy = [matcher._filter.get(key) for key in matcher._patterns]
-    return {**fields_of(matcher, "vocab", "validate", "_patterns", "_callbacks", "_fuzzy_compare"), "_filter": greedy}
+    fields = fields_of(matcher, "vocab", "validate", "_patterns", "_callbacks")
+    return {**fields, "_fuzzy_compare": getattr(matcher, "_fuzzy_compare", None), "_filter": greedy}  # new in 3.5
 
 
 @shims.recipe(Matcher)

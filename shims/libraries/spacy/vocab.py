@@ -91,7 +91,11 @@ def _vocab(rebuild: Any, args: Any, getters: bytes, settings: dict[str, Any], ed
 
 @shims.identity(Vectors)
 def _vectors_identity(vectors: Any) -> dict[str, Any]:
-    return {**vectors._get_cfg(), **fields_of(vectors, "data", "key2row", "attr", "name")}
+    return {**vectors._get_cfg(), **fields_of(vectors, "data", "key2row", "name"), "attr": _attr(vectors)}
+
+
+def _attr(vectors: Any) -> Any:
+    return getattr(vectors, "attr", ORTH)  # before spaCy 3.6 there is no choice
 
 
 shims.noise(Vectors, "a label, which spaCy's pickle drops", "name", unless=["meta"])
@@ -100,7 +104,7 @@ shims.noise(Vectors, "a label, which spaCy's pickle drops", "name", unless=["met
 @shims.recipe(Vectors)
 def _reduce_vectors(vectors: Any) -> Any:
     """Its own pickle forgets by which attribute of a word the rows are keyed."""
-    is_lossy = vectors.attr != ORTH and "attr" not in vectors._get_cfg()
+    is_lossy = _attr(vectors) != ORTH and "attr" not in vectors._get_cfg()
     return (_vectors, (vectors.to_bytes(), vectors.attr)) if is_lossy else NotImplemented
 
 

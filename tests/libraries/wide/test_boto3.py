@@ -77,6 +77,16 @@ def test_a_copy_makes_the_same_request(server):
     check(lambda: client(url, config=unsigned()), use=get, different=lambda: resource(url).Object("b", "k"))
 
 
+def test_options_that_the_config_of_a_client_does_not_show_count_and_travel(active, server):
+    from botocore.config import Config
+
+    lax = client(server.url, config=Config(parameter_validation=False))
+    named = client(server.url, config=Config(user_agent_extra="job"))
+    assert_all_differ(client(server.url), lax, named)
+    assert copied(lax).get_object(Bucket="b", Key="k", IfMatch=1)["Body"].read()
+    assert "job" in get(copied(named))[1]["user-agent"]
+
+
 def test_handlers_count_and_travel(active, server):
     from botocore.handlers import disable_signing
 
@@ -110,6 +120,8 @@ def test_a_copy_finds_its_own_credentials_but_not_its_own_endpoint(active, serve
 
     configure("dummy-first", server.url, "eu-west-1")
     original = session(None, None).client("s3")
+    if original.meta.endpoint_url != server.url:
+        pytest.skip("this boto3 doesn't read AWS_ENDPOINT_URL")
     data = pickle.dumps(original)
     configure("dummy-second", "http://127.0.0.1:9", "us-west-2")
     copy = pickle.loads(data)

@@ -18,7 +18,7 @@ def program(text=".a", **args):
 
 
 def run(program):
-    return program.input_value({"a": 1, "b": 2, "env": 3}).all()
+    return program.input({"a": 1, "b": 2, "env": 3}).all()
 
 
 def test_without_shims_a_program_does_not_pickle(project):
@@ -50,4 +50,4 @@ def test_a_program_that_reads_the_environment_is_refused(active, text):
 
 
 def test_a_program_with_its_input_is_refused(active):
-    assert_refused(program().input_value(1), "Keep the program")
+    assert_refused(program().input(1), "Keep the program")
