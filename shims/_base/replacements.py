@@ -66,10 +66,13 @@ def guarded(
                 warning = guard.note(error, where)
             if original.error is not None:
                 raise original.error
-            # If this raises too, the arguments were wrong, and that is the library's to say.
-            result = alone(original, *args, **kwargs)
-            guard.warn(warning, where)
-            return result
+            try:
+                return alone(original, *args, **kwargs)
+            except TypeError:
+                warning = ""  # the arguments were wrong, and that is the library's to say
+                raise
+            finally:
+                guard.warn(warning, where)
         finally:
             original.error = None  # it leads back to this frame, and so would keep the arguments alive
 
@@ -79,14 +82,15 @@ def guarded(
 class NativeLike:
     """Stands for a function that doesn't bind as a method, as a Python function would in ``class A: f = os.stat``."""
 
+    __slots__ = ("__call", "__dict__", "__weakref__")  # apart from the attributes that it takes from the original
     __wrapped__: Any
     __qualname__: str
 
     def __init__(self, call: Function) -> None:
-        vars(self)["<call>"] = call
+        self.__call = call
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self.__dict__["<call>"](*args, **kwargs)
+        return self.__call(*args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.__dict__["__wrapped__"], name)

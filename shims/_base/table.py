@@ -15,7 +15,7 @@ LIBRARIES = {
     "anthropic": "anthropic>=0.3.2",
     "boto3": "boto3>=1.26.41",
     "ctranslate2": "ctranslate2>=3.2.0",
-    "duckdb": "duckdb>=0.6.1",
+    "duckdb": "duckdb>=0.8.1",
     "faiss": "faiss-cpu>=1.7.3",
     "fasttext": "fasttext>=0.9.2",
     "fugashi": "fugashi>=1.2.0",
@@ -31,9 +31,9 @@ LIBRARIES = {
     "jq": "jq>=1.3.0",
     "jsonschema": "jsonschema>=4.17.3",
     "kenlm": "kenlm>=0.2.0",
-    "kiwipiepy": "kiwipiepy>=0.14.1",
+    "kiwipiepy": "kiwipiepy>=0.20.0",
     "lark": "lark>=1.1.5",
-    "lingua": "lingua-language-detector>=2.0.0",
+    "lingua": "lingua-language-detector>=2.0.2",
     "lmdb": "lmdb>=1.4.0",
     "lxml.etree": "lxml>=4.9.2",
     "MeCab": "mecab-python3>=1.0.6",
@@ -42,7 +42,7 @@ LIBRARIES = {
     "onnxruntime": "onnxruntime>=1.13.1",
     "openai": "openai>=1.0.0",
     "opencc": "opencc>=1.1.6",
-    "openvino": "openvino>=2023.1.0",
+    "openvino": "openvino>=2023.2.0",
     "peft": "peft>=0.4.0",
     "polars": "polars>=0.15.9",
     "pycrfsuite": "python-crfsuite>=0.9.8",
@@ -69,7 +69,7 @@ LIBRARIES = {
     "sqlalchemy": "sqlalchemy>=1.4.45",
     "sqlite3": "python",
     "Stemmer": "PyStemmer>=2.2.0",
-    "sudachipy": "SudachiPy>=0.6.6",
+    "sudachipy": "SudachiPy>=0.6.8",
     "symspellpy": "symspellpy>=6.7.7",
     "tantivy": "tantivy>=0.20.1",
     "tarfile": "python",
@@ -100,13 +100,13 @@ READERS = {
 
 # As the readers, but these also have recipes or name functions that open files, so they come on with their library.
 OPENERS = {
-    "cv2": "opencv-python-headless>=4.6.0.66",
+    "cv2": "opencv-python-headless>=4.6.0",
     "loguru": "loguru>=0.6.0",
     "numpy": "numpy>=1.21.6",
     "pyarrow": "pyarrow>=10.0.1",
     "safetensors": "safetensors>=0.2.7",
     "scipy": "scipy>=1.9.3",
-    "soundfile": "soundfile>=0.11.0",
+    "soundfile": "soundfile>=0.12.0",
 }
 
 # The caches that use the fingerprint, in shims/hashers/.

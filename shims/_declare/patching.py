@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 
 from .._base import ledger, replacements
+from .._base.errors import ShimsError, Unrecorded
 from .._base.table import row_of
 from .._registry import activation, declared
 
@@ -32,11 +33,16 @@ def around(owner: Any, name: str, *, sealed: bool = False) -> Callable[[F], F]:
 
 
 def after(owner: Any, name: str, note: Callable[..., object], *, sealed: bool = False) -> None:
-    """Have ``note(result, *args, **kwargs)`` follow each call of a function or method. Otherwise as `around`."""
+    """Have ``note(result, *args, **kwargs)`` follow each call of a function or method. It can't break the call."""
 
     def noted(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         result = original(*args, **kwargs)
-        note(result, *args, **kwargs)
+        try:
+            note(result, *args, **kwargs)
+        except Unrecorded:
+            pass  # the object is from before activation, so there are no notes to add to
+        except ShimsError as error:
+            raise RuntimeError(error) from error  # for the guard, which lets a ShimsError through
         return result
 
     activation.on_activation(_calling_module(), lambda: _wrap(owner, name, noted, sealed))

@@ -5,6 +5,7 @@ An index counts by the segments of the commit that it reads, whose random names 
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
 import json
@@ -113,8 +114,13 @@ shims.opens("tantivy:Index.__init__", "path", 2)
 
 def _after(cls: Any, name: str, note: Callable[..., object]) -> None:
     """As `kit.after`, if this release has that name."""
+
+    def unless_refused(*args: Any, **kwargs: Any) -> None:
+        with contextlib.suppress(shims.ShimsError):  # as an index in memory is
+            note(*args, **kwargs)
+
     if hasattr(cls, name):
-        kit.after(cls, name, note)
+        kit.after(cls, name, unless_refused)
 
 
 def _note_opening(index: Any, path: Any) -> None:

@@ -65,7 +65,7 @@ def test_noise_counts_when_the_code_of_the_call_names_it(project):
     assert project.run(script) == ["unread"]
 
 
-@pytest.mark.parametrize(("strict", "said"), [("0", "diskcache hashes it in its own way"), ("1", "ShimsError")])
+@pytest.mark.parametrize(("strict", "said"), [("0", "The library goes on by itself"), ("1", "ShimsError")])
 def test_what_cannot_be_fingerprinted_warns_or_raises(project, strict, said):
     script = START + THINGS + KEY + "shims.identity(Holder)(lambda _: 1 / 0)\nassert key(Holder(1)) != key(Holder(2))"
     assert (

@@ -20,11 +20,11 @@ PACKAGES = {"icu": "pyicu-wheels", "sent2vec": "sent2vec-prebuilt"}
 # What the objects of a shim's tests are made with.
 COMPANIONS = {
     "cv2": ["onnx"],
-    "fasttext": ["pybind11", "wheel", "--no-build-isolation-package=fasttext"],  # 0.9.2 doesn't declare these
     "fugashi": ["ipadic", "unidic-lite"],
     "mecab": ["ipadic", "unidic-lite"],
     "onnxruntime": ["onnx"],
     "pyarrow": ["pandas"],
+    "stemmer": ["--only-binary=pystemmer"],  # to build an old one, its setup.py would download more
     "sudachipy": ["sudachidict-core"],
     "transformers": ["fugashi", "ipadic", "torch", "unidic-lite"],
     "tree_sitter": ["tree-sitter-json", "tree-sitter-python"],
@@ -55,7 +55,10 @@ def make(folder, name, release):
         uv("pip", "install", "--python", python, package)
         uv(*install, package)
     else:
-        install.append(f"{package}=={ROWS[name].oldest if release == 'oldest' else release}")
+        if name == "fasttext":  # 0.9.2 doesn't declare what it is built with
+            uv("pip", "install", "--python", python, "pybind11<2.11", "setuptools<70", "wheel")
+            install.append("--no-build-isolation-package=fasttext")
+        install.append(f"{package}=={ROWS[name].oldest}.*" if release == "oldest" else f"{package}=={release}")
         uv(*install, "--exclude-newer", first_day(install))
 
     uv("pip", "uninstall", "--python", python, "openvino-telemetry")  # which reports each import

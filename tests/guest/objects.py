@@ -1,0 +1,83 @@
+"""Run as a script, `with` or `without` shims: print how the objects of every installed shim's `STORED` behave."""
+
+import copy
+import gc
+import importlib
+import json
+import os
+import pickle
+import sys
+import tempfile
+import tracemalloc
+import weakref
+
+import shims
+
+from ..old_pickles import samples
+from ..support import LANE
+
+REPEATS = 20
+
+
+def names():
+    stored = {path.stem for path in samples.FOLDER.glob("format_*/*.pickle")}
+    in_lane = [name for name in stored if LANE is None or samples.is_wide(name) == (LANE == "wide")]
+    return sorted(name for name in in_lane if samples.libraries(name) and samples.is_available(name))
+
+
+def outcome(function, *args):
+    try:
+        return function(*args)
+    except Exception:
+        return None
+
+
+def shared_by_a_copy(obj):
+    held = getattr(copy.copy(obj), "__dict__", {})
+    return sorted(name for name, value in getattr(obj, "__dict__", {}).items() if held.get(name, held) is value)
+
+
+def is_freed(name):
+    obj = samples.evaluate(name, 0)
+    samples.behaviour(name, obj)
+    if "shims.auto" in sys.modules:
+        shims.fingerprint(obj), outcome(pickle.dumps, obj)
+    reference = weakref.ref(obj)
+    del obj
+    gc.collect()
+    return reference() is None
+
+
+def blocks_kept(name, obj):
+    """How many more blocks of memory the code of shims holds after more uses, if there is a log that grows."""
+    ours, kept = tracemalloc.Filter(True, os.path.join(os.path.dirname(shims.__file__), "*")), []
+    tracemalloc.start()
+    for _ in range(2):  # the first round fills what is bounded, such as Python's lists of free blocks
+        for _ in range(REPEATS):
+            samples.behaviour(name, obj)
+        gc.collect()
+        kept.append(len(tracemalloc.take_snapshot().filter_traces([ours]).traces))
+    tracemalloc.stop()
+    return kept[1] - kept[0]
+
+
+def main(how, folder):
+    if how == "with":
+        importlib.import_module("shims.auto")
+    seen = {}
+    for name in names():
+        os.chdir(tempfile.mkdtemp(dir=folder))
+        obj = outcome(samples.evaluate, name, 0)
+        if obj is None:  # it takes shims, or a newer release, to make
+            continue
+        seen[name] = {"use": outcome(samples.behaviour, name, obj), "shared": outcome(shared_by_a_copy, obj)}
+        seen[name]["kept"] = outcome(blocks_kept, name, obj) if how == "with" else None
+        del obj
+        os.chdir(tempfile.mkdtemp(dir=folder))
+        seen[name]["freed"] = outcome(is_freed, name)
+        gc.freeze()  # so that the next collection has little to look at
+    print(json.dumps(seen))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

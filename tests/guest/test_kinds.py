@@ -1,0 +1,65 @@
+"""Each kind of harm, looked for in every change and every object that the installed shims make."""
+
+from pathlib import Path
+
+import pytest
+
+from ..support import Project
+from .objects import REPEATS
+
+ROOT = {"PYTHONPATH": str(Path(__file__).parents[2])}
+
+
+def test_every_change_is_in_the_ledger_looks_like_the_original_and_is_taken_back(project):
+    seen = project.report("-m", "tests.guest.bindings", env={**ROOT, "SHIMS_STRICT": "1"})
+    assert seen["faults"] == []
+    assert seen["changed"] > 10 and seen["in a step"] > 10
+
+
+def test_and_that_check_finds_a_shim_that_does_harm(project):
+    project.write("toy.py", "from math import floor, ceil")
+    shim = """
+        import toy
+        from shims import kit
+        def install():
+            toy.floor = lambda number: 0
+            kit.put(toy, "ceil", lambda number: 1)
+    """
+    project.write("toy_shim.py", shim)
+    project.write("toy-1.dist-info/entry_points.txt", "[shims]\ntoy = toy_shim\n")
+    script = """
+        import json, toy
+        from tests.guest import bindings
+        print(json.dumps(bindings.faults_of(bindings.active(only="toy"))[1]))
+    """
+    faults = "\n".join(project.run(script, env=ROOT))
+    assert "toy.floor is not as it was" in faults and "toy.floor is not in the ledger" in faults
+    assert "toy.ceil differs in its binding" in faults and "toy.ceil differs in its pickle" in faults
+
+
+@pytest.fixture(scope="module")
+def objects(tmp_path_factory):
+    """(name, what is seen without shims, and with them)"""
+    project = Project(tmp_path_factory.mktemp("objects"))
+    plain, shimmed = (
+        project.report("-m", "tests.guest.objects", how, project.root, env=ROOT) for how in ("without", "with")
+    )
+    assert plain and plain.keys() <= shimmed.keys()
+    return [(name, plain[name], shimmed[name]) for name in plain]
+
+
+def test_an_object_does_what_it_does_without_shims(objects):
+    assert [name for name, plain, shimmed in objects if plain["use"] not in (None, shimmed["use"])] == []
+
+
+def test_a_shallow_copy_shares_what_it_does_without_shims(objects):
+    copied = [(name, plain["shared"], shimmed["shared"]) for name, plain, shimmed in objects]
+    assert [name for name, own, ours in copied if own is not None and (ours is None or set(own) - set(ours))] == []
+
+
+def test_an_object_is_freed_as_without_shims(objects):
+    assert [name for name, plain, shimmed in objects if plain["freed"] and shimmed["freed"] is False] == []
+
+
+def test_no_log_grows_with_each_use(objects):
+    assert [(name, shimmed["kept"]) for name, _, shimmed in objects if (shimmed["kept"] or 0) >= REPEATS] == []
