@@ -101,7 +101,9 @@ def test_a_recipe_that_fails_gives_way_to_the_librarys_pickle_with_one_warning(p
     script = BROKEN + "    print([pickle.loads(pickle.dumps(Model(size))).size for size in (1, 2)])"
     done = project.python(project.write("main.py", script))
     assert done.stdout == "[1, 2]\n"
-    assert done.stderr.count("ShimsWarning: shims failed in the recipe for Model") == 1 and "AttributeError" in done.stderr
+    assert (
+        done.stderr.count("ShimsWarning: shims failed in the recipe for Model") == 1 and "AttributeError" in done.stderr
+    )
 
 
 @needs("joblib")

@@ -137,13 +137,16 @@ def callable_of(owner: Any, name: str) -> Any:
     held = member(owner, name) if isinstance(owner, type) else ABSENT
     if isinstance(held, classmethod):
         return held.__func__
-    if held is object.__init__ and owner.__new__ is not object.__new__:
-        return _made_by_new
-    return getattr(owner, name)
+    if held is ABSENT or name in vars(owner) or isinstance(held, staticmethod) or not _binds(held):
+        return getattr(owner, name)
 
+    def inherited(obj: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Found anew for each object, as its class may have another base that comes first."""
+        if getattr(super(owner, type(obj)), name) is object.__init__ and owner.__new__ is not object.__new__:
+            return None  # `object.__init__` refuses arguments as soon as a class has an `__init__` of its own
+        return getattr(super(owner, obj), name)(*args, **kwargs)
 
-def _made_by_new(*args: Any, **kwargs: Any) -> None:
-    """`object.__init__` refuses arguments as soon as a class has an ``__init__`` of its own."""
+    return inherited
 
 
 def put(owner: Any, name: str, function: Function, *, sealed: bool = False) -> ledger.Change:

@@ -77,7 +77,7 @@ LIBRARIES = {
     "torch": "torch>=1.12.1",
     "transformers": "transformers>=4.25.1",
     "tree_sitter": "tree-sitter>=0.22.0",
-    "usearch": "usearch>=2.0.0",
+    "usearch": "usearch>=2.0.1",
     "zipfile": "python",
     "zstandard": "zstandard>=0.19.0",
 }

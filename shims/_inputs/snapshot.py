@@ -154,7 +154,7 @@ class Snapshot:
 
 def _held(holder: Any) -> Iterable[Any]:
     if type(holder) is dict:
-        return holder.values()
+        return list(holder.values())  # at once, as another thread may be adding to it
     if issubclass(type(holder), (list, tuple)):
         return holder  # type: ignore[no-any-return]
     return {**namespace_of(holder), **slots(holder)}.values() if editables.has_only_fields(type(holder)) else ()

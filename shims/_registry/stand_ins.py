@@ -30,6 +30,7 @@ def stand_in(cls: T) -> T:
         raise ShimsError(f"{cls!r} can't be a stand-in. Decorate a class whose first base is the type to replace.")
     cls.__shims_original__ = original  # type: ignore[attr-defined]
     cls.__shims_module__ = cls.__module__  # type: ignore[attr-defined]
+    cls.__doc__ = original.__doc__ if row_of(cls.__module__) else cls.__doc__
     if "__setstate__" not in vars(cls):
         cls.__setstate__ = _set_attributes  # type: ignore[attr-defined]
     declared.replaced[original] = cls

@@ -75,7 +75,8 @@ def _is_shimmed(cls: type) -> bool:
     shims += [noise.module for base in cls.__mro__ for noise in declared.noises.get(base, ())]
     tables = declared.replaced, declared.unordered, declared.recipes
     is_declared = any(base in table for base in cls.__mro__ for table in tables)
-    return cls is File or is_declared or any(map(_is_library, shims))
+    is_a_shims_own = any("__shims_module__" in vars(base) for base in cls.__mro__)  # as an SQLite connection's is
+    return cls is File or is_declared or is_a_shims_own or any(map(_is_library, shims))
 
 
 @lru_cache(maxsize=None)

@@ -263,7 +263,7 @@ def _connect(original: Any, /, *args: Any, **kwargs: Any) -> Any:
 def install() -> None:
     kit.around(sqlite3, "connect")(_connect)
     register = functools.partial(copyreg.pickle, _PicklesAsBase, lambda cls: (operator.itemgetter(0), (cls.__bases__,)))
-    kit.change("copyreg.dispatch_table[type(Connection)]", register, lambda: copyreg.dispatch_table.pop(_PicklesAsBase))
+    kit.change("copyreg.dispatch_table[_PicklesAsBase]", register, lambda: copyreg.dispatch_table.pop(_PicklesAsBase))
 
 
 def sample() -> Any:

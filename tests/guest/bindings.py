@@ -24,7 +24,7 @@ from shims._base.definitions import ABSENT, namespace_of
 from shims._base.table import rows
 
 HOME = os.path.dirname(shims.__file__) + os.sep
-# These read their caller's frame, are traced by a compiler, or are coroutines. Each has a guard of its own.
+# A coroutine, and a function that compilers trace. Each has a guard of its own.
 GUARDED_OTHERWISE = ("AsyncMemorizedFunc._call", "_Environ.__getitem__")
 
 
@@ -50,8 +50,9 @@ def is_ours(value):
         return is_ours(value.fget)
     if type(value) is types.FunctionType:
         return value.__code__.co_filename.startswith(HOME)
-    namespace = type.__dict__["__dict__"].__get__(value if issubclass(type(value), type) else type(value))
-    module = namespace.get("__shims_module__") or namespace.get("__module__")
+    is_class = issubclass(type(value), type)  # an instance of a stand-in is the program's
+    namespace = type.__dict__["__dict__"].__get__(value if is_class else type(value))
+    module = (is_class and namespace.get("__shims_module__")) or namespace.get("__module__")
     return type(module) is str and module.partition(".")[0] == "shims"
 
 
@@ -60,7 +61,8 @@ def bindings():
     classes, seen = [object], {}
     for cls in classes:
         classes += [seen.setdefault(id(sub), sub) for sub in type.__subclasses__(cls) if id(sub) not in seen]
-    owners = [(cls, vars(cls)) for cls in classes if not any(map(is_ours, type.mro(cls) if cls is not type else ()))]
+    classes = [cls for cls in classes[1:] if cls is not type and "<locals>" not in cls.__qualname__]
+    owners = [(cls, vars(cls)) for cls in classes if not any(map(is_ours, type.mro(cls)))]
     modules = [module for name, module in list(sys.modules.items()) if name.partition(".")[0] != "shims"]
     owners += [(module, namespace_of(module)) for module in modules if module is not sys.modules[__name__]]
     owners += [(table, table) for table in (copyreg.dispatch_table, dill.Pickler.dispatch)]
@@ -87,12 +89,12 @@ def outcome(function, *args):
         return ABSENT
 
 
-def traits(owner, name):
+def traits(owner, name, names):
     """What a program can tell of a function or class without calling it. ABSENT where Python can't say."""
     value = getattr(owner, name)
     holder = type("Holder", (), {"held": value, "__module__": "shims"})()  # so it is left out of `bindings`
     return {
-        "name": getattr(value, "__name__", ABSENT) == name or ABSENT,
+        "name": getattr(value, "__name__", ABSENT) in names or ABSENT,
         "doc": outcome(inspect.getdoc, value) or ABSENT,
         "signature": outcome(lambda: list(inspect.signature(value).parameters)),
         "binding": outcome(lambda: holder.held is value),
@@ -108,20 +110,22 @@ def faults_of(changing):
     with changing:
         changed = list(differences(before, bindings()))
         entries = list(ledger.changes)
+        names = {name for _, name, _ in changed}  # a function may have several
         replaced = [
-            (owner, name, traits(owner, name))
+            (owner, name, traits(owner, name, names))
             for owner, name, new in changed
             if type(name) is str and name != "__reduce_ex__" and callable(getattr(owner, name, None))
         ]
     faults = [f"{label(owner, name)} is not as it was" for owner, name, _ in differences(before, bindings())]
 
-    entered = {id(change.new) for change in entries}
+    entered, targets = {id(change.new) for change in entries}, {change.target for change in entries}
     for owner, name, new in changed:
         is_hook, is_stand_in = type(owner) is list, hasattr(new, "__shims_original__")
-        if id(new) not in entered and not (is_hook or is_stand_in or is_ours(name)):
+        is_other = owner is copyreg.dispatch_table and f"copyreg.dispatch_table[{name.__name__}]" in targets
+        if id(new) not in entered and not (is_hook or is_stand_in or is_other):
             faults.append(f"{label(owner, name)} is not in the ledger")
     for owner, name, ours in replaced:
-        own = traits(owner, name) if hasattr(owner, name) else {}
+        own = traits(owner, name, names) if getattr(owner, name, object.__init__) is not object.__init__ else {}
         faults += [
             f"{label(owner, name)} differs in its {trait}: {own[trait]!r:.80} became {ours[trait]!r:.80}"
             for trait in own
@@ -142,18 +146,18 @@ def active(only=None):
     shims.uninstall()
 
 
-def targets():
+def all_targets():
     return sorted({change.target for change in ledger.changes})
 
 
 def main():
     import_all(row.trigger for row in rows() if importlib.util.find_spec(row.trigger.partition(".")[0]))
     with active():  # once before, so that all is imported
-        first = targets()
+        first = all_targets()
     left = [f"{label(owner, key[1])} is left" for key, (owner, value) in bindings().items() if is_ours(value)]
     count, faults = faults_of(active())
     with active():
-        faults += [f"{target} is not changed again" for target in set(first) - set(targets())]
+        faults += [f"{target} is not changed again" for target in set(first) - set(all_targets())]
 
     from shims._inputs import hooks, skipped, watch
 

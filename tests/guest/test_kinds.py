@@ -63,3 +63,8 @@ def test_an_object_is_freed_as_without_shims(objects):
 
 def test_no_log_grows_with_each_use(objects):
     assert [(name, shimmed["kept"]) for name, _, shimmed in objects if (shimmed["kept"] or 0) >= REPEATS] == []
+
+
+def test_a_module_in_a_field_can_be_copied_before_pickle_is_imported(project):
+    script = "import shims.auto, copy, sys; assert 'pickle' not in sys.modules; print(copy.deepcopy([sys]) == [sys])"
+    assert project.report("-c", script) == "True"

@@ -152,3 +152,10 @@ def test_a_factory_of_the_users_is_kept_and_its_functions_cost_the_key(active):
         connection.create_function("size", 1, len)
         with pytest.raises(shims.ShimsError, match="size can't be read"):
             shims.fingerprint(connection)
+
+
+def test_a_trace_sees_only_the_programs_statements_and_the_class_names_its_driver(active):
+    connection, seen = database(":memory:"), []
+    connection.set_trace_callback(seen.append)
+    shims.fingerprint(connection), pickle.dumps(connection), connection.execute("select 1")
+    assert seen == ["select 1"] and type(connection).__module__ == "sqlite3"

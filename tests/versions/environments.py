@@ -43,6 +43,8 @@ def make(folder, name, release):
     package = PACKAGES.get(name, ROWS[name].distribution)
     if name == "sent2vec":
         version = "3.8"  # the last that it has a wheel for
+    elif name == "kenlm":
+        version = "3.10"  # its source doesn't compile for 3.13
     elif release == "newest":
         version = sys.executable
     else:

@@ -11,7 +11,7 @@ from ..libraries.test_adapters import saved_base
 
 ORDINARY = {
     "absl": {"flags": ("flags(1)", "x.size"), "other flags": ("flags(2)", "x.size")},
-    "anthropic": {"client": ("client()", "x.base_url, x.completions._client is x")},
+    "anthropic": {"client": ("client()", "x.base_url, x.timeout")},
     "attr": {"local class": ("point()", "x(1), len({x(1), x(1)})")},
     "dask": {"plain": ("'ab'", "tokens(x, 'cd')"), "shimmed": ("database()", "tokens(x, database('two'))")},
     "datasets": {
@@ -25,6 +25,7 @@ ORDINARY = {
         "plain": ("'ab'", "joblib.hash(x), joblib.Memory('cache', verbose=0).cache(os.path.basename)(x)"),
         "shimmed": ("database()", "memoized(joblib.Memory('cache', verbose=0).cache, x)"),
     },
+    "mecab": {"models-tagger": ("(kept := model()).createTagger()", "parse(x)")},  # or the library alone crashes
     "networkx": {"graph": ("graph()", "look(x)"), "directed": ("graph('DiGraph')", "look(x)")},
     "omegaconf": {"config": ("omegaconf.OmegaConf.create({'a': [1], 'b': '${a}'})", "x.b")},
     "opencc": {"stock": ("stock('s2t')", "convert(x)")},
@@ -51,15 +52,18 @@ ORDINARY = {
     "symspellpy": {"speller": ("spelling()", "correct(x)")},
     "tantivy": {"stock": ("text_index()", "use(x)")},
     "tokenizers": {"tokenizer": ("tokenizer()", "use(x)")},
-    "torch": {"tensor": ("torch.arange(4)[1:]", "x.tolist()")},
+    "torch": {"tensor": ("__import__('torch').arange(4)[1:]", "x.tolist()")},
     "tqdm": {"bar": ("tqdm.tqdm(range(3), disable=True)", "list(x)")},
     "transformers": {
         "tokenizer": ("tiny.bert_tokenizer()", "x('hello world').input_ids"),
         "model": ("tiny.bert()", "hidden(x)"),
     },
+    "zstandard": {"plain": ("zstandard.ZstdCompressor(level=5)", "x.compress(b'fox' * 9)")},
 }
 # No shim makes these travel. In the place of a copy, another process makes one in the same way.
 KEY_ONLY = {"flags", "other flags", "local class", "bar", "logger"}
+# Copies that rightly have another key: one is a logger's sink, and two are of classes that are made anew.
+OTHER_KEY = {("loguru", "file"), ("fugashi", "features"), ("jsonschema", "extended")}
 
 
 def flags(size):

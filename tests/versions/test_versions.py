@@ -11,7 +11,7 @@ import subprocess
 import pytest
 
 from . import environments
-from .ordinary import ORDINARY
+from .ordinary import ORDINARY, OTHER_KEY
 
 OFFLINE = {"AWS_EC2_METADATA_DISABLED": "true", "HF_HUB_OFFLINE": "1", "TRANSFORMERS_OFFLINE": "1"}
 
@@ -43,13 +43,14 @@ def harm(shimmed, plain):
                 yield f"{what} gave {before}, and with shims {shimmed[part][what]}"
 
 
-def bad_copies(shimmed, copies):
+def bad_copies(name, shimmed, copies):
     for kind, key in shimmed["keys"].items():
         if "error" in key:
             yield f"{kind} is neither pickled nor refused: {key['error']}"
         elif "value" in key:
             original = [key["value"], shimmed["uses"][kind]["value"]]
-            if copies[kind] != {"value": original}:
+            compared = slice(1 if (name, kind) in OTHER_KEY else 0, None)
+            if copies[kind].get("value", [])[compared] != original[compared]:
                 yield f"{kind} has the fingerprint and result {original}, and its copy {copies[kind]}"
 
 
@@ -61,7 +62,7 @@ def test_use(name, python, tmp_path):
         return json.loads((tmp_path / f"{stage}.json").read_text())
 
     shimmed, plain, copies = see("with"), see("without"), see("copies")
-    faults = [*harm(shimmed, plain), *bad_copies(shimmed, copies)]
+    faults = [*harm(shimmed, plain), *bad_copies(name, shimmed, copies)]
     # An old release may lack what an entry of STORED needs, but not these.
     faults += [f"{kind}: {shimmed['uses'][kind]}" for kind in ORDINARY.get(name, ()) if kind not in shimmed["keys"]]
     assert not faults, "\n".join(faults)

@@ -103,7 +103,7 @@ def _set_up(connection: Any) -> Any:
     """Its functions and collations. One that the shim has made knows them; of another, only their names can be read."""
     if hasattr(type(connection), "_shims_set_up"):
         return connection._shims_set_up()
-    plain = next(cls for cls in type(connection).__mro__ if cls.__module__ == "sqlite3")
+    plain = next(cls for cls in type(connection).__mro__ if definitions.module_of(cls) == "sqlite3")
     with contextlib.closing(plain(":memory:")) as new:
         added = _routines(connection) - _routines(new) - {"like"}
     if added:

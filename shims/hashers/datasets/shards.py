@@ -52,8 +52,9 @@ async def _call_async(job: Job, function: Any, /, *args: Any, **kwargs: Any) -> 
 
 def install(cls: Any) -> None:
     method = vars(cls)["_map_single"]
-    if type(method) is not _MapSingle:
-        ledger.set_attribute(cls, "_map_single", _MapSingle(cls._map_single, isinstance(method, staticmethod)))
+    if type(cls._map_single) is not _MapSingle:
+        new = _MapSingle(cls._map_single)
+        ledger.set_attribute(cls, "_map_single", staticmethod(new) if isinstance(method, staticmethod) else new)
 
 
 def _installed() -> Any:
@@ -66,15 +67,15 @@ def _installed() -> Any:
 class _MapSingle:
     """An object, since a function would be pickled by its name, and a spawned worker would get datasets' own."""
 
-    def __init__(self, original: Callable[..., Any], is_static: bool) -> None:
+    def __init__(self, original: Callable[..., Any]) -> None:
         functools.update_wrapper(self, original)
-        self._original, self._is_static = original, is_static
+        self._original = original
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _installed, ()
 
     def __get__(self, dataset: Any, cls: Any = None) -> Any:
-        return self if dataset is None or self._is_static else functools.partial(self, dataset)
+        return self if dataset is None else functools.partial(self, dataset)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         keywords = dict(kwargs.get("fn_kwargs") or {})

@@ -8,7 +8,7 @@ import os
 from typing import Any, Callable
 
 from ..._base import forks
-from ..._base.replacements import Original, by_itself, put, wrap
+from ..._base.replacements import Original, by_itself, wrap
 from ..._declare import patching
 from . import history, shards
 
@@ -20,7 +20,7 @@ def install(cls: Any) -> None:
     wrap(cls, "filter", _transform, alone=_transform_alone)
     wrap(cls, "from_generator", _generate, alone=_generate_alone)
     wrap(cls, "cleanup_cache_files", _clean_up)
-    patching.with_function(__name__, _CONFIG_ID, lambda config, name: put(config, name, _naming(getattr(config, name))))
+    patching.with_function(__name__, _CONFIG_ID, lambda *where: wrap(*where, _name_folder, alone=_name_folder))
 
 
 def _bind(original: Callable[..., Any], args: Any, kwargs: Any) -> dict[str, Any] | None:
@@ -103,12 +103,9 @@ def _generate_alone(original: Original, /, *args: Any, **kwargs: Any) -> Any:
     return result
 
 
-def _naming(original: Callable[..., Any]) -> Callable[..., Any]:
-    def create_config_id(*args: Any, **kwargs: Any) -> Any:
-        name = shards.folder_name.get()
-        return f"default-{name}" if name else original(*args, **kwargs)
-
-    return create_config_id
+def _name_folder(original: Original, /, *args: Any, **kwargs: Any) -> Any:
+    name = shards.folder_name.get()
+    return f"default-{name}" if name else original(*args, **kwargs)
 
 
 def _clean_up(original: Original, dataset: Any) -> Any:

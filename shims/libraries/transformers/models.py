@@ -24,12 +24,11 @@ def _enter_copies() -> None:
     if table is None:
         return
 
-    def __setstate__(model: Any, state: Any) -> None:
-        super(home.PreTrainedModel, model).__setstate__(state)
+    def enter(_: None, model: Any, /, *args: Any, **kwargs: Any) -> None:
         table[str(type(model)) if type(table) is dict else model] = model._can_record_outputs
 
     if "__setstate__" not in vars(home.PreTrainedModel):
-        kit.put(home.PreTrainedModel, "__setstate__", __setstate__)
+        kit.after(home.PreTrainedModel, "__setstate__", enter)
 
 
 @shims.recipe(f"{_HOME}:PreTrainedModel")

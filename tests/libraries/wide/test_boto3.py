@@ -155,3 +155,14 @@ def test_a_table_and_an_upload_leave_the_key_alone(active, server):
     assert server.seen[-1]["body"] == server.seen[-2]["body"]
     assert shims.fingerprint(held) == before == shims.fingerprint(copies)
     assert_all_differ(bucket.Object("a"), bucket.Object("b"), bucket.objects, bucket.objects.all(), held[1])
+
+
+def test_a_handler_that_is_taken_off_again_leaves_no_trace(active, server):
+    from botocore.handlers import disable_signing
+
+    made = client(server.url)
+    before = shims.fingerprint(made), len(pickle.dumps(made))
+    for _ in range(3):
+        made.meta.events.register("choose-signer.s3", disable_signing, unique_id="mine")
+        made.meta.events.unregister("choose-signer.s3", disable_signing, unique_id="mine")
+    assert (shims.fingerprint(made), len(pickle.dumps(made))) == before

@@ -1,5 +1,7 @@
+import gc
 import os
 import pickle
+import weakref
 from pathlib import Path
 
 import pytest
@@ -133,3 +135,19 @@ def test_a_step_follows_what_its_query_names(judge, source, rest):  # noqa: F811
     step = f"""ds = ds.map(lambda row: {{"x": int(duckdb.sql("select sum(n) from {source}").fetchall()[0][0])}})"""
     table = "numbers = pyarrow.table({'n': [«1|2»]})" * (source == "numbers")
     judge.assert_follows(f"import duckdb, pyarrow\n{table}\n{step}\n{rest}")
+
+
+def test_what_duckdb_has_let_go_of_is_freed(active):
+    import duckdb
+    import pyarrow
+
+    def same(number):
+        return number
+
+    connection, table = duckdb.connect(), pyarrow.table({"n": [1]})
+    connection.register("numbers", table).execute("drop view numbers").fetchall()
+    connection.create_function("same", same, ["BIGINT"], "BIGINT").remove_function("same")
+    references = weakref.ref(table), weakref.ref(same)
+    del table, same
+    gc.collect()
+    assert [reference() for reference in references] == [None, None]

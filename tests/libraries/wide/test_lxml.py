@@ -227,3 +227,12 @@ def test_a_subclass_travels(active):
             self.tag = tag
 
     assert_subclass_travels(Tagged, use)
+
+
+def test_a_subclass_may_have_a_metaclass(active):
+    from lxml import etree
+
+    class Parser(etree.XMLParser, metaclass=type("Meta", (type,), {})):
+        pass
+
+    assert etree.fromstring("<a/>", Parser()).tag == "a"
