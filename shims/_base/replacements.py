@@ -137,7 +137,8 @@ def callable_of(owner: Any, name: str) -> Any:
     held = member(owner, name) if isinstance(owner, type) else ABSENT
     if isinstance(held, classmethod):
         return held.__func__
-    if held is ABSENT or name in vars(owner) or isinstance(held, staticmethod) or not _binds(held):
+    is_method = hasattr(type(held), "__get__") and not isinstance(held, staticmethod)
+    if not is_method or name in vars(owner) or getattr(getattr(owner, name), "__self__", None) is owner:
         return getattr(owner, name)
 
     def inherited(obj: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -51,9 +51,7 @@ def install(*names: str) -> None:
                     f"cannot activate the {row.name} shim: {cause_of(error)}. Install {row.distribution} first."
                 ) from error
             activate(row)
-            if _is_too_old(row):
-                raise ShimsError(f"cannot activate the {row.name} shim: {_too_old[row.module]}. Upgrade it.")
-            if row.module in failed:
+            if _is_too_old(row) or row.module in failed:
                 raise ShimsError(_misfit(row))
 
 
@@ -216,8 +214,9 @@ def activate(row: Row) -> None:
     requested.add(row.module)
     import_hook.resume()
     with forks.must_wait:
-        # The import is outside the lock: a thread that is importing the library may be on its way here.
-        if not _is_too_old(row) and _declare(row):
+        if _is_too_old(row):
+            _warn(row)
+        elif _declare(row):  # outside the lock: a thread that is importing the library may be on its way here
             with _locks.setdefault(row.module, _thread.RLock()):
                 if row.module not in _activated:
                     _activated.add(row.module)
@@ -248,6 +247,8 @@ def _warn(row: Row) -> None:
 
 
 def _misfit(row: Row) -> str:
+    if _too_old.get(row.module):
+        return f"the {row.name} shim is off: {_too_old[row.module]}. Upgrade it, or set SHIMS_DISABLE={row.name}."
     return (
         f"the {row.name} shim ({row.module}) doesn't fit this {row.trigger}, and is off: {failed[row.module]}\n"
         f"Report it with the output of `python -m shims doctor`; SHIMS_DISABLE={row.name} silences this."

@@ -1,6 +1,7 @@
 """tokenizers: the pickle forgets `encode_special_tokens` and sampling settings, and fails on Python parts.
 
-Of several tokens that share an id it keeps one, at random.
+Of several tokens that share an id it keeps one, at random. Version 1 has none of these faults, and drops only the
+attributes that were added to a Tokenizer.
 """
 
 from __future__ import annotations
@@ -16,6 +17,8 @@ from tokenizers import Tokenizer, decoders, normalizers, pre_tokenizers
 import shims
 from shims import kit
 
+from . import _handles
+
 _PARTS = ("normalizer", "pre_tokenizer", "post_processor", "decoder")
 _UNSAVED = ("encode_special_tokens", "model.alpha", "model.nbest_size")
 _MENDED = b" "  # starts JSON that has more than the library's own
@@ -29,7 +32,6 @@ _CALLS: dict[type, Callable[[Any], Any]] = {
 shims.opens("tokenizers:Tokenizer.from_file", "path")
 
 
-@shims.identity(Tokenizer)
 def fields(tokenizer: Any) -> dict[str, Any]:
     saved, settings = _split(tokenizer)
     # The settings that change with each call through transformers come first; the rest is hashed where it lies.
@@ -39,7 +41,6 @@ def fields(tokenizer: Any) -> dict[str, Any]:
     return {**head, "<json>": memoryview(saved)[rest:], **settings, **added}
 
 
-@shims.recipe(Tokenizer)
 def _reduce(tokenizer: Any) -> Any:
     added = {name: value for name, value in getattr(tokenizer, "__dict__", {}).items() if not _is_theirs(value)}
     saved, settings = _split(tokenizer)
@@ -116,9 +117,6 @@ def _with_every_token(saved: bytes, tokenizer: Any) -> bytes:
     return _MENDED + saved[:start] + b'"vocab":' + vocabulary + saved[end:]
 
 
-@shims.recipe(normalizers.Normalizer)
-@shims.recipe(pre_tokenizers.PreTokenizer)
-@shims.recipe(decoders.Decoder)
 def _reduce_part(part: Any) -> Any:
     if _saved(part) is not None:
         return NotImplemented
@@ -166,13 +164,11 @@ def _python_object(part: Any) -> Any:
     return found[0]
 
 
-@shims.identity(tokenizers.models.Model)
 def _model(model: Any) -> dict[str, Any]:
     saved, settings = _split(Tokenizer(model))
     return {"<json>": saved, **settings}
 
 
-@shims.recipe(tokenizers.models.Model)
 def _reduce_model(model: Any) -> Any:
     saved, settings = _split(Tokenizer(model))
     return (_model_of, (saved, settings)) if settings or saved.startswith(_MENDED) else NotImplemented
@@ -180,6 +176,21 @@ def _reduce_model(model: Any) -> Any:
 
 def _model_of(saved: bytes, settings: dict[str, Any]) -> Any:
     return _tokenizer(saved, settings).model
+
+
+def _reduce_editable(tokenizer: Any) -> Any:
+    return (_handles.with_attributes, (*tokenizer.__reduce__(), vars(tokenizer))) if vars(tokenizer) else NotImplemented
+
+
+if hasattr(Tokenizer, "compile"):  # version 1
+    shims.recipe(Tokenizer)(_reduce_editable)
+else:
+    shims.identity(Tokenizer)(fields)
+    shims.recipe(Tokenizer)(_reduce)
+    shims.identity(tokenizers.models.Model)(_model)
+    shims.recipe(tokenizers.models.Model)(_reduce_model)
+    for _part in _CALLS:
+        shims.recipe(_part)(_reduce_part)
 
 
 def sample() -> Any:

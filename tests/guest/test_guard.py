@@ -60,7 +60,8 @@ def test_a_shim_that_fails_halfway_leaves_nothing_behind(toy):
         from toy import load
         before = dict(vars(toy)), dict(vars(toy.Model))
         import shims.auto
-        print((dict(vars(toy)), dict(vars(toy.Model))) == before, load is toy.load, bool(shims.fingerprint(toy.Model())))
+        after = dict(vars(toy)), dict(vars(toy.Model))
+        print(after == before, load is toy.load, bool(shims.fingerprint(toy.Model())))
     """
     done = toy.python(toy.write("main.py", script))
     assert done.stdout == "True True True\n" and "the toy shim (toy_shim) doesn't fit" in done.stderr

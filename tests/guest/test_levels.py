@@ -1,5 +1,6 @@
 """`uninstall`, `SHIMS_STEPS=0`, and a library that is too old."""
 
+import functools
 import json
 
 from ..support import needs
@@ -69,14 +70,16 @@ def test_uninstall_is_refused_inside_a_step(project):
 
 
 def test_below_its_oldest_release_a_shim_stays_off_and_list_says_so(project):
-    """The package has a version and nothing else, so a shim that looked any further would warn."""
-    project.write("annoy/__init__.py", "")
-    project.write("annoy-1.0.3.dist-info/METADATA", "Name: annoy\nVersion: 1.0.3")
-    done = project.python("-c", "import shims.auto, annoy, sys; print('shims.libraries.annoy' in sys.modules)")
-    assert (done.stdout, done.stderr) == ("False\n", "")
-    (shim,) = json.loads(project.python("-m", "shims", "list", "annoy", "--json", status=1).stdout)["shims"]
+    """Only the package's version is read, so it needs nothing else."""
+    project.write("site-packages/annoy/__init__.py", "")
+    project.write("site-packages/annoy-1.0.3.dist-info/METADATA", "Name: annoy\nVersion: 1.0.3")
+    project.write("site-packages/annoy-1.0.3.dist-info/RECORD", "annoy/__init__.py,,")
+    python = functools.partial(project.python, env={"PYTHONPATH": str(project.root / "site-packages")})
+    done = python("-c", "import shims.auto, annoy, sys; print('shims.libraries.annoy' in sys.modules)")
+    assert done.stdout == "False\n" and done.stderr.count("the annoy shim is off: it needs annoy") == 1
+    (shim,) = json.loads(python("-m", "shims", "list", "annoy", "--json", status=1).stdout)["shims"]
     assert (shim["state"], shim["why"]) == ("off", f"it needs annoy {shim['oldest']} or later, and this is 1.0.3")
-    assert "Upgrade it" in project.python("-c", "import shims; shims.install('annoy')", status=1).stderr
+    assert "Upgrade it" in python("-c", "import shims; shims.install('annoy')", status=1).stderr
 
 
 def test_list_shows_the_changes_of_the_named_shims_alone(project):

@@ -134,6 +134,6 @@ def test_importing_the_archive_modules_declares_nothing(project):
     script = """
         import shims.auto, sys, tarfile, zipfile
         assert "shims.libraries.zipfile" in sys.modules and "shims.libraries.tarfile" in sys.modules
-        print([name for name in ("shims._declare.recipes", "shims._loader", "shims._fingerprint") if name in sys.modules])
+        print(sorted({"shims._declare.recipes", "shims._loader", "shims._fingerprint"} & set(sys.modules)))
     """
     assert project.run(script) == []

@@ -3,6 +3,7 @@
 The entries have the form of `STORED`. They may name the library, what is here, and what is in the shim's test file.
 """
 
+import importlib
 import os
 import time
 
@@ -29,6 +30,7 @@ ORDINARY = {
     "networkx": {"graph": ("graph()", "look(x)"), "directed": ("graph('DiGraph')", "look(x)")},
     "omegaconf": {"config": ("omegaconf.OmegaConf.create({'a': [1], 'b': '${a}'})", "x.b")},
     "opencc": {"stock": ("stock('s2t')", "convert(x)")},
+    "openvino": {"plain": ("openvino.Core().compile_model(rectifier(), 'CPU')", "x([[1.0, -2.0]])[0].tolist()")},
     "pandas": {
         "frame": ("pandas.DataFrame({'a': [1, 2], 'b': ['c', None]}).astype({'b': 'category'})", "x.to_csv()"),
         "series": ("pandas.Series([1, None], pandas.date_range('2020', periods=2), 'Int64')", "x.to_csv()"),
@@ -47,11 +49,15 @@ ORDINARY = {
         "vectorizer": ("vectorizer()", "x.transform(['bb']).toarray()"),
         "neighbours": ("sklearn.neighbors.KNeighborsClassifier(2).fit(POINTS, LABELS)", "x.predict(POINTS)"),
     },
-    "streamlit": {"shimmed": ("database()", "memoized(streamlit.cache_data, x)")},
+    # Outside an app, old releases take the key, but never hit.
+    "streamlit": {"shimmed": ("database()", "[streamlit.cache_data(word_of)(each) for each in (x, database('two'))]")},
     "structlog": {"logger": ("structlog.get_logger().bind(run=1)", "x.info('a')")},
     "symspellpy": {"speller": ("spelling()", "correct(x)")},
     "tantivy": {"stock": ("text_index()", "use(x)")},
-    "tokenizers": {"tokenizer": ("tokenizer()", "use(x)")},
+    "tokenizers": {
+        "tokenizer": ("tokenizer()", "getattr(x, 'compile', lambda: x)().encode('a <end> added').ids"),
+        "model": ("tokenizer().model", "type(x).__name__"),
+    },
     "torch": {"tensor": ("__import__('torch').arange(4)[1:]", "x.tolist()")},
     "tqdm": {"bar": ("tqdm.tqdm(range(3), disable=True)", "list(x)")},
     "transformers": {
@@ -113,6 +119,14 @@ def text_index():
     add(made, "running")
     made.reload()
     return made
+
+
+def rectifier():
+    import openvino
+
+    operations = getattr(openvino, "opset10", None) or importlib.import_module("openvino.runtime.opset10")
+    given = operations.parameter([1, 2], openvino.Type.f32)
+    return openvino.Model([operations.relu(given)], [given])
 
 
 def lora(rank):
