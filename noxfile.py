@@ -1,4 +1,4 @@
-"""The test lanes. `nox` runs LANES, and the others run weekly. `nox -s core -- -k name` passes arguments on."""
+"""The test lanes. `nox` runs LANES, and `nox -t weekly` the rest. `nox -s core -- -k name` passes arguments on."""
 
 import os
 import subprocess
@@ -8,7 +8,8 @@ from pathlib import Path
 
 import nox
 
-LANES = ["current", "lint", "2022", "wide", "2025", "core", "upstream"]
+LANES = ["current", "lint", "wide", "2022", "core"]
+WEEKLY = ["weekly"]
 
 nox.options.sessions = ["lanes"]
 nox.options.default_venv_backend = "venv"
@@ -16,10 +17,9 @@ nox.options.error_on_missing_interpreters = True
 
 # The tests whose outcome depends on the version of a library.
 OF_LIBRARIES = [f"tests/{name}" for name in ("hashers", "libraries", "old_pickles", "inputs")]
-# To keep `nox` under 45 minutes, lanes leave out slow files that another lane runs. `nox -s 2022 -- tests` runs all.
-NOT_2022 = ["loader/test_engines.py", "libraries/test_architectures.py", "inputs/test_histories.py"]
-NOT_CURRENT = [f"libraries/test_{name}.py" for name in ("sqlite3", "tarfile", "zipfile")]  # in core and 2022
-NOT_CURRENT += ["test_packaging.py::test_the_extras_install_from_a_git_url_and_run_the_main_job"]  # in latest
+CACHES = [f"tests/hashers/test_{name}.py" for name in ("diskcache", "other_caches", "streamlit")]
+OF_WIDE = ["tests/libraries/wide", "tests/old_pickles", "tests/guest/test_kinds.py", *CACHES]
+TESTED = ["-c", "tests/requirements/tested.txt"]
 
 
 def python(version):
@@ -35,10 +35,15 @@ def install(session, requirements, *pip_options):
     session.env["PYTHONDONTWRITEBYTECODE"] = ""
 
 
-def test(session, lane, requirements, *pip_options, folders=(), without=()):
-    install(session, requirements, *pip_options)
-    folders = [*folders, *(f"--deselect=tests/{name}" for name in without if not session.posargs)]
-    session.run("pytest", "-n", "2", "--dist", "loadfile", *folders, *session.posargs, env={"TEST_LANE": lane})
+def install_wide(session, requirements="wide"):
+    session.install("--no-deps", "openvino==2026.5.1")  # without its telemetry package
+    install(session, requirements)
+
+
+def test(session, lane, *arguments, full=False):
+    """A full run has the slow tests too, and the libraries that need Java or a compiler."""
+    variables = {"TEST_LANE": lane, "TEST_FULL": "1" if full else ""}
+    session.run("pytest", "-n", "2", "--dist", "loadfile", *arguments, *session.posargs, env=variables)
 
 
 @nox.session(python=False)
@@ -70,62 +75,121 @@ def lint(session):
 @nox.session(python=python("3.13"))
 def core(session):
     """The core on a new Python, with none of the libraries that it shims."""
-    test(session, "core", "core")
-
-
-@nox.session(name="2022", python=python("3.8"))
-def of_2022(session):
-    """Python 3.8, sent2vec, transformers 4 and datasets 2."""
-    test(session, "2022", "2022", without=NOT_2022)
-
-
-@nox.session(name="3.14", python=python("3.14"))
-def on_3_14(session):
-    """The core on the newest Python."""
-    test(session, "core", "core")
-
-
-@nox.session(name="2024", python=python("3.11"))
-def of_2024(session):
-    """transformers 4.46, datasets 2.21, and the oldest tested release of most other libraries."""
-    test(session, "2024", "2024", folders=OF_LIBRARIES)
-
-
-@nox.session(name="2025", python=python("3.11"))
-def of_2025(session):
-    """transformers 4.57, datasets 3.6, and older faiss, sentencepiece and tree-sitter."""
-    shims = ("datasets", "faiss", "sentencepiece", "tokenizers", "transformers", "tree_sitter")
-    files = [f"libraries/test_{name}" for name in shims] + ["inputs/test_files", "inputs/test_options"]
-    files += [f"hashers/test_{name}" for name in ("datasets", "from_generator", "joblib_memory")]
-    test(session, "2025", "2025", folders=["tests/old_pickles", *(f"tests/{name}.py" for name in files)])
+    install(session, "core")
+    test(session, "core")
 
 
 @nox.session(python=python("3.11"))
 def current(session):
-    """Every library but sent2vec at its newest tested version."""
-    test(session, "current", "current", "-c", "tests/requirements/tested.txt", without=NOT_CURRENT)
+    """The main libraries, each at its newest tested version."""
+    install(session, "current", *TESTED)
+    test(session, "current")
 
 
 @nox.session(python=python("3.11"))
 def wide(session):
     """The many libraries that have their tests in tests/libraries/wide."""
-    session.install("--no-deps", "openvino==2026.5.1")  # without its telemetry package
-    caches = [f"tests/hashers/test_{name}.py" for name in ("diskcache", "other_caches", "streamlit")]
-    test(session, "wide", "wide", folders=["tests/libraries/wide", "tests/old_pickles", *caches])
+    install_wide(session)
+    test(session, "wide", *OF_WIDE)
+
+
+@nox.session(name="2022", python=python("3.8"))
+def of_2022(session):
+    """Python 3.8, sent2vec, transformers 4 and datasets 2."""
+    install(session, "2022")
+    test(session, "2022")
 
 
 @nox.session(python=python("3.11"))
+def shim(session):
+    """All that a change to one shim needs: `nox -s shim -- redis` runs its tests, and then lint and core."""
+    name = session.posargs.pop(0).lower() if session.posargs else ""
+    files = [path.as_posix() for folder in OF_LIBRARIES[:2] for path in Path(folder).rglob(f"test_{name}*.py")]
+    if not name or not files:
+        session.error("name a shim that has a file of tests, as in `nox -s shim -- redis`")
+    lane = "wide" if any(file.startswith(tuple(OF_WIDE)) for file in files) else "current"
+    is_built = name in ("annoy", "fasttext", "kenlm")
+    if lane == "wide":
+        install_wide(session, "wide-full" if is_built else "wide")
+    else:
+        install(session, "current-full" if is_built else "current", *TESTED)
+    test(session, lane, *files, "tests/old_pickles", "tests/guest/test_kinds.py", full=is_built)
+    session.notify("lint", posargs=[])
+    session.notify("core", posargs=[])
+
+
+# Weekly
+
+
+@nox.session(name="current-full", python=python("3.11"), tags=WEEKLY)
+def current_in_full(session):
+    """With the slow tests, PySpark, fastText and KenLM."""
+    install(session, "current-full", *TESTED)
+    test(session, "current", full=True)
+
+
+@nox.session(name="wide-full", python=python("3.11"), tags=WEEKLY)
+def wide_in_full(session):
+    """With the slow tests and Annoy."""
+    install_wide(session, "wide-full")
+    test(session, "wide", *OF_WIDE, full=True)
+
+
+@nox.session(name="2022-full", python=python("3.8"), tags=WEEKLY)
+def of_2022_in_full(session):
+    """With the slow tests."""
+    install(session, "2022")
+    test(session, "2022", full=True)
+
+
+@nox.session(name="2024", python=python("3.11"), tags=WEEKLY)
+def of_2024(session):
+    """transformers 4.46, datasets 2.21, and the other main libraries of that time."""
+    install(session, "2024")
+    test(session, "2024", *OF_LIBRARIES, full=True)
+
+
+@nox.session(name="2025", python=python("3.11"), tags=WEEKLY)
+def of_2025(session):
+    """transformers 4.57, datasets 3.6, and older faiss, sentencepiece and tree-sitter."""
+    shims = ("datasets", "faiss", "sentencepiece", "tokenizers", "transformers", "tree_sitter")
+    files = [f"libraries/test_{name}" for name in shims] + ["inputs/test_files", "inputs/test_options"]
+    files += [f"hashers/test_{name}" for name in ("datasets", "from_generator", "joblib_memory")]
+    install(session, "2025")
+    test(session, "2025", "tests/old_pickles", *(f"tests/{name}.py" for name in files), full=True)
+
+
+@nox.session(python=python("3.11"), tags=WEEKLY)
+def latest(session):
+    """The main libraries, at the newest versions that go together."""
+    install(session, "current-full", "--upgrade")
+    test(session, "latest", full=True)
+
+
+@nox.session(name="3.14", python=python("3.14"), tags=WEEKLY)
+def on_3_14(session):
+    """The core on the newest Python."""
+    install(session, "core")
+    test(session, "core", full=True)
+
+
+@nox.session(python=python("3.13"), tags=WEEKLY)
+def versions(session):
+    """Each library alone, at its oldest supported release and at its newest."""
+    install(session, "core", "uv")
+    known = [str(Path(python(version)).parent) for version in ("3.8", "3.10") if python(version) != version]
+    variables = {"PATH": os.pathsep.join([session.bin, *known, os.environ["PATH"]])}  # uv downloads a Python that it can't find
+    session.run(
+        "python", "-m", "pytest", "-n", "2", "tests/versions/test_versions.py", *session.posargs, env=variables
+    )
+
+
+@nox.session(python=python("3.11"), tags=WEEKLY)
 def upstream(session):
     """The tests that datasets, joblib, Dask, dill, h5py and spaCy ship, with the shims on."""
-    install(session, "upstream", "-c", "tests/requirements/tested.txt")
+    install(session, "upstream", *TESTED)
     folder = Path(session.create_tmp()).resolve()
-    download = ["download", "--no-deps", "--no-binary", "datasets", "-c", "tests/requirements/tested.txt", "datasets"]
+    download = ["download", "--no-deps", "--no-binary", "datasets", *TESTED, "datasets"]
     session.run("python", "-m", "pip", *download, "-d", str(folder), silent=True)
     variables = {"TEST_LANE": "upstream", "DATASETS_SDIST": str(max(folder.glob("datasets-*.tar.gz")))}
     session.run("pytest", "-n", "2", "tests/upstream/test_suites.py", *session.posargs, env=variables)
-
-
-@nox.session(python=python("3.11"))
-def latest(session):
-    """The same libraries, at their newest versions."""
-    test(session, "latest", "current", "--upgrade")

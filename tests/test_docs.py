@@ -22,15 +22,16 @@ def blocks(name):
     return re.findall(r"(?s)```python\n(.*?)```", text(name))
 
 
-def test_the_table_of_libraries_has_every_shim_at_a_version_that_a_lane_installs():
+def test_the_table_of_libraries_has_every_shim_from_its_oldest_release_to_the_one_that_a_lane_installs():
     rows = re.findall(r"(?m)^\| `(\w+)` \| ([\w-]+) ?([^|]*) \|", text("docs/libraries.md").split("## Limits")[0])
-    ours = {row.name: row.distribution.lower() for row in table.rows()}
-    assert {name: package.lower() for name, package, _ in rows} == ours
-    lanes = [f"tests/requirements/{lane}.txt" for lane in ("2022", "2024", "2025", "tested", "wide")]
+    ours = {row.name: row for row in table.rows()}
+    assert {name: package.lower() for name, package, _ in rows} == {n: ours[n].distribution.lower() for n in ours}
+    lanes = [f"tests/requirements/{lane}.txt" for lane in ("2022", "tested", "wide", "wide-full")]
     pins = "".join(map(text, [*lanes, "noxfile.py"]))
-    for _, package, versions in rows:
-        tested = re.findall(rf'(?im)(?:^|"){package}(?:-prebuilt|-wheels)?==([\w.]+)', pins)
-        assert versions == " to ".join(dict.fromkeys(tested[:1] + tested[-1:])) and (tested or package == "Python")
+    for name, package, versions in rows:
+        pinned = re.findall(rf'(?im)(?:^|"){package}(?:-prebuilt|-wheels)?==([\w.]+)', pins)[-1:]
+        assert bool(ours[name].oldest) == bool(pinned) == (package != "Python"), name
+        assert versions == " to ".join(dict.fromkeys([ours[name].oldest, *pinned]))
 
 
 def test_every_row_of_the_code_has_its_shim_and_every_shim_its_row():
@@ -84,7 +85,7 @@ def test_the_other():
 
 def test_the_guides_shims_are_the_ones_in_use():
     import shims.auto, Stemmer, pycrfsuite
-    assert (Stemmer.Stemmer.__module__, pycrfsuite.Tagger.__module__) == ("stemmer_shim", "crfsuite_shim")
+    assert (Stemmer.Stemmer.__shims_module__, pycrfsuite.Tagger.__shims_module__) == ("stemmer_shim", "crfsuite_shim")
 """
     project.write("test_guide.py", test.replace("from . import", "from tests.support import") + more)
     assert "3 passed" in project.python("-m", "pytest", "-q", env={"PYTHONPATH": str(ROOT)}).stdout

@@ -13,22 +13,24 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-22.04
-    timeout-minutes: 45
+    timeout-minutes: ${{ github.event_name == 'schedule' && 120 || 30 }}
     strategy:
       fail-fast: false
       matrix:
-        # Once a week: the newest release of every library, the oldest, and the newest Python.
-        lane: ${{ fromJSON(github.event_name == 'schedule' && '["latest", "2024", "3.14"]' || '["lint", "core", "2022", "2025", "current", "wide", "upstream"]') }}
+        # The first list is that of `nox -t weekly`, and the second that of `nox`.
+        lane: ${{ fromJSON(github.event_name == 'schedule' && '["current-full", "wide-full", "2022-full", "2024", "2025", "latest", "3.14", "versions", "upstream"]' || '["current", "lint", "wide", "2022", "core"]') }}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: |
             3.8
+            3.10
             3.13
             3.14
             3.11
       - uses: actions/setup-java@v4
+        if: github.event_name == 'schedule'
         with:
           distribution: temurin
           java-version: "17"

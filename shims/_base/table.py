@@ -15,7 +15,7 @@ LIBRARIES = {
     "anthropic": "anthropic>=0.3.2",
     "boto3": "boto3>=1.26.41",
     "ctranslate2": "ctranslate2>=3.2.0",
-    "duckdb": "duckdb>=0.9.2",
+    "duckdb": "duckdb>=0.10.3",
     "faiss": "faiss-cpu>=1.7.3",
     "fasttext": "fasttext>=0.9.2",
     "fugashi": "fugashi>=1.2.0",
@@ -77,7 +77,7 @@ LIBRARIES = {
     "torch": "torch>=1.12.1",
     "transformers": "transformers>=4.25.1",
     "tree_sitter": "tree-sitter>=0.22.0",
-    "usearch": "usearch>=2.0.1",
+    "usearch": "usearch>=2.8.0",
     "zipfile": "python",
     "zstandard": "zstandard>=0.19.0",
 }
