@@ -110,7 +110,7 @@ def test_a_recipe_that_fails_gives_way_to_the_librarys_pickle_with_one_warning(p
 def test_and_to_the_caches_own_key(project):
     script = BROKEN + "    import joblib; print(len({joblib.hash(Model(size)) for size in (1, 2, 2)}))"
     done = project.python(project.write("main.py", script))
-    assert done.stdout == "2\n" and done.stderr.count("The library goes on by itself") == 1
+    assert done.stdout == "2\n" and done.stderr.count("shims failed in joblib.hash") == 1
 
 
 def test_looking_at_a_mock_leaves_no_calls_on_it():

@@ -79,7 +79,7 @@ def _attach(cls: type, reducer: declared.View) -> None:
                     return reduced
         return by_itself(obj, protocol)
 
-    vars(__reduce_ex__).update(own=own, registered=registered)
+    vars(__reduce_ex__).update(recipe=reducer, own=own, registered=registered)  # all of it that counts in a key
     table = copyreg.dispatch_table, "copyreg.dispatch_table"
     try:
         ledger.set_attribute(cls, "__reduce_ex__", __reduce_ex__, "reducer")

@@ -72,7 +72,7 @@ def _model(cls: type, kind: str, source: Any, options: dict[str, Any], is_loaded
 def _identity(model: Any) -> Any:
     _, _, source, options, is_loaded = _arguments(model)
     fields = {f"options.{name}": value for name, value in options.items()}
-    if not hasattr(model, "compute_type"):  # an older release doesn't tell which of these it chose
+    if not hasattr(type(model), "compute_type"):  # an older release doesn't tell which of these it chose
         fields["model.compute_types"] = sorted(ctranslate2.get_supported_compute_types(model.device))
     return {**kit.attributes(model), **fields, "model.source": source, "model.is_loaded": is_loaded}
 

@@ -17,10 +17,12 @@ from ..old_pickles import samples
 from ..support import LANE
 
 REPEATS = 20
+# The first outlives its model, which only the shim keeps alive. The second doesn't survive a weak reference.
+CRASHES_ALONE = {"mecab-models-tagger", "kiwipiepy-kiwi"}
 
 
 def names():
-    stored = {path.stem for path in samples.FOLDER.glob("format_*/*.pickle")}
+    stored = {path.stem for path in samples.FOLDER.glob("format_*/*.pickle")} - CRASHES_ALONE
     in_lane = [name for name in stored if LANE is None or samples.is_wide(name) == (LANE == "wide")]
     return sorted(name for name in in_lane if samples.libraries(name) and samples.is_available(name))
 
@@ -32,9 +34,10 @@ def outcome(function, *args):
         return None
 
 
-def shared_by_a_copy(obj):
+def is_shared_by_a_copy(obj):
     held = getattr(copy.copy(obj), "__dict__", {})
-    return sorted(name for name, value in getattr(obj, "__dict__", {}).items() if held.get(name, held) is value)
+    own = {name: value for name, value in getattr(obj, "__dict__", {}).items() if not name.startswith("_shims")}
+    return all(held.get(name, held) is value for name, value in own.items())
 
 
 def is_freed(name):
@@ -70,7 +73,7 @@ def main(how, folder):
         obj = outcome(samples.evaluate, name, 0)
         if obj is None:  # it takes shims, or a newer release, to make
             continue
-        seen[name] = {"use": outcome(samples.behaviour, name, obj), "shared": outcome(shared_by_a_copy, obj)}
+        seen[name] = {"use": outcome(samples.behaviour, name, obj), "shared": outcome(is_shared_by_a_copy, obj)}
         seen[name]["kept"] = outcome(blocks_kept, name, obj) if how == "with" else None
         del obj
         os.chdir(tempfile.mkdtemp(dir=folder))

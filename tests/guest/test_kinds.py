@@ -52,9 +52,10 @@ def test_an_object_does_what_it_does_without_shims(objects):
     assert [name for name, plain, shimmed in objects if plain["use"] not in (None, shimmed["use"])] == []
 
 
-def test_a_shallow_copy_shares_what_it_does_without_shims(objects):
-    copied = [(name, plain["shared"], shimmed["shared"]) for name, plain, shimmed in objects]
-    assert [name for name, own, ours in copied if own is not None and (ours is None or set(own) - set(ours))] == []
+def test_a_shallow_copy_works_and_shares_the_attributes_if_it_does_without_shims(objects):
+    """None is for a copy that fails. Where the library's own copy is a new object, ours may be too."""
+    worse = {(True, False), (True, None), (False, None)}
+    assert [name for name, plain, shimmed in objects if (plain["shared"], shimmed["shared"]) in worse] == []
 
 
 def test_an_object_is_freed_as_without_shims(objects):

@@ -67,7 +67,7 @@ def test_the_users_own_tokens_come_first(project):
 
 
 @pytest.mark.parametrize(
-    ("strict", "status", "said"), [("0", 0, "Dask hashes it in its own way"), ("1", 1, "ShimsError")]
+    ("strict", "status", "said"), [("0", 0, "The library goes on by itself"), ("1", 1, "ShimsError")]
 )
 def test_what_cannot_be_fingerprinted_warns_or_raises(project, strict, status, said):
     script = """

@@ -56,7 +56,7 @@ def test_memory_ignores_noise_unless_the_function_reads_it(project):
 
 
 @pytest.mark.parametrize(
-    ("strict", "status", "said"), [("0", 0, "joblib hashes it in its own way"), ("1", 1, "ShimsError")]
+    ("strict", "status", "said"), [("0", 0, "The library goes on by itself"), ("1", 1, "ShimsError")]
 )
 def test_what_cannot_be_fingerprinted_warns_or_raises(project, strict, status, said):
     script = """if True:

@@ -68,8 +68,8 @@ ORDINARY = {
 }
 # No shim makes these travel. In the place of a copy, another process makes one in the same way.
 KEY_ONLY = {"flags", "other flags", "local class", "bar", "logger"}
-# Copies that rightly have another key: one is a logger's sink, and two are of classes that are made anew.
-OTHER_KEY = {("loguru", "file"), ("fugashi", "features"), ("jsonschema", "extended")}
+# Copies that rightly have another key: a logger's sink, and an object whose class cloudpickle makes anew.
+OTHER_KEY = {("loguru", "file"), ("jsonschema", "extended")}
 
 
 def flags(size):

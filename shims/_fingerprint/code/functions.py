@@ -31,6 +31,8 @@ def _function(walk: Walker, function: FunctionType) -> Parts:
         return _by_name(walk, function, (origin is origins.SHIMS and origins.of_module(function.__module__)) or origin)
     if replacements.is_replacement(function) and hasattr(function, "__wrapped__"):
         return Parts(SAME, FIELDS, {"": narrowing.narrowed(function.__wrapped__, walk.uses)})  # it only takes notes
+    if origin is origins.SHIMS and "recipe" in vars(function):  # the `__reduce_ex__` that we gave a class of the user's
+        return Parts("function", FIELDS, _attributes(function))
     parts = _users(walk, function) if origin is None else _librarys(walk, function, origin)
     ignored = ignored_arguments(function)
     for label in list(parts.content) if ignored else ():
