@@ -79,7 +79,7 @@ LIBRARIES = {
     "tree_sitter": "tree-sitter>=0.22.0",
     "usearch": "usearch>=2.8.0",
     "zipfile": "python",
-    "zstandard": "zstandard>=0.19.0",
+    "zstandard": "zstandard>=0.21.0",
 }
 
 # As above, but these only teach the fingerprint to read plain data, which other caches key well by themselves.

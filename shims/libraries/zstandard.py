@@ -32,8 +32,6 @@ _KINDS = ("ZstdCompressor", "ZstdDecompressor", "ZstdCompressionDict", "ZstdComp
 # What the cffi backend's constructors set.
 _CFFI = "_cctx _dctx _params _dict_data _max_window_size _format _data _dict_type _cdict _ddict k d"
 _INTERNAL = _CFFI.split() if zstandard.backend == "cffi" else []
-# Before 0.24 the native classes take no new methods, so two get stand-ins. A dictionary can't: the library makes some.
-_IS_SEALED = bool(Dictionary.__flags__ & 1 << 8) or not Dictionary.__flags__ & 1 << 9
 
 # A constructor's arguments and keywords, and how its dictionary was precomputed then.
 _made: kit.Records[tuple[Any, ...]] = kit.Records()
@@ -52,8 +50,6 @@ def _arguments(obj: Any) -> tuple[Any, ...]:
     if isinstance(obj, Parameters):  # it can't be changed, and shows all that it holds
         names = [name for name, member in vars(Parameters).items() if inspect.isdatadescriptor(member)]
         return type(obj), kind, {name: getattr(obj, name) for name in sorted(names) if name[0] != "_"}, None
-    if _IS_SEALED and isinstance(obj, Dictionary):
-        raise shims.ShimsError("zstandard before 0.24 hides how it was made. Upgrade that, or hold its as_bytes().")
     by_address = None if isinstance(obj, Dictionary) else _made_at.get(id(obj))
     args, kwargs, precomputed = kit.require(by_address or _made.get(obj))
     options = _named(kind, args, kwargs)
@@ -72,31 +68,18 @@ def _precomputed(dictionary: Any) -> Any:
 def _reduce(obj: Any) -> Any:
     if kit.pickles_itself(obj, "zstandard"):
         return NotImplemented
-    if _IS_SEALED:  # pickle can't find these classes by name. A stand-in carries subclasses and attributes by itself.
-        return _build, (None, *_arguments(obj)[1:])
     return _open_files.reduced(obj, _build, _arguments(obj), _INTERNAL)
 
 
-def _build(cls: type | None, kind: str, options: dict[str, Any], precomputed: dict[str, Any] | None) -> Any:
-    obj = kit.construct(cls or getattr(zstandard, kind), getattr(zstandard, kind), **options)
+def _build(cls: type, kind: str, options: dict[str, Any], precomputed: dict[str, Any] | None) -> Any:
+    obj = kit.construct(cls, getattr(zstandard, kind), **options)
     if precomputed is not None:
         Dictionary.precompute_compress(obj, **precomputed)
     return obj
 
 
-if _IS_SEALED:
-
-    @shims.stand_in
-    class ZstdCompressor(zstandard.ZstdCompressor):
-        pass
-
-    @shims.stand_in
-    class ZstdDecompressor(zstandard.ZstdDecompressor):
-        pass
-
-
 for _kind in _KINDS:
-    shims.recipe(globals().get(_kind) or getattr(zstandard, _kind))(_reduce)
+    shims.recipe(getattr(zstandard, _kind))(_reduce)
 
 
 def sample() -> Any:
@@ -127,10 +110,11 @@ def _note_training(dictionary: Any, /, *args: Any, **kwargs: Any) -> None:
 
 
 def install() -> None:
+    for cls in (getattr(zstandard, kind) for kind in _KINDS):
+        if cls.__module__ == "zstd":  # before 0.24; pickle finds no such module
+            kit.put(cls, "__module__", "zstandard")
     for cls in (zstandard.ZstdCompressor, zstandard.ZstdDecompressor):
         kit.after(cls, "__init__", functools.partial(_note_arguments, _NAMES[cls.__name__].index("dict_data")))
-    if _IS_SEALED:
-        return
     kit.after(Dictionary, "__init__", _note_dictionary)
     kit.after(Dictionary, "precompute_compress", _note_precomputing)
     kit.after(zstandard, "train_dictionary", _note_training)

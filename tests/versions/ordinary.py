@@ -64,7 +64,6 @@ ORDINARY = {
         "tokenizer": ("tiny.bert_tokenizer()", "x('hello world').input_ids"),
         "model": ("tiny.bert()", "hidden(x)"),
     },
-    "zstandard": {"plain": ("zstandard.ZstdCompressor(level=5)", "x.compress(b'fox' * 9)")},
 }
 # No shim makes these travel. In the place of a copy, another process makes one in the same way.
 KEY_ONLY = {"flags", "other flags", "local class", "bar", "logger"}
