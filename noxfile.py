@@ -20,6 +20,20 @@ OF_LIBRARIES = [f"tests/{name}" for name in ("hashers", "libraries", "old_pickle
 CACHES = [f"tests/hashers/test_{name}.py" for name in ("diskcache", "other_caches", "streamlit")]
 OF_WIDE = ["tests/libraries/wide", "tests/old_pickles", "tests/guest/test_kinds.py", *CACHES]
 TESTED = ["-c", "tests/requirements/tested.txt"]
+# What each usual lane leaves to its weekly run in full. `current` runs all that `2022` leaves out.
+SLOW = {
+    "current": ["test_packaging.py::test_the_extras_install_from_a_git_url_and_run_the_main_job"],
+    "wide": ["hashers/test_other_caches.py::test_prefect_hits_in_the_next_run_and_follows_what_the_table_says"],
+    "2022": [
+        "explain/test_why.py",
+        "fingerprint/test_tables.py",
+        "guest/test_guard.py::test_a_job_gives_the_right_rows_wherever_shims_fails",
+        "hashers/test_datasets.py::test_every_code_case_gives_the_same_verdict_through_a_real_map",
+        *(f"inputs/test_{name}.py" for name in ("histories", "seeds", "state")),
+        "libraries/test_architectures.py",
+        "loader/test_engines.py",
+    ],
+}
 
 
 def python(version):
@@ -42,8 +56,9 @@ def install_wide(session, requirements="wide"):
 
 def test(session, lane, *arguments, full=False):
     """A full run has the slow tests too, and the libraries that need Java or a compiler."""
-    variables = {"TEST_LANE": lane, "TEST_FULL": "1" if full else ""}
-    session.run("pytest", "-n", "2", "--dist", "loadfile", *arguments, *session.posargs, env=variables)
+    variables = {"TEST_LANE": lane, **({"TEST_FULL": "1", "TEST_FAULTS": "400"} if full else {})}
+    slow = [] if full else [f"--deselect=tests/{name}" for name in SLOW.get(lane, ())]
+    session.run("pytest", "-n", "2", "--dist", "loadfile", *arguments, *slow, *session.posargs, env=variables)
 
 
 @nox.session(python=False)
@@ -178,10 +193,10 @@ def versions(session):
     """Each library alone, at its oldest supported release and at its newest."""
     install(session, "core", "uv")
     known = [str(Path(python(version)).parent) for version in ("3.8", "3.10") if python(version) != version]
-    variables = {"PATH": os.pathsep.join([session.bin, *known, os.environ["PATH"]])}  # uv downloads a Python that it can't find
-    session.run(
-        "python", "-m", "pytest", "-n", "2", "tests/versions/test_versions.py", *session.posargs, env=variables
-    )
+    variables = {
+        "PATH": os.pathsep.join([session.bin, *known, os.environ["PATH"]])
+    }  # uv downloads a Python that it can't find
+    session.run("python", "-m", "pytest", "-n", "2", "tests/versions/test_versions.py", *session.posargs, env=variables)
 
 
 @nox.session(python=python("3.11"), tags=WEEKLY)

@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from .support import IS_FULL, LANE, Project
+from .support import Project
 
 pytest.register_assert_rewrite("tests.fingerprint.variants")
 
@@ -11,12 +11,6 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
-
-
-def pytest_runtest_setup(item):
-    for mark in item.iter_markers("slow"):
-        if not IS_FULL and LANE not in mark.kwargs.get("but_in", ()):
-            pytest.skip("the weekly lanes run this")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -11,7 +11,7 @@ import pytest
 
 # A library that a lane's requirements bring must be there. Under plain pytest, a missing one skips.
 LANE = os.environ.get("TEST_LANE")
-IS_FULL = LANE is None or bool(os.environ.get("TEST_FULL"))
+_IS_FULL = LANE is None or bool(os.environ.get("TEST_FULL"))
 _ONLY_IN_FULL = {"annoy", "fasttext", "kenlm", "pyspark"}  # these need a compiler or Java
 _IN_CORE = {"cloudpickle", "numpy"}
 _IN_ALL_OTHERS = _IN_CORE | {"datasets", "fugashi", "ipadic", "joblib", "pandas", "pyarrow", "regex", "tokenizers"}
@@ -32,7 +32,7 @@ def needs(*libraries, wide=False):
     if wide:
         expected = set(missing) if LANE == "wide" else set()
         missing += ["the wide lane"] * (LANE not in (None, "wide"))
-    if expected.intersection(missing) - (set() if IS_FULL else _ONLY_IN_FULL):
+    if expected.intersection(missing) - (set() if _IS_FULL else _ONLY_IN_FULL):
         pytest.fail(f"the {LANE} lane must have {missing}", pytrace=False)
     return pytest.mark.skipif(bool(missing), reason=f"needs {', '.join(missing)}")
 

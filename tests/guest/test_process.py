@@ -36,8 +36,8 @@ def test_objects_can_save_and_clean_up_at_exit(project):
         step(abs)(1)
         class Results:
             def __del__(self, open=open):
-                with open("results", "w") as file:
-                    file.write("done")
+                with open("results", "wb") as file:
+                    file.write(b"done")
         results, scratch, unclosed = Results(), tempfile.NamedTemporaryFile(dir="."), gzip.open("out.gz", "wt")
         unclosed.write("done")
     """

@@ -30,7 +30,12 @@ ORDINARY = {
     "networkx": {"graph": ("graph()", "look(x)"), "directed": ("graph('DiGraph')", "look(x)")},
     "omegaconf": {"config": ("omegaconf.OmegaConf.create({'a': [1], 'b': '${a}'})", "x.b")},
     "opencc": {"stock": ("stock('s2t')", "convert(x)")},
-    "openvino": {"plain": ("openvino.Core().compile_model(rectifier(), 'CPU')", "x(__import__('numpy').array([[1, -2]], 'f'))[0].tolist()")},
+    "openvino": {
+        "plain": (
+            "openvino.Core().compile_model(rectifier(), 'CPU')",
+            "x(__import__('numpy').array([[1, -2]], 'f'))[0].tolist()",
+        )
+    },
     "pandas": {
         "frame": ("pandas.DataFrame({'a': [1, 2], 'b': ['c', None]}).astype({'b': 'category'})", "x.to_csv()"),
         "series": ("pandas.Series([1, None], pandas.date_range('2020', periods=2), 'Int64')", "x.to_csv()"),
