@@ -20,7 +20,7 @@ def install(cls: Any) -> None:
     wrap(cls, "filter", _transform, alone=_transform_alone)
     wrap(cls, "from_generator", _generate, alone=_generate_alone)
     wrap(cls, "cleanup_cache_files", _clean_up)
-    patching.with_function(__name__, _CONFIG_ID, lambda *where: wrap(*where, _name_folder, alone=_name_folder))
+    patching.with_function(__name__, _CONFIG_ID, lambda config, name: wrap(config, name, _name_folder))
 
 
 def _bind(original: Callable[..., Any], args: Any, kwargs: Any) -> dict[str, Any] | None:
