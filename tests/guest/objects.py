@@ -20,6 +20,8 @@ REPEATS = 20
 # The first outlives its model, which only the shim keeps alive. The second doesn't survive a weak reference.
 CRASHES_ALONE = {"mecab-models-tagger", "kiwipiepy-kiwi"}
 
+copies = []  # never freed, as some libraries would close a handle twice
+
 
 def names():
     stored = {path.stem for path in samples.FOLDER.glob("format_*/*.pickle")} - CRASHES_ALONE
@@ -34,10 +36,11 @@ def outcome(function, *args):
         return None
 
 
-def is_shared_by_a_copy(obj):
-    held = getattr(copy.copy(obj), "__dict__", {})
-    own = {name: value for name, value in getattr(obj, "__dict__", {}).items() if not name.startswith("_shims")}
-    return all(held.get(name, held) is value for name, value in own.items())
+def shared_by_a_copy(obj):
+    """For each attribute, whether a shallow copy has the same object."""
+    copies.append(copy.copy(obj))
+    held = getattr(copies[-1], "__dict__", {})
+    return {name: held.get(name, held) is value for name, value in getattr(obj, "__dict__", {}).items()}
 
 
 def is_freed(name):
@@ -64,6 +67,20 @@ def blocks_kept(name, obj):
     return kept[1] - kept[0]
 
 
+def after_uninstall(names, folder):
+    """What an object from before it does, and what a new one does."""
+    made = {}
+    for name in names:
+        os.chdir(tempfile.mkdtemp(dir=folder))
+        made[name] = os.getcwd(), samples.evaluate(name, 0)
+    shims.uninstall()
+    for name, (home, obj) in made.items():
+        os.chdir(home)
+        old = outcome(samples.behaviour, name, obj)
+        os.chdir(tempfile.mkdtemp(dir=folder))
+        yield name, [old, outcome(lambda name: samples.behaviour(name, samples.evaluate(name, 0)), name)]
+
+
 def main(how, folder):
     if how == "with":
         importlib.import_module("shims.auto")
@@ -73,13 +90,17 @@ def main(how, folder):
         obj = outcome(samples.evaluate, name, 0)
         if obj is None:  # it takes shims, or a newer release, to make
             continue
-        seen[name] = {"use": outcome(samples.behaviour, name, obj), "shared": outcome(is_shared_by_a_copy, obj)}
+        seen[name] = {"use": outcome(samples.behaviour, name, obj), "shared": outcome(shared_by_a_copy, obj)}
         seen[name]["kept"] = outcome(blocks_kept, name, obj) if how == "with" else None
         del obj
         os.chdir(tempfile.mkdtemp(dir=folder))
         seen[name]["freed"] = outcome(is_freed, name)
         gc.freeze()  # so that the next collection has little to look at
-    print(json.dumps(seen))
+    if how == "with":
+        for name, uses in after_uninstall(seen, folder):
+            seen[name]["after uninstall"] = uses
+    print(json.dumps(seen), flush=True)
+    os._exit(0)
 
 
 if __name__ == "__main__":

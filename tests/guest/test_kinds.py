@@ -52,10 +52,17 @@ def test_an_object_does_what_it_does_without_shims(objects):
     assert [name for name, plain, shimmed in objects if plain["use"] not in (None, shimmed["use"])] == []
 
 
+def test_and_so_does_an_old_one_or_a_new_one_after_uninstall(objects):
+    used = [(name, plain["use"], shimmed["after uninstall"]) for name, plain, shimmed in objects if plain["use"]]
+    assert [name for name, own, uses in used if uses != [own, own]] == []
+
+
 def test_a_shallow_copy_works_and_shares_the_attributes_if_it_does_without_shims(objects):
-    """None is for a copy that fails. Where the library's own copy is a new object, ours may be too."""
-    worse = {(True, False), (True, None), (False, None)}
-    assert [name for name, plain, shimmed in objects if (plain["shared"], shimmed["shared"]) in worse] == []
+    """Where the library's own copy is a new object, ours may be too."""
+    copied = [(name, plain["shared"], shimmed["shared"]) for name, plain, shimmed in objects]
+    assert [name for name, own, ours in copied if own is not None and ours is None] == []
+    plain_copies = [(name, own, ours) for name, own, ours in copied if own and all(own.values())]
+    assert [name for name, own, ours in plain_copies if not own.items() <= ours.items()] == []
 
 
 def test_an_object_is_freed_as_without_shims(objects):
