@@ -8,6 +8,7 @@ from .errors import ShimsError, warn_gently
 
 _ON = ("SHIMS_NOTES", "SHIMS_OBSERVE", "SHIMS_REUSE", "SHIMS_STEPS", "SHIMS_VERSIONS")  # by default
 _FLAGS = ("SHIMS_AUTO", "SHIMS_DRY_RUN", "SHIMS_MUST_HIT", "SHIMS_STRICT", "SHIMS_VERIFY", "SHIMS_WHY", *_ON)
+_OF_STEPS = ("SHIMS_DRY_RUN", "SHIMS_MUST_HIT", "SHIMS_VERIFY", "SHIMS_WHY")
 _OTHERS = ("SHIMS_CACHE", "SHIMS_DISABLE", "SHIMS_EMBED", "SHIMS_IGNORE", "SHIMS_PATH")
 WORDS = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false": False, "no": False, "off": False}
 AT_IMPORT = dict(os.environ)  # all variables, so that those which the program sets can be told from the rest
@@ -71,3 +72,5 @@ def check() -> None:
             is_on(name, default=name in _ON)
         elif name.upper().startswith("SHIMS_") and name not in _OTHERS:
             warn_gently(f"{name} is no switch of shims, and does nothing. They are: {', '.join(_FLAGS + _OTHERS)}.")
+    for name in () if is_on("SHIMS_STEPS", default=True) else filter(is_on, _OF_STEPS):
+        warn_gently(f"{name} does nothing with SHIMS_STEPS=0, as no step is watched. Unset one of them.")

@@ -45,6 +45,11 @@ def test_and_memory_is_joblibs_own(project):
     assert project.run(script, env={"SHIMS_STEPS": "off"}) == "True False"
 
 
+def test_a_switch_that_needs_steps_says_so(project):
+    said = project.python("-c", "import shims.auto", env={"SHIMS_STEPS": "0", "SHIMS_MUST_HIT": "1"}).stderr
+    assert "SHIMS_MUST_HIT does nothing with SHIMS_STEPS=0" in said
+
+
 def test_after_uninstall_objects_work_later_imports_are_left_alone_and_the_import_works_anew(project):
     script = """
         import shims.auto, pickle, pytest, sqlite3, sys
