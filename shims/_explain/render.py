@@ -106,6 +106,7 @@ def _is_machinery(parts: list[Part], name: str, position: int, owner: Part) -> b
         members = ((step[1:], child) for step, child in part.children.items() if isinstance(child, int))
         return all(parts[child].kind in _PLUMBING or _is_machinery(parts, step, child, part) for step, child in members)
     is_written = part.kind == "function" and ".<package>" not in part.children and not part.note.endswith("(<string>)")
+    is_written = is_written and name != "__annotate_func__"  # which Python 3.14 makes of the annotations
     return owner.kind == "class" and name.startswith("__") and not is_written
 
 
