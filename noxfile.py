@@ -161,7 +161,13 @@ def of_2022_in_full(session):
 def of_2024(session):
     """transformers 4.46, datasets 2.21, and the other main libraries of that time."""
     install(session, "2024")
-    test(session, "2024", *OF_LIBRARIES, full=True)
+    need_newer = [
+        "hashers/test_keys.py::test_tensors_and_models_are_keyed_by_value_wherever_they_are[dask]",
+        "libraries/test_architectures.py",
+        "libraries/test_h5py.py::test_where_and_how_a_file_is_read_travels_and_does_not_count[options1]",
+        "libraries/test_onnxruntime.py::test_a_model_from_bytes_follows_the_weights_in_the_folder_that_it_names",
+    ]
+    test(session, "2024", *OF_LIBRARIES, *(f"--deselect=tests/{name}" for name in need_newer), full=True)
 
 
 @nox.session(name="2025", python=python("3.11"), tags=WEEKLY)

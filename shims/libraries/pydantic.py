@@ -13,5 +13,6 @@ shims.noise(
     "pydantic.type_adapter:TypeAdapter",
     "compiled from the type, with ids in it",
     *("core_schema", "validator", "serializer", "_module_name"),
+    *("_core_schema", "_validator", "_serializer"),  # the same, before 2.10
     unless=(),
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import sentence_transformers
@@ -13,11 +14,16 @@ from .torch.modules import fields
 _TRANSFORMER = "sentence_transformers.base.modules.transformer:Transformer"
 _POOLING = "sentence_transformers.sentence_transformer.modules.pooling:Pooling"
 _NORMALIZE = "sentence_transformers.base.modules.normalize:Normalize"
+if "sentence_transformers.base" not in sys.modules:  # an older release
+    _TRANSFORMER, _POOLING, _NORMALIZE = (
+        f"sentence_transformers.models:{name}" for name in ("Transformer", "Pooling", "Normalize")
+    )
 _MODELS = [vars(sentence_transformers).get(name) for name in ("SentenceTransformer", "CrossEncoder", "SparseEncoder")]
 
 for _model in filter(None, _MODELS):
     shims.noise(_model, "only goes into the model card", "model_card_data", "_model_card_text", "_model_card_vars")
     shims.noise(_model, "filled by use", "_prompt_length_mapping", "_modules_placed", unless=())
+    shims.noise(_model, "only written back by save(), which adds versions to it", "_model_config")
     shims.noise(_model, "chosen by similarity_fn_name", "_similarity", "_similarity_pairwise")
 
 for _wrapper in (*filter(None, _MODELS), _TRANSFORMER, _POOLING, _NORMALIZE):

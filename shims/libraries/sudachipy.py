@@ -59,7 +59,7 @@ def _configuration(
 
     system, _, reported = repr(made).partition("(system=")[2].rpartition(", user=[")  # type: ignore[assignment]
     users = [find(name) for name in settings.get("userDict", ())]
-    if reported != f"{', '.join(users)}])>":
+    if reported not in (f"{', '.join(users)}])>", f"{', '.join(users)})>"):  # 0.6 may not close the bracket
         raise shims.ShimsError("SudachiPy found its user dictionaries in an unknown way. Give their absolute paths.")
     # Dictionaries are mapped into memory, so a write into one changes the tokenizer.
     settings["systemDict"] = shims.File(system, live=True)

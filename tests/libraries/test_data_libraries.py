@@ -25,7 +25,7 @@ def test_arrays_of_every_dtype():
         kinds = [*"bBhHiIqQefdgFDG", "M8[s]", "M8[ms]", "m8[s]", "S3", "U3", "O"]
         kinds += [np.dtype([("a", "u1"), ("b", "f8")], align=True), [("a", "O")]]
         arrays = [np.array([[0, value]]).astype(kind) for kind in kinds]
-        arrays += [np.array([str(value)], "T")] if hasattr(np, "dtypes") else []
+        arrays += [np.array([str(value)], "T")] if hasattr(getattr(np, "dtypes", None), "StringDType") else []
         masked = [np.ma.array([1, 2], mask=[value == 1, False]), np.ma.array([1], fill_value=value)]
         return [*arrays, *masked, np.array(value), np.float32(value), np.zeros((0, value)), np.array([value == 1])]
 

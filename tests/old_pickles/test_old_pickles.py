@@ -13,6 +13,8 @@ from ..support import LANE, Project, needs
 from . import samples
 
 STORED = sorted(samples.FOLDER.glob("format_*/*.pickle"))
+OF_NEWER_RELEASES = ("onnxruntime-options", "onnxruntime-session", "spacy-edited", "tokenizers-custom")
+OF_NEWER_RELEASES += ("sudachipy-dictionary", "sudachipy-tokenizer", "transformers-awkward")
 NUMBER = re.compile(r"(-?\d+\.\d*(?:e[-+]?\d+)?)")
 RECIPE = r"shims\.(recipe|recorded)\("
 LOAD = """
@@ -54,6 +56,8 @@ each_stored = pytest.mark.parametrize("path", list(map(case, STORED)))
 def test_a_stored_pickle_loads_and_behaves_as_it_did(loaded, path):
     if path.stem == "faiss-kmeans" and LANE in ("2024", "2025"):
         pytest.skip("it holds a pickle of faiss's own, which older releases load only on the same kind of processor")
+    if LANE == "2024" and path.stem in OF_NEWER_RELEASES:
+        pytest.skip("it holds a setting or class that its library didn't have then")
     words, numbers = parsed(path.with_suffix(".txt").read_text(encoding="utf-8"))
     assert parsed(loaded[str(path)][1]) == (words, pytest.approx(numbers, abs=1e-3))
 

@@ -74,6 +74,8 @@ ORDINARY = {
 KEY_ONLY = {"flags", "other flags", "local class", "bar", "logger"}
 # Copies that rightly have another key: a logger's sink, and an object whose class cloudpickle makes anew.
 OTHER_KEY = {("loguru", "file"), ("jsonschema", "extended")}
+# docs/libraries.md has each of these among its limits.
+REFUSED_WHEN_OLD = set()
 
 
 def flags(size):

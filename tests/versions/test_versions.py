@@ -11,7 +11,7 @@ import subprocess
 import pytest
 
 from . import environments
-from .ordinary import ORDINARY, OTHER_KEY
+from .ordinary import ORDINARY, OTHER_KEY, REFUSED_WHEN_OLD
 
 OFFLINE = {"AWS_EC2_METADATA_DISABLED": "true", "HF_HUB_OFFLINE": "1", "TRANSFORMERS_OFFLINE": "1"}
 
@@ -47,6 +47,8 @@ def bad_copies(name, shimmed, copies):
     for kind, key in shimmed["keys"].items():
         if "error" in key:
             yield f"{kind} is neither pickled nor refused: {key['error']}"
+        elif "refused" in key and (name, kind) not in REFUSED_WHEN_OLD:
+            yield f"{kind} is refused: {key['refused']}"
         elif "value" in key:
             original = [key["value"], shimmed["uses"][kind]["value"]]
             compared = slice(1 if (name, kind) in OTHER_KEY else 0, None)
