@@ -163,6 +163,7 @@ def of_2024(session):
     install(session, "2024")
     need_newer = [
         "hashers/test_keys.py::test_tensors_and_models_are_keyed_by_value_wherever_they_are[dask]",
+        "libraries/test_adapters.py::test_a_sentence_transformer_counts_by_its_settings_and_not_its_folder_or_use",
         "libraries/test_architectures.py",
         "libraries/test_h5py.py::test_where_and_how_a_file_is_read_travels_and_does_not_count[options1]",
         "libraries/test_onnxruntime.py::test_a_model_from_bytes_follows_the_weights_in_the_folder_that_it_names",

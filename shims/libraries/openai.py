@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import openai
@@ -30,9 +31,10 @@ _sdk.declare(_base_client)
 
 def _settings(client: Any) -> dict[str, Any]:
     found = _sdk.of_client(client, "openai", _CREDENTIALS)
+    azure = sys.modules.get("openai.lib.azure")  # 1.0 has none
     if found.get("_api_key_provider"):
         found["api_key"] = ""  # the provider's last answer
-    elif found.get("api_key") and client.api_key == getattr(openai.lib.azure, "API_KEY_SENTINEL", None):
+    elif found.get("api_key") and client.api_key == getattr(azure, "API_KEY_SENTINEL", None):
         found["api_key"] = _clients.Built(_no_key)
     if found.get("_ambient_authorizations"):
         found["_ambient_authorizations"] = _clients.Built(frozenset, [*map(kit.secret, client._ambient_authorizations)])

@@ -60,6 +60,7 @@ def make(folder, name, release):
         if name == "fasttext":  # 0.9.2 doesn't declare what it is built with
             uv("pip", "install", "--python", python, "pybind11<2.11", "setuptools<70", "wheel")
             install.append("--no-build-isolation-package=fasttext")
+        install.append("--prerelease=disallow")
         install.append(f"{package}=={ROWS[name].oldest}.*" if release == "oldest" else f"{package}=={release}")
         uv(*install, "--exclude-newer", first_day(install))
 

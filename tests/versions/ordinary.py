@@ -20,6 +20,7 @@ ORDINARY = {
         "shimmed": ("database()", "mapped(x)"),
     },
     "diskcache": {"shimmed": ("database()", "memoized(diskcache.Cache('cache').memoize(), x)")},
+    "duckdb": {"file": ("read_only()", "rows(x)")},
     "gensim": {"model": ("word2vec()", "x.wv['fox'].tolist()"), "words": ("words()", "x.doc2bow(['red'])")},
     "httpx": {"plain": ("client(headers={'a': 'b'})", "x.build_request('GET', '/c').headers.raw")},
     "joblib": {
@@ -75,7 +76,7 @@ KEY_ONLY = {"flags", "other flags", "local class", "bar", "logger"}
 # Copies that rightly have another key: a logger's sink, and an object whose class cloudpickle makes anew.
 OTHER_KEY = {("loguru", "file"), ("jsonschema", "extended")}
 # docs/libraries.md has each of these among its limits.
-REFUSED_WHEN_OLD = set()
+REFUSED_WHEN_OLD = {("duckdb", "memory"), ("tokenizers", "custom")}
 
 
 def flags(size):
