@@ -36,8 +36,8 @@ def _reduce(index: Any) -> Any:
     return _index, (index.save_index_to_buffer(None), options)
 
 
-def _index(saved: bytearray, options: dict[str, Any]) -> Any:
-    data = bytes(saved)  # older releases write a bytearray, and read only bytes
+def _index(data: bytes | bytearray, options: dict[str, Any]) -> Any:
+    data = bytes(data)  # older releases write a bytearray, and read only bytes
     header = compiled.index_dense_metadata_from_buffer(data)
     index = compiled.Index(
         ndim=header["dimensions"], dtype=header["kind_scalar"], metric_kind=header["kind_metric"], **options

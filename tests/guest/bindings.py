@@ -50,9 +50,11 @@ def is_ours(value):
         return is_ours(value.fget)
     if type(value) is types.FunctionType:
         return value.__code__.co_filename.startswith(HOME)
-    is_class = issubclass(type(value), type)  # an instance of a stand-in is the program's
+    is_class = issubclass(type(value), type)
     namespace = type.__dict__["__dict__"].__get__(value if is_class else type(value))
-    module = (is_class and namespace.get("__shims_module__")) or namespace.get("__module__")
+    if "__shims_original__" in namespace:
+        return is_class  # an instance of a stand-in is the program's
+    module = namespace.get("__shims_module__") or namespace.get("__module__")
     return type(module) is str and module.partition(".")[0] == "shims"
 
 
