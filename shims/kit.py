@@ -7,10 +7,11 @@ from ._base.lazy import exporting
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ._base.errors import Unrecorded
+    from ._base.stamps import Stamp
     from ._declare.entropy import generator, twister_follows, twister_is_unseeded
     from ._declare.extras import carried, carry
     from ._declare.instances import attributes, construct, pickles_itself, slots, state
-    from ._declare.patching import after, around, change, notes, put, when_imported
+    from ._declare.patching import after, around, change, put, tracked, when_imported
     from ._declare.records import Records, attempt, expect, gather, remember, require, sample_folder
     from ._declare.views import class_fields, column, reader, reads_callers_variables
     from ._loader.credentials import secret
@@ -20,6 +21,7 @@ __all__ = [
     "Direct",
     "Records",
     "SameAs",
+    "Stamp",
     "Unrecorded",
     "after",
     "around",
@@ -34,7 +36,6 @@ __all__ = [
     "expect",
     "gather",
     "generator",
-    "notes",
     "pickles_itself",
     "put",
     "reader",
@@ -45,6 +46,7 @@ __all__ = [
     "secret",
     "slots",
     "state",
+    "tracked",
     "twister_follows",
     "twister_is_unseeded",
     "when_imported",
@@ -53,10 +55,11 @@ __all__ = [
 # zipfile's and tarfile's shims load in most processes, and need only a few of these.
 _HOMES = {
     "_base.errors": "Unrecorded",
+    "_base.stamps": "Stamp",
     "_declare.entropy": "generator twister_follows twister_is_unseeded",
     "_declare.extras": "carried carry",
     "_declare.instances": "attributes construct pickles_itself slots state",
-    "_declare.patching": "after around change notes put when_imported",
+    "_declare.patching": "after around change tracked put when_imported",
     "_declare.records": "Records attempt expect gather remember require sample_folder",
     "_declare.views": "class_fields column reader reads_callers_variables",
     "_loader.credentials": "secret",

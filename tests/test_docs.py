@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from shims import kit
-from shims._base import table
+from shims._base import catalog
 
 from .support import needs
 
@@ -24,7 +24,7 @@ def blocks(name):
 
 def test_the_table_of_libraries_has_every_shim_from_its_oldest_release_to_the_one_that_a_lane_installs():
     rows = re.findall(r"(?m)^\| `(\w+)` \| ([\w-]+) ?([^|]*) \|", text("docs/libraries.md").split("## Limits")[0])
-    ours = {row.name: row for row in table.rows()}
+    ours = {row.name: row for row in catalog.entries()}
     assert {name: package.lower() for name, package, _ in rows} == {n: ours[n].distribution.lower() for n in ours}
     lanes = [f"tests/requirements/{lane}.txt" for lane in ("2022", "tested", "wide", "wide-full")]
     pins = "".join(map(text, [*lanes, "noxfile.py"]))
@@ -37,7 +37,8 @@ def test_the_table_of_libraries_has_every_shim_from_its_oldest_release_to_the_on
 def test_every_row_of_the_code_has_its_shim_and_every_shim_its_row():
     for folder in ("libraries", "hashers"):
         files = {path.stem for path in (ROOT / "shims" / folder).iterdir() if path.name[0] != "_"}
-        assert files == {row.module.split(".")[2] for row in table.rows() if row.module.startswith(f"shims.{folder}")}
+        modules = [entry.module for entry in catalog.entries()]
+        assert files == {module.split(".")[2] for module in modules if module.startswith(f"shims.{folder}")}
 
 
 def test_every_switch_is_documented():

@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 from xxhash import xxh3_128, xxh3_128_hexdigest
 
+from .catalog import entries
 from .definitions import MAIN, namespace_of
 from .sites import is_in_site, site_of
-from .table import rows
 
 _STDLIB = (os.path.dirname(os.__file__) + os.sep, os.path.join(sys.base_prefix, "DLLs") + os.sep)
 _OURS = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
@@ -111,7 +111,7 @@ def of_path(path: str) -> Origin | None:
 @lru_cache(maxsize=None)
 def _is_editable_library(root: str, package: str) -> bool:
     """Whether a library that we shim is installed from this folder. A project may have a `datasets` of its own."""
-    for row in rows():
+    for row in entries():
         if row.trigger == package and row.kind != "plugin":
             from importlib.metadata import distributions
             from urllib.parse import urlparse

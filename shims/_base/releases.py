@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import sys
 
+from .catalog import Entry
 from .definitions import namespace_of
-from .table import Row
 
 
-def of_loaded(row: Row) -> str:
+def of_loaded(row: Entry) -> str:
     """Empty if the library doesn't say."""
     package = namespace_of(sys.modules.get(row.trigger.partition(".")[0]))
     folder = os.path.dirname(str(package.get("__file__") or ""))
@@ -25,7 +25,7 @@ def of_loaded(row: Row) -> str:
     return version if isinstance(version, str) else ""
 
 
-def objection(row: Row, version: str) -> str:
+def objection(row: Entry, version: str) -> str:
     """Why the shim stays off with this release, or else empty. A build from source may say 0.0.0, and is tried."""
     numbers = _numbers(version)
     if any(numbers) and numbers < _numbers(row.oldest):

@@ -5,8 +5,8 @@ from __future__ import annotations
 import sys
 
 from .._base import ledger, replacements
+from .._base.catalog import entry_of
 from .._base.errors import ShimsError, Unrecorded
-from .._base.table import row_of
 from .._registry import activation, declared
 
 TYPE_CHECKING = False
@@ -21,7 +21,7 @@ def around(owner: Any, name: str, *, sealed: bool = False) -> Callable[[F], F]:
     """Decorator: the function is called in the place of a module's function or a class's method.
 
     It gets the original before the arguments. If it fails by itself, the program gets the original's result and one
-    warning, and the shim's `notes` are forgotten.
+    warning, and the shim's `tracked` containers are forgotten.
     """
     module = _calling_module()
 
@@ -68,13 +68,13 @@ def when_imported(name: str, callback: Callable[[], object]) -> None:
     activation.when_imported(_calling_module(), name, callback)
 
 
-def notes(container: T) -> T:
+def tracked(container: T) -> T:
     """Mark a dict, set or list as holding what the shim's wrappers have seen. It is cleared when they are removed."""
     frame: Any = sys._getframe(1)
-    while frame is not None and row_of(str(frame.f_globals.get("__name__"))) is None:
+    while frame is not None and entry_of(str(frame.f_globals.get("__name__"))) is None:
         frame = frame.f_back
-    row = frame and row_of(frame.f_globals["__name__"])
-    declared.notes.append((row.module if row else ledger.PROGRAM, container))
+    row = frame and entry_of(frame.f_globals["__name__"])
+    declared.tracked.append((row.module if row else ledger.PROGRAM, container))
     return container
 
 
@@ -83,7 +83,7 @@ def _wrap(owner: Any, name: str, ours: Callable[..., Any], sealed: bool) -> None
 
     def alone(original: replacements.Original, /, *args: Any, **kwargs: Any) -> Any:
         result = replacements.by_itself(original, *args, **kwargs)
-        declared.forget_notes(shim)
+        declared.clear_tracked(shim)
         return result
 
     replacements.wrap(owner, name, ours, alone=alone, sealed=sealed)

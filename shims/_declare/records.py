@@ -33,7 +33,7 @@ class Records(Generic[T]):
         self._entries: dict[int, tuple[int, Any, T]] = {}  # by id, as a subclass may be unhashable
         self._held: dict[int, Any] = {}
         self._next_sweep = 0
-        patching.notes(self)
+        patching.tracked(self)
 
     def clear(self) -> None:
         self._edition += 1

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from .._base.errors import ShimsError, cause_of, type_name
-from .._fingerprint.seal import seal
+from .._fingerprint.graph_hash import hash_graph
 from .._fingerprint.walk import Walk, advice
 from . import losses, pickling, render
 from .outline import MAX_PARTS, Part, Problem, outline
@@ -54,7 +54,7 @@ def of_walk(walk: Walk, digest: bytes, *, for_notes: bool = False) -> Explanatio
 
 def of_object(obj: object, *, try_pickling: bool = False, try_copying: bool = False) -> Explanation:
     with Walk(obj, keep_going=True) as walk:
-        explanation = of_walk(walk, seal(walk))
+        explanation = of_walk(walk, hash_graph(walk))
         found = [("fingerprint", node.path(), node.obj, advice(error)) for node, error in walk.failures]
         found += pickling.failures(walk) if try_pickling else ()
         found += losses.losses(walk) if try_copying else ()

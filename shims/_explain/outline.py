@@ -12,12 +12,12 @@ from itertools import islice
 from types import FunctionType
 from typing import Any
 
+from .._base.catalog import entry_of
 from .._base.errors import type_name
 from .._base.printing import as_name, hidden
-from .._base.table import row_of
 from .._files.file import File
 from .._fingerprint.graph import BUFFER, FIELDS, FLAT, KEYS, TABLE, UNORDERED, Node, Reference
-from .._fingerprint.seal import seal, sharing
+from .._fingerprint.graph_hash import hash_graph, sharing
 from .._fingerprint.walk import Walk, is_inline
 
 MAX_PARTS = 50_000
@@ -95,7 +95,7 @@ def _open(walk: Walk, node: Node, part: Part, parts: list[Part], hide_keys: bool
     opened = _Opened(type(root)(islice(root.items() if type(root) is dict else root, count)), keep_going=True)
     opened.facts = copy.copy(walk.facts)
     with opened:
-        seal(opened)
+        hash_graph(opened)
         top, *below = outline(opened, hide_keys, limit - len(parts))
     for each in (top, *below):
         each.children = {step: at + len(parts) - 1 if isinstance(at, int) else at for step, at in each.children.items()}
@@ -117,7 +117,7 @@ def _conceal(value: Any) -> str:
 
 def _part(node: Node, size: int) -> Part:
     obj, parts = node.obj, node.parts
-    row = row_of(parts.shim) if parts.shim else None
+    row = entry_of(parts.shim) if parts.shim else None
     return Part(
         type=parts.kind if issubclass(type(obj), Reference) else type_name(type(obj)),
         kind=parts.kind,

@@ -15,21 +15,21 @@ import sys
 from typing import Any, Callable
 
 from .._base import import_hook, ledger, releases
+from .._base.catalog import Entry, entries, entry_of
 from .._base.errors import ShimsError, cause_of
 from .._base.origins import of_path
-from .._base.table import Row, row_of, rows
 from .._registry import activation, declared
 from .diff import diff
 from .render import printable
 
-_Probe = Callable[["list[Row]"], "dict[str, Any]"]  # gives more fields for the report of a shim that is on
+_Probe = Callable[["list[Entry]"], "dict[str, Any]"]  # gives more fields for the report of a shim that is on
 
 _SECONDS = 300
 _PICKLERS = ("dill", "cloudpickle", "xxhash")
 
 
 def names() -> list[str]:
-    return sorted({row.name for row in rows()})
+    return sorted({row.name for row in entries()})
 
 
 def list_shims(wanted: list[str], *, with_changes: bool, as_json: bool) -> int:
@@ -84,7 +84,7 @@ def _version(distribution: str) -> str | None:
 
 
 def _describe(name: str) -> dict[str, Any]:
-    row = next(row for row in rows() if row.name == name)
+    row = next(row for row in entries() if row.name == name)
     spec = importlib.util.find_spec(row.trigger.partition(".")[0])
     origin = of_path(spec.origin) if spec and spec.origin else None  # also finds it under another distribution's name
     version = (_version(row.distribution) or (origin and origin.version) or None) if spec else None
@@ -118,13 +118,13 @@ def _elsewhere(probe: _Probe, name: str) -> dict[str, Any]:
 def _run(probe: _Probe, name: str) -> None:
     try:
         activation.install(name)
-        outcome = probe([row for row in rows() if row.name == name])
+        outcome = probe([row for row in entries() if row.name == name])
     except Exception as error:
         outcome = {"state": "broken", "why": cause_of(error).partition("\n")[0]}
     print("\nshims-doctor", json.dumps(outcome))
 
 
-def _changes(own: list[Row]) -> dict[str, Any]:
+def _changes(own: list[Entry]) -> dict[str, Any]:
     """With those that wait for a part of the library, and with the hooks that it shares with other shims."""
     tried: set[str] = set()
     while untried := sorted(set(import_hook.awaited()) - tried):
@@ -138,12 +138,12 @@ def _changes(own: list[Row]) -> dict[str, Any]:
     return {"changes": [{"target": target, "kind": kind} for target, kind in sorted(found)]}
 
 
-def _trial(own: list[Row]) -> dict[str, Any]:
+def _trial(own: list[Entry]) -> dict[str, Any]:
     return {"why": [_round_trip(row) for row in own][-1]}
 
 
-def _round_trip(row: Row) -> str:
-    own = [each for each in declared.recorded.values() if row_of(each.shim) is row]
+def _round_trip(row: Entry) -> str:
+    own = [each for each in declared.recorded.values() if entry_of(each.shim) is row]
     if unknown := [name for each in own for name in each.undeclared()]:
         return f"it doesn't know {', '.join(unknown)}, so a call of that gets an object refused. Upgrade pickle-shims"
     sample = getattr(sys.modules[row.module], "sample", None)

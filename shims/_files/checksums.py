@@ -8,38 +8,19 @@ import functools
 import os
 import sys
 import threading
-import time
-from typing import Any, Iterator, NamedTuple
+from typing import Any, Iterator
 
 from xxhash import xxh3_64_hexdigest, xxh3_128, xxh3_128_digest
 
 from .._base import file_times, hashing, switches
 from .._base.errors import ShimsError
+from .._base.stamps import Stamp
 
 PROGRESS_AFTER_SECONDS = 2.0
 _READ = 256 << 10  # stays in the processor's cache between the read and the hash
 _seek_lock = threading.Lock()
 _IN_MEMORY = 4096
 _known: dict[Stamp, str] = {}  # so that a process reads a file once even if the store can't be written
-
-
-class Stamp(NamedTuple):
-    """What changes when a file's content does. ctime can't be set back, as mtime can."""
-
-    device: int
-    inode: int
-    size: int
-    mtime: int
-    ctime: int
-
-    @classmethod
-    def of(cls, status: os.stat_result) -> Stamp:
-        return cls(status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, file_times.changed_at(status))
-
-    def unsettled(self) -> float:
-        """Seconds for which another write could still get this very stamp, as file clocks tick coarsely."""
-        tick = 2.0 if self.ctime % 10**9 == 0 else 0.03
-        return min(tick, max(0.0, self.ctime / 1e9 + tick - time.time()))
 
 
 def cache_folder(name: str) -> str:
@@ -71,7 +52,7 @@ def of_open(fd: int, path: str) -> str:
     stamp = Stamp.of(os.fstat(fd))
     checksum = remembered(stamp)
     if checksum is None:
-        settled = not stamp.unsettled()
+        settled = not stamp.seconds_until_settled()
         checksum = _read(fd, stamp.size, path)
         after = Stamp.of(os.fstat(fd))
         if (after.size, after.mtime) != (stamp.size, stamp.mtime):

@@ -11,8 +11,8 @@ import weakref
 from xxhash import xxh3_128_hexdigest
 
 from .._base.errors import ShimsError
+from .._base.stamps import Stamp
 from . import checksums
-from .checksums import Stamp
 
 READ_AT_ONCE = 256 << 20
 MAX_HELD = 32 if os.name == "posix" else 0  # on Windows, no one could replace or delete a file that we hold
@@ -34,7 +34,7 @@ class Version:
         self._close = weakref.finalize(self, os.close, self._fd)
         self._status = os.fstat(self._fd)
         self.stamp = Stamp.of(self._status)
-        self._is_settled = not self.stamp.unsettled()  # whether any later write will show in the stamp
+        self._is_settled = not self.stamp.seconds_until_settled()  # whether any later write will show in the stamp
         self._samples = b""
         self._checksum: str | None
         if live and by_stamp.get():
@@ -53,7 +53,7 @@ class Version:
             self._close()
 
     def _settle(self) -> None:
-        time.sleep(self.stamp.unsettled())
+        time.sleep(self.stamp.seconds_until_settled())
         self._is_settled = True
 
     @property

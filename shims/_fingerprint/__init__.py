@@ -1,8 +1,8 @@
-"""The fingerprint: `walk` turns an object into a graph of parts, and `seal` gives each node its digest."""
+"""The fingerprint: `walk` turns an object into a graph of parts, and `hash_graph` gives each node its digest."""
 
 from __future__ import annotations
 
-from .seal import seal
+from .graph_hash import hash_graph
 from .walk import Walk
 
 
@@ -12,4 +12,4 @@ def fingerprint(obj: object) -> str:
     Raises `ShimsError`, with the path to it, if some part can't be read.
     """
     with Walk(obj) as walk:
-        return seal(walk).hex()
+        return hash_graph(walk).hex()

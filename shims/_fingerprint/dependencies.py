@@ -13,9 +13,9 @@ import sys
 from functools import lru_cache
 
 from .._base import import_hook, origins
+from .._base.catalog import triggers
 from .._base.definitions import namespace_of
 from .._base.origins import Origin
-from .._base.table import triggers
 
 _REQUIRED = re.compile(r"(?m)^Requires-Dist: *([\w.-]+)(?!.*\bextra\b)(?![\w.-])")
 _IMPORTED = re.compile(r"(?m)^(?:from +(\w+)[\w.]* +import\b|import +([\w., ]+))")

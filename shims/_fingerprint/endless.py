@@ -11,8 +11,8 @@ import time
 from itertools import islice
 from typing import Any, Callable, Iterator
 
+from .._base.catalog import entry_of
 from .._base.errors import ShimsError
-from .._base.table import row_of
 from .._loader.references import has_exact_counts
 from .graph import Node, Walker
 from .rules import RULES
@@ -81,7 +81,7 @@ def _probe(walk: Walker, starts: list[Any]) -> None:
 
 def _made_up(walk: Walker, obj: Any) -> list[Any]:
     """The parts that reading it creates, which the garbage collector shows as its youngest generation."""
-    if RULES.find(type(obj)) or any(row_of(view.__module__) for view, _ in walk.plan(type(obj)).views):
+    if RULES.find(type(obj)) or any(entry_of(view.__module__) for view, _ in walk.plan(type(obj)).views):
         return []
     gc.collect(0)
     try:

@@ -10,15 +10,15 @@ from types import FunctionType, GeneratorType, ModuleType
 from typing import Any, Callable
 
 from .._base import origins  # some only fill RULES
+from .._base.catalog import entry_of
 from .._base.definitions import member, module_of, namespace_of
 from .._base.errors import Unrecorded
-from .._base.table import row_of
 from .._registry import declared, stand_ins
 from .code import classes, functions, ignoring, modules, narrowing, scopes  # noqa: F401  # some only fill RULES
 from .graph import FIELDS, SAME, Parts, Walker
 from .ignore import ignored_fields
 from .rules import RULES
-from .values import containers, objects, running, stdlib  # noqa: F401  # some only fill RULES
+from .values import containers, objects, running, sqlite, stdlib  # noqa: F401  # some only fill RULES
 
 
 class Plan:
@@ -29,8 +29,8 @@ class Plan:
         self.rule: Callable[[Walker, Any], Parts] = RULES.find(cls) or objects.by_protocol
         self.views = declared.views(cls)
         # A shim's recipe for a subclass doesn't hide that same shim's identity for its base.
-        described = {row_of(view.__module__) for view, is_recipe in self.views if not is_recipe} - {None}
-        self.views.sort(key=lambda entry: entry[1] and row_of(entry[0].__module__) in described)
+        described = {entry_of(view.__module__) for view, is_recipe in self.views if not is_recipe} - {None}
+        self.views.sort(key=lambda entry: entry[1] and entry_of(entry[0].__module__) in described)
         self.is_stand_in = any(stand_ins.is_stand_in(base) for base in mro)
         original = None if self.is_stand_in else next((base for base in mro if base in declared.replaced), None)
         if original is not None and not declared.has_own_reduce(cls, original):

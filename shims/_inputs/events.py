@@ -9,9 +9,9 @@ import os
 import pathlib
 import sys
 from typing import Any, Callable
-from urllib.parse import unquote, urlparse
 
 from .._base import origins
+from .._fingerprint.values import sqlite
 from . import files, questions
 from .listeners import tell, thread, unwatched
 from .watch import Watch
@@ -219,11 +219,9 @@ def _path_globbed(folder: Any, pattern: Any, start: str = "") -> None:
 
 
 def _connected(database: Any) -> None:
-    name = _text(database) or ""
-    if name.startswith("file:"):
-        name = unquote(urlparse(name).path)
-    if name and name != ":memory:":
-        tell(Watch.uses_database, name)
+    path = sqlite.path_of(_text(database) or "")
+    if path is not None:
+        tell(Watch.uses_database, path)
 
 
 def _started(program: Any, arguments: Any, folder: Any = None, *more: Any) -> None:

@@ -11,9 +11,10 @@ from typing import Any, Container, Iterable, Iterator, Mapping, Sequence, Tuple,
 
 from xxhash import xxh3_128_digest
 
-from .._base import file_times, hashing
+from .._base import file_times, hashing, stamps
 from .._base.errors import ShimsError
 from .._files import checksums
+from .._fingerprint.values import sqlite
 
 BY_CONTENT = 1000  # files in one step; the rest count by size and time
 BY_CONTENT_BYTES = 16 << 30
@@ -44,7 +45,7 @@ def state(path: str) -> State:
         return ABSENT
     if not stat.S_ISREG(status.st_mode):
         return FOLDER
-    if not status.st_size and path.endswith("-wal"):  # SQLite makes and removes an empty log as readers come and go
+    if not status.st_size and sqlite.is_write_ahead_log(path):
         return ABSENT
     return status.st_size, status.st_mtime_ns, file_times.changed_at(status)
 
@@ -157,7 +158,7 @@ def _suspects(
 
 
 def _may_change_unseen(found: State) -> bool:
-    return not file_times.IS_RELIABLE or bool(checksums.Stamp(0, 0, *found).unsettled())
+    return not file_times.IS_RELIABLE or bool(stamps.seconds_until_settled(found[2]))
 
 
 def checksum(path: str, found: State, held_open: Mapping[tuple[int, int], bool]) -> str | None:

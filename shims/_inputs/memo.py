@@ -18,7 +18,7 @@ from xxhash import xxh3_128_digest
 from .._base.guard import Guard
 from .._base.switches import is_on
 from .._fingerprint.graph import Named, Node, place_of
-from .._fingerprint.seal import seal, with_digests
+from .._fingerprint.graph_hash import hash_graph, with_digests
 from .._fingerprint.walk import Walk
 from . import draws, files, hit, listeners, private, record, start
 from .job import Job
@@ -58,7 +58,7 @@ class Memo:
         self._hit_file = ""
         self._reserved = ""
         with listeners.unwatched(), StepWalk(root) as walk:
-            self._live = seal(walk).hex()
+            self._live = hash_graph(walk).hex()
             self._inherited = self._count_as_before(walk)
             observes = is_on("SHIMS_OBSERVE", default=True)
             digest = xxh3_128_digest(marshal.dumps((walk.nodes[0].digest, walk.facts.environment(), observes), 2))
@@ -96,7 +96,7 @@ class Memo:
 
     def _put_back(self, stored: Record, *, only_asks: bool) -> bool:
         with listeners.unwatched(), StepWalk(self._root) as walk:
-            moment = Moment(walk, seal(walk).hex(), is_start=True)
+            moment = Moment(walk, hash_graph(walk).hex(), is_start=True)
             before = self._before(walk)
         effects = hit.effects_of(stored, self.key, moment)
         if effects is None or only_asks:
@@ -116,7 +116,7 @@ class Memo:
         """Around the call that stores ``file`` in ``folder``. It is given ``paths``; ``own`` are the cache's."""
         self._hit_file = ""
         with listeners.unwatched(), StepWalk(self._root) as walk:
-            moment = Moment(walk, seal(walk).hex(), is_start=True)
+            moment = Moment(walk, hash_graph(walk).hex(), is_start=True)
             job = Job(self.key, moment, Outlook(walk, own, paths), self._conditions)
             arguments = {place_of(node.obj) for node in _given(walk)}
             before = self._before(walk)

@@ -13,7 +13,7 @@ from .._fingerprint.bytecode.summaries import summarize
 from .._fingerprint.code import source
 from .._fingerprint.code.imports import Imported, Unloaded
 from .._fingerprint.facts import RANK_VARIABLES
-from .._fingerprint.seal import seal
+from .._fingerprint.graph_hash import hash_graph
 from .._fingerprint.walk import Walk
 from . import held, hooks
 from .questions import conceal
@@ -50,7 +50,7 @@ class Moment:
         """None if it can't be read."""
         try:
             with StepWalk(root) as walk:
-                return cls(walk, seal(walk).hex(), is_start=is_start)
+                return cls(walk, hash_graph(walk).hex(), is_start=is_start)
         except Exception:  # this is also called between two rows, where nothing of ours may fail
             return None
 
@@ -61,7 +61,7 @@ def digest_of(root: Any, ignored: dict[int, Any] | None = None) -> str:
     walk.facts.ignored = dict(ignored or {})
     try:
         with walk:
-            return seal(walk).hex()
+            return hash_graph(walk).hex()
     except ShimsError:
         return os.urandom(16).hex()
 
@@ -77,7 +77,7 @@ def describe_import(module: str, name: str, unloaded: dict[str, str] | None = No
         with StepWalk(Imported(module, name)) as walk:
             if unloaded is not None:
                 unloaded.update(unloaded_in(walk))
-            return seal(walk).hex()
+            return hash_graph(walk).hex()
     except ShimsError:
         return os.urandom(16).hex()
 

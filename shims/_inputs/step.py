@@ -14,7 +14,7 @@ from .._base.errors import ShimsError, warn_once
 from .._base.guard import Guard
 from .._base.switches import is_on
 from .._fingerprint.graph import Named
-from .._fingerprint.seal import seal
+from .._fingerprint.graph_hash import hash_graph
 from .._fingerprint.walk import Walk
 from . import draws, files, hit, listeners, lookup, private, record, settings, start
 from .job import Job
@@ -140,7 +140,7 @@ def _letting_go(attempt: _Attempt) -> Iterator[_Attempt]:
 def _digest(step: Step, walk: Walk) -> tuple[str, str]:
     """Of all that can be read; and the cache's own key, if something can't be."""
     try:
-        digest = seal(walk)
+        digest = hash_graph(walk)
     except ShimsError as error:
         return "", step.key_in_its_own_way(error)
     step.keyed(walk, digest)

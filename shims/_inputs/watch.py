@@ -15,6 +15,7 @@ import time
 from typing import Any, Callable, Iterable, NamedTuple
 
 from .._fingerprint.facts import RANK_VARIABLES
+from .._fingerprint.values import sqlite
 from . import files, questions
 from .files import ABSENT, FOLDER, VOID, State
 from .record import Inputs, Record
@@ -134,7 +135,7 @@ class Watch:
                 self._keep_checksum(path)
 
     def uses_database(self, path: str) -> None:
-        for each in (path, f"{path}-wal"):  # the second has what was committed last
+        for each in sqlite.files_of(path):
             self.looks_at(each)
             if files.state(each) == ABSENT:
                 self._awaited.add(self._spelled(each))

@@ -16,9 +16,9 @@ from types import BuiltinFunctionType, FunctionType
 from typing import Any, Callable
 
 from .._base import forks, refusal
+from .._base.catalog import entry_of
 from .._base.definitions import MAIN, module_of
 from .._base.errors import ShimsError, cause_of
-from .._base.table import row_of
 from .._files import locate
 from .._files.file import File as File
 from .._files.file import _itself, is_current
@@ -91,7 +91,7 @@ def load(version: int, *stored: Any) -> Any:
 
 
 def _load(shim: str, label: str, rebuild: Any, args: tuple[Any, ...], subclass: Any) -> Any:
-    row = row_of(shim)
+    row = entry_of(shim)
     try:
         if row is not None:
             activation.import_library(row)

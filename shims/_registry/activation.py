@@ -11,8 +11,8 @@ import _thread
 import sys
 
 from .._base import forks, guard, import_hook, ledger, releases, switches
+from .._base.catalog import Entry, entries, entry_of, triggers
 from .._base.errors import ShimsError, cause_of, warn_gently
-from .._base.table import Row, row_of, rows, triggers
 from . import declared
 
 TYPE_CHECKING = False
@@ -37,12 +37,12 @@ def install(*names: str) -> None:
     This imports their libraries, and raises `ShimsError` where ``import shims.auto`` would warn.
     """
     _check_switches()
-    known = sorted({row.name for row in rows()})
+    known = sorted({row.name for row in entries()})
     unknown = [name for name in names if not isinstance(name, str) or name.lower() not in known]
     if unknown or not names:
         problem = f"there is no shim named {unknown[0]!r}" if unknown else "install() was given no name"
         raise ShimsError(f"{problem}. Choose from {', '.join(known)}; or `import shims.auto` for all of them.")
-    for row in rows():
+    for row in entries():
         if row.name in map(str.lower, names) and not is_disabled(row):
             try:
                 import_library(row)
@@ -65,7 +65,7 @@ def uninstall() -> None:
     for state in (requested, _activated, _applied):
         state.clear()
     ledger.take_back()
-    declared.forget_notes()
+    declared.clear_tracked()
     import_hook.stop_noting_arrivals()
     for name in ("auto", "why"):
         sys.modules.pop(f"shims.{name}", None)
@@ -75,15 +75,15 @@ def uninstall() -> None:
 def activate_all() -> None:
     with guard.Guard("import shims.auto", uninstall):
         _check_switches()
-        if any(row.kind == "cache" and not is_disabled(row) for row in rows()):
+        if any(row.kind == "cache" and not is_disabled(row) for row in entries()):
             import_hook.note_arrivals()
         disabled = _disabled()
-        for row in rows():
+        for row in entries():
             if row.module not in requested and not (disabled and is_disabled(row)):
                 _request(row)
 
 
-def _request(row: Row) -> None:
+def _request(row: Entry) -> None:
     requested.add(row.module)
     # A pickle may import the shim before its library; `activate` then waits for the shim's end.
     import_hook.when_imported(row.module, lambda: None)
@@ -91,12 +91,12 @@ def _request(row: Row) -> None:
         import_hook.when_imported(row.trigger, lambda: _activate_if_requested(row))
 
 
-def _activate_if_requested(row: Row) -> None:
+def _activate_if_requested(row: Entry) -> None:
     if row.module in requested:  # it isn't after `uninstall`
         activate(row)
 
 
-def import_library(row: Row) -> None:
+def import_library(row: Entry) -> None:
     """With its shim on from the end of that import, which tells the shim that the library has not been used."""
     if row.trigger not in sys.modules and row.module not in requested and not is_disabled(row):
         import_hook.when_imported(row.trigger, lambda: activate(row))
@@ -110,14 +110,14 @@ def declare_loaded() -> None:
     if loaded <= _declared:  # a cache calls this for each key that it makes
         return
     loaded = set(filter(import_hook.is_imported, loaded - _declared))
-    wanted = [row for row in rows() if row.trigger in loaded and row.kind != "cache"]
+    wanted = [row for row in entries() if row.trigger in loaded and row.kind != "cache"]
     for row in wanted:
         if not is_disabled(row) and not _is_too_old(row):
             _declare(row)
     _declared.update(loaded.difference(row.trigger for row in wanted if is_disabled(row)))
 
 
-def is_disabled(row: Row) -> bool:
+def is_disabled(row: Entry) -> bool:
     return not _disabled().isdisjoint(_names_of(row))
 
 
@@ -125,18 +125,18 @@ def _disabled() -> set[str]:
     return {name.lower() for name in switches.names("SHIMS_DISABLE") if switches.WORDS.get(name.lower(), True)}
 
 
-def _names_of(row: Row) -> list[str]:
+def _names_of(row: Entry) -> list[str]:
     return [row.name, row.trigger.lower(), row.distribution.lower(), "all", *switches.WORDS]
 
 
 def _check_switches() -> None:
     switches.check()
     for name in _disabled():
-        if all(name not in _names_of(row) for row in rows()):
+        if all(name not in _names_of(row) for row in entries()):
             warn_gently(f"SHIMS_DISABLE names {name!r}, which is no shim. `python -m shims list` shows their names.")
 
 
-def _is_too_old(row: Row) -> bool:
+def _is_too_old(row: Entry) -> bool:
     """For a library that is loaded."""
     if row.module not in _too_old:
         _too_old[row.module] = releases.objection(row, releases.of_loaded(row)) if row.oldest else ""
@@ -148,7 +148,7 @@ def _is_too_old(row: Row) -> bool:
 
 def on_activation(module: str, change: Callable[[], object]) -> None:
     """Make a change that ``module`` asks for: at once, unless it is a shim that is only declared."""
-    row = row_of(module)
+    row = entry_of(module)
     if row is None or row.module == ledger.acting():
         change()
         return
@@ -159,7 +159,7 @@ def on_activation(module: str, change: Callable[[], object]) -> None:
 
 def when_imported(module: str, name: str, callback: Callable[[], object]) -> None:
     """Have a function of ``module`` called once ``name`` is imported. If it fails, its shim steps aside."""
-    row = row_of(module) or row_of(ledger.acting())
+    row = entry_of(module) or entry_of(ledger.acting())
     if row is None:  # the program's own, whose mistakes are raised
         import_hook.when_imported(name, callback)
     elif row.module != ledger.acting():  # a declaration
@@ -181,17 +181,17 @@ def with_class(module: str, cls: type | str, action: Callable[[type], object]) -
     when_imported(module, home, lambda: with_class(module, getattr(sys.modules[home], name), action))
 
 
-def _unless_taken_back(pending: ledger.Change, row: Row, change: Callable[[], object]) -> None:
+def _unless_taken_back(pending: ledger.Change, row: Entry, change: Callable[[], object]) -> None:
     if pending.is_made:
         _on_behalf_of(row, change)
 
 
-def _on_behalf_of(row: Row, change: Callable[[], object]) -> None:
+def _on_behalf_of(row: Entry, change: Callable[[], object]) -> None:
     with ledger.on_behalf_of(row.module):
         _or_step_aside(row, change)
 
 
-def _or_step_aside(row: Row, part: Callable[[], object]) -> None:
+def _or_step_aside(row: Entry, part: Callable[[], object]) -> None:
     """A part of a shim that doesn't fit the library must not break the library's import."""
     if row.module in failed:
         return
@@ -209,7 +209,7 @@ def _or_step_aside(row: Row, part: Callable[[], object]) -> None:
 # One shim
 
 
-def activate(row: Row) -> None:
+def activate(row: Entry) -> None:
     """If another thread is at it already, this waits for that."""
     requested.add(row.module)
     import_hook.resume()
@@ -224,21 +224,21 @@ def activate(row: Row) -> None:
                     import_hook.when_imported(row.module, lambda: _on_behalf_of(row, lambda: _apply(row)))
 
 
-def _declare(row: Row) -> bool:
+def _declare(row: Entry) -> bool:
     # On no shim's behalf, as this may be set off by an import in the activation of another.
     with forks.must_wait, ledger.on_behalf_of(ledger.PROGRAM):
         _or_step_aside(row, lambda: __import__(row.module))
     return row.module not in failed
 
 
-def _apply(row: Row) -> None:
+def _apply(row: Entry) -> None:
     _applied.add(row.module)
     for change in _changes.get(row.module, []).copy():
         change()
     getattr(sys.modules[row.module], "install", lambda: None)()
 
 
-def _warn(row: Row) -> None:
+def _warn(row: Entry) -> None:
     from .._base.origins import of_module  # late, as it imports json and typing
 
     if row.kind != "plugin" and of_module(row.trigger) is None:
@@ -246,7 +246,7 @@ def _warn(row: Row) -> None:
     warn_gently(_misfit(row))
 
 
-def _misfit(row: Row) -> str:
+def _misfit(row: Entry) -> str:
     if _too_old.get(row.module):
         return f"the {row.name} shim is off: {_too_old[row.module]}. Upgrade it, or set SHIMS_DISABLE={row.name}."
     return (

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._base.table import row_of
+from .._base.catalog import entry_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ settings: list[Callable[[], dict[str, Any]]] = []  # each gives a library's proc
 open_listeners: list[Callable[[Any, bool], None]] = []
 recorded: dict[type, Any] = {}  # what `shims.recorded` returned for each class
 replaced: dict[type, type] = {}  # a native class -> its stand-in
-notes: list[tuple[str, Any]] = []  # each container in which a shim notes what it sees objects do, after that shim
+tracked: list[tuple[str, Any]] = []  # each container in which a shim notes what it sees objects do, after that shim
 
 
 def changed() -> None:
@@ -78,7 +78,7 @@ def withdraw(shim: str) -> None:
     """Drop what a shim that doesn't fit has declared. Its types then count as those of any other library do."""
 
     def is_its(function: Any) -> bool:
-        row = row_of(function.module if type(function) is Noise else function.__module__)
+        row = entry_of(function.module if type(function) is Noise else function.__module__)
         return row is not None and row.module == shim
 
     lists: list[list[Any]] = [*identities.values(), *noises.values(), class_fields, settings]
@@ -88,13 +88,13 @@ def withdraw(shim: str) -> None:
     for table in tables:
         for cls in [cls for cls, each in table.items() if is_its(each)]:
             del table[cls]
-    forget_notes(shim)
+    clear_tracked(shim)
     changed()
 
 
-def forget_notes(shim: str | None = None) -> None:
+def clear_tracked(shim: str | None = None) -> None:
     """Of one shim or of all, as calls may have gone unnoted. Its objects are then as those from before activation."""
-    for owner, container in notes:
+    for owner, container in tracked:
         if shim in (None, owner):
             container.clear()
 

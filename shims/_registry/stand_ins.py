@@ -7,9 +7,9 @@ import sys
 from types import FunctionType, MethodType
 
 from .._base import aliases, ledger
+from .._base.catalog import entry_of
 from .._base.definitions import look_up
 from .._base.errors import ShimsError, Unrecorded
-from .._base.table import row_of
 from . import activation, declared
 
 TYPE_CHECKING = False
@@ -30,7 +30,7 @@ def stand_in(cls: T) -> T:
         raise ShimsError(f"{cls!r} can't be a stand-in. Decorate a class whose first base is the type to replace.")
     cls.__shims_original__ = original  # type: ignore[attr-defined]
     cls.__shims_module__ = cls.__module__  # type: ignore[attr-defined]
-    cls.__doc__ = original.__doc__ if row_of(cls.__module__) else cls.__doc__
+    cls.__doc__ = original.__doc__ if entry_of(cls.__module__) else cls.__doc__
     if "__setstate__" not in vars(cls):
         cls.__setstate__ = _set_attributes  # type: ignore[attr-defined]
     declared.replaced[original] = cls
@@ -92,7 +92,7 @@ def _take_over(original: type, cls: type) -> None:
     aliases.replace(original, cls, original.__module__, but_in=shim)
     ledger.enter("stand-in", ledger.name_of(original), lambda: setattr(cls, "__module__", shim))
     # Programs ask an object's class for its module. Only a shim that a pickle can activate may so hide its own.
-    if row_of(shim) is not None and look_up(original) is cls and cls.__qualname__ == original.__qualname__:
+    if entry_of(shim) is not None and look_up(original) is cls and cls.__qualname__ == original.__qualname__:
         cls.__module__ = original.__module__
 
 

@@ -9,9 +9,9 @@ from types import FrameType, FunctionType, MethodType, ModuleType
 from typing import Any, Callable, Iterator, Sequence
 
 from .._base import forks, hashing
+from .._base.catalog import entry_of
 from .._base.errors import ShimsError, warn_once
 from .._base.switches import is_on
-from .._base.table import row_of
 from .._files.file import File
 from .._registry import activation, declared
 
@@ -23,12 +23,12 @@ _known: dict[int, tuple[type, int, bool]] = {}  # by id, as a metaclass may make
 
 def try_fingerprint(obj: Any, cache: str, *, quiet: bool = False) -> str | None:
     """The fingerprint of all of it; or, after one warning, None. With ``SHIMS_STRICT=1`` it raises instead."""
-    from .._fingerprint.seal import seal
+    from .._fingerprint.graph_hash import hash_graph
     from .._fingerprint.walk import Walk
 
     try:
         with Walk(obj, whole=True) as walk:
-            return seal(walk).hex()
+            return hash_graph(walk).hex()
     except ShimsError as error:
         give_up(error, cache, quiet=quiet)
         return None
@@ -81,7 +81,7 @@ def _is_shimmed(cls: type) -> bool:
 
 @lru_cache(maxsize=None)
 def _is_library(shim: str) -> bool:
-    row = row_of(shim)
+    row = entry_of(shim)
     return row is None or row.kind not in ("reader", "opener", "cache")
 
 
@@ -184,7 +184,7 @@ class Keys:
         return self._made[id(obj)][1]
 
     def _key(self, obj: Any, users_key: Callable[[Any], bytes | None] | None) -> str:
-        from .._fingerprint.seal import seal
+        from .._fingerprint.graph_hash import hash_graph
         from .._fingerprint.walk import Walk
 
         if self._names is None:
@@ -196,7 +196,7 @@ class Keys:
         walk.facts.attributes |= self._names[0]
         walk.facts.accessed |= self._names[1]
         with walk:
-            return f"shims {seal(walk).hex()}"
+            return f"shims {hash_graph(walk).hex()}"
 
     def _code_of_arguments(self) -> Iterator[Any]:
         from .._base import origins

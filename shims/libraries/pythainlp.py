@@ -11,7 +11,7 @@ from shims import kit
 _DEFAULTS = {"word_dict_trie": "thai_words", "syllable_dict_trie": "thai_syllables"}
 
 # By the id of a default trie: what it differs in, until it is changed again.
-_edits: dict[int, list[str]] = kit.notes({})
+_edits: dict[int, list[str]] = kit.tracked({})
 
 
 def _words(trie: Any) -> list[str]:

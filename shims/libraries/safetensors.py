@@ -15,7 +15,7 @@ shims.opens("safetensors:safe_open.__init__", "filename", 1)
 shims.opens("safetensors:serialize_file", "filename", 1, writes=True)
 
 # By address: a `kit.Records` would keep each file mapped. The next object at an address writes over the entry.
-_opened: dict[int, tuple[Any, ...]] = kit.notes({})
+_opened: dict[int, tuple[Any, ...]] = kit.tracked({})
 
 
 @shims.recipe(safetensors.safe_open)

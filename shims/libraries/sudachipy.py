@@ -24,7 +24,7 @@ _NEW_API = hasattr(sudachipy.Dictionary, "tokenizer")
 
 # These types take no subclass, attribute or weak reference. So each record holds its object, whose id can then not be
 # reused, until nothing else holds it.
-_records: dict[int, tuple[Any, Any]] = kit.notes({})
+_records: dict[int, tuple[Any, Any]] = kit.tracked({})
 
 
 def _remember(obj: Any, record: Any) -> None:

@@ -36,7 +36,7 @@ _INTERNAL = _CFFI.split() if zstandard.backend == "cffi" else []
 # A constructor's arguments and keywords, and how its dictionary was precomputed then.
 _made: kit.Records[tuple[Any, ...]] = kit.Records()
 # The same by address, which is cheaper, where that holds no dictionary. The next object there writes over it.
-_made_at: dict[int, tuple[Any, ...]] = kit.notes({})
+_made_at: dict[int, tuple[Any, ...]] = kit.tracked({})
 
 
 def _named(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:

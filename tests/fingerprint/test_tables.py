@@ -15,7 +15,7 @@ import pytest
 import shims
 from shims import fingerprint
 from shims._fingerprint.graph import TABLE
-from shims._fingerprint.seal import seal
+from shims._fingerprint.graph_hash import hash_graph
 from shims._fingerprint.values import tables
 from shims._fingerprint.walk import Walk
 
@@ -49,7 +49,7 @@ class Plain(Walk):
 
 def plain(obj):
     with Plain(obj) as walk:
-        return seal(walk).hex()
+        return hash_graph(walk).hex()
 
 
 def has_table(obj):

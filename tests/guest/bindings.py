@@ -20,8 +20,8 @@ import dill
 
 import shims
 from shims._base import import_hook, ledger, replacements
+from shims._base.catalog import entries
 from shims._base.definitions import ABSENT, namespace_of
-from shims._base.table import rows
 
 HOME = os.path.dirname(shims.__file__) + os.sep
 # A coroutine, and a function that compilers trace. Each has a guard of its own.
@@ -153,7 +153,7 @@ def all_targets():
 
 
 def main():
-    import_all(row.trigger for row in rows() if importlib.util.find_spec(row.trigger.partition(".")[0]))
+    import_all(row.trigger for row in entries() if importlib.util.find_spec(row.trigger.partition(".")[0]))
     with active():  # once before, so that all is imported
         first = all_targets()
     left = [f"{label(owner, key[1])} is left" for key, (owner, value) in bindings().items() if is_ours(value)]

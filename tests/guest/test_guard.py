@@ -29,7 +29,7 @@ def test_a_note_that_fails_warns_once_and_voids_the_other_notes(toy, fault):
     shim = f"""
         import shims, toy
         from shims import kit
-        seen = kit.notes([])
+        seen = kit.tracked([])
         kit.after(toy, "load", lambda result, size: seen.append(size) if size else {fault})
     """
     toy.write("toy_shim.py", shim)

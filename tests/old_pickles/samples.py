@@ -15,7 +15,7 @@ import tempfile
 from pathlib import Path
 
 import shims
-from shims._base.table import rows
+from shims._base.catalog import entries
 from shims._loader import FORMAT, Later
 
 FOLDER = Path(__file__).parent
@@ -36,7 +36,7 @@ def libraries(name):
     shim = name.partition("-")[0]
     # torch's and Hugging Face's own classes, which these hold, load only in the current lane, which has peft.
     more = ["peft"] * (shim in ("tokenizers", "torch", "transformers"))
-    return [row.trigger.partition(".")[0] for row in rows() if row.name == shim][:1] + more
+    return [row.trigger.partition(".")[0] for row in entries() if row.name == shim][:1] + more
 
 
 def is_available(name):

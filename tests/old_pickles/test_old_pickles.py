@@ -7,7 +7,7 @@ import pytest
 
 import shims
 from shims import _loader
-from shims._base import table
+from shims._base import catalog
 
 from ..support import LANE, Project, needs
 from . import samples
@@ -76,7 +76,7 @@ def test_every_shim_with_a_recipe_has_a_stored_pickle():
     with_recipes = {path.relative_to(libraries).parts[0].partition(".")[0] for path in sources}
     stored = {path.stem.partition("-")[0] for path in STORED} - set(samples.OF_THE_CORE)
     with_recipes = {name for name in with_recipes if name[0] != "_"}  # shared parts are stored with their users
-    assert with_recipes <= stored <= {row.name for row in table.rows()}
+    assert with_recipes <= stored <= {row.name for row in catalog.entries()}
 
 
 def test_a_pickle_from_a_newer_format_says_to_upgrade():

@@ -9,10 +9,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-from shims._base.table import rows
+from shims._base.catalog import entries
 
 ROOT = Path(__file__).parents[2]
-ROWS = {row.name: row for row in rows() if row.distribution != "python" and row.kind != "plugin"}
+ROWS = {row.name: row for row in entries() if row.distribution != "python" and row.kind != "plugin"}
 ALWAYS = ["dill>=0.3.6", "tqdm>=4", "xxhash>=3", "cloudpickle", "hypothesis", "numpy", "pytest", "setuptools"]
 
 # Builds with wheels, of libraries that need more than a compiler.

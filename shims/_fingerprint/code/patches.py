@@ -8,10 +8,10 @@ from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any, Iterable
 
 from ..._base import origins
+from ..._base.catalog import entries
 from ..._base.definitions import HEAP_TYPE, MAIN, functions_in, namespace_of
 from ..._base.origins import Origin
 from ..._base.replacements import NativeLike
-from ..._base.table import rows
 from ..bytecode.summaries import may_store, summarize
 from ..graph import SCALARS, Walker
 
@@ -137,7 +137,7 @@ def counts_by_value(walk: Walker, module: ModuleType, name: str, value: Any) -> 
 
 def learn_names(walk: Walker, origin: Origin, members: Iterable[Any]) -> None:
     """A package installed from a folder is the user's own, and may read a field that is otherwise noise."""
-    if origin.files and all(row.trigger != origin.package for row in rows()):
+    if origin.files and all(row.trigger != origin.package for row in entries()):
         for member in list(members):
             for function in functions_in(member):
                 walk.facts.learn(summarize(function.__code__))

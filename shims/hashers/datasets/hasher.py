@@ -50,7 +50,7 @@ def _unused_fingerprint(original: Any, /, *args: Any, **kwargs: Any) -> str:
 
 
 def _update(original: Callable[..., str], fingerprint: str, transform: Any, arguments: dict[str, Any]) -> str:
-    from ..._fingerprint.seal import seal
+    from ..._fingerprint.graph_hash import hash_graph
     from ..._fingerprint.walk import Walk
 
     name = next((name for name in _CODE if callable(arguments.get(name))), None)
@@ -58,7 +58,7 @@ def _update(original: Callable[..., str], fingerprint: str, transform: Any, argu
         return original(fingerprint, transform, arguments)
     try:
         with Walk(call(arguments, name)) as walk:
-            digest = seal(walk)
+            digest = hash_graph(walk)
             warn_of_stale_files(walk)
     except ShimsError as error:
         give_up(error, "datasets")

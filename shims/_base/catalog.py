@@ -119,7 +119,7 @@ HASHERS = {
 }
 
 
-class Row:
+class Entry:
     """One shim module, and the import that sets it off."""
 
     def __init__(self, trigger: str, module: str, requirement: str, kind: str, name: str = "") -> None:
@@ -134,43 +134,43 @@ def _name(trigger: str) -> str:
     return trigger.partition(".")[0].lower()
 
 
-_rows: list[Row] = []
+_entries: list[Entry] = []
 _triggers: set[str] = set()
-_row_of: dict[str, Row | None] = {}
+_entry_of: dict[str, Entry | None] = {}
 
 
-def rows() -> list[Row]:
-    if not _rows:
+def entries() -> list[Entry]:
+    if not _entries:
         tables = {"library": LIBRARIES, "reader": READERS, "opener": OPENERS, "cache": HASHERS}
         found = [
-            Row(trigger, f"shims.{'hashers' if kind == 'cache' else 'libraries'}.{_name(trigger)}", requirement, kind)
+            Entry(trigger, f"shims.{'hashers' if kind == 'cache' else 'libraries'}.{_name(trigger)}", requirement, kind)
             for kind, table in tables.items()
             for trigger, requirement in table.items()
         ]
-        found.append(Row("copyreg", "shims._declare.standard", "python", "library", "pickle"))  # `copy` uses it too
+        found.append(Entry("copyreg", "shims._declare.standard", "python", "library", "pickle"))  # `copy` uses it too
         plugins = _plugins()
         # A package's shim replaces ours for that library: two stand-ins for one type would hide each other.
         taken = {row.trigger for row in plugins}
-        _rows[:] = [row for row in found if row.kind != "library" or row.trigger not in taken] + plugins
-    return _rows
+        _entries[:] = [row for row in found if row.kind != "library" or row.trigger not in taken] + plugins
+    return _entries
 
 
 def triggers() -> set[str]:
     if not _triggers:
-        _triggers.update({row.trigger for row in rows()})
+        _triggers.update({row.trigger for row in entries()})
     return _triggers
 
 
-def row_of(module: str) -> Row | None:
+def entry_of(module: str) -> Entry | None:
     """The row whose shim is this module, or a package that holds it."""
-    if module not in _row_of:
-        _row_of[module] = next((row for row in rows() if f"{module}.".startswith(f"{row.module}.")), None)
-    return _row_of[module]
+    if module not in _entry_of:
+        _entry_of[module] = next((row for row in entries() if f"{module}.".startswith(f"{row.module}.")), None)
+    return _entry_of[module]
 
 
-def _plugins() -> list[Row]:
+def _plugins() -> list[Entry]:
     # Read by hand: importing importlib.metadata alone takes about 50 ms, and all of `import shims.auto` under 5.
-    found: dict[str, Row] = {}
+    found: dict[str, Entry] = {}
     for folder in dict.fromkeys(sys.path):
         try:
             names = [name for name in os.listdir(folder or ".") if name.endswith((".dist-info", ".egg-info"))]
@@ -180,7 +180,7 @@ def _plugins() -> list[Row]:
             for line in _entry_points(f"{folder or '.'}{os.sep}{name}{os.sep}entry_points.txt"):
                 trigger, _, module = (part.strip() for part in line.partition("="))
                 if all(part.isidentifier() for part in f"{trigger}.{module}".split(".")):
-                    found.setdefault(module, Row(trigger, module, trigger.partition(".")[0], "plugin"))
+                    found.setdefault(module, Entry(trigger, module, trigger.partition(".")[0], "plugin"))
                 else:
                     warn_once(f"skipped the shims entry point {line!r} of {name}: write it as `library = shim.module`.")
     return list(found.values())

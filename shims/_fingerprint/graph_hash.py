@@ -16,7 +16,7 @@ MUTABLE = "<mutable>"  # the field by which an identity says that it matters whi
 _ROUNDS = 16  # how far apart two look-alike members of a cycle may be told apart
 
 
-def seal(walk: Walk) -> bytes:
+def hash_graph(walk: Walk) -> bytes:
     _hash_buffers([node for node in walk.nodes if node.parts.style is BUFFER])
     _hash_nodes(walk.nodes[0])
     return xxh3_128_digest(marshal.dumps((walk.nodes[0].digest, walk.facts.environment(), sharing(walk.nodes)), 2))
