@@ -1,6 +1,14 @@
-"""Refusing an object whose state has no end, soon, and without a limit that real data could meet.
+"""Refusing an object whose state has no end, before it fills the memory.
 
-Real data is there before the walk. Endless state is made up as it is read, each part by the one before.
+    class Endless:
+        def __reduce__(self):
+            return Endless, (Endless(),)
+
+Reading this object makes a new one, reading that makes another, and the walk would never finish. A limit on depth or
+size would stop it, but would also refuse real data. The difference is that real data exists before the walk, while
+endless state is made up as it is read. So once a walk has run for a while, a *probe* follows only the parts that
+reading creates. The parts that are made by reading an object are one *generation* after that object, and an object with
+too many generations is refused.
 """
 
 from __future__ import annotations
@@ -9,7 +17,7 @@ import gc
 import sys
 import time
 from itertools import islice
-from typing import Any, Callable, Iterator
+from typing import Any, Callable, Iterator, TypeVar
 
 from .._base.catalog import entry_of
 from .._base.errors import ShimsError
@@ -17,93 +25,132 @@ from .._loader.references import has_exact_counts
 from .graph import Node, Walker
 from .rules import RULES
 
-GENERATIONS = 1000  # pickle itself gives up before this depth
-ITEMS_WITHOUT_LENGTH = 5_000_000
-_MADE_UP = 1_000_000  # objects in one probe; with as many, a few generations are enough
-_FEW = 8
-_FIRST_CHECK = 0.1  # seconds
+T = TypeVar("T")
+
+_MOST_GENERATIONS = 1000  # pickle itself gives up before this depth
+_MOST_EXTRA_ITEMS = 5_000_000  # that a pickle may yield beyond the object's length
+# State that grows in width is refused sooner: after a few generations, if they have made up very many objects.
+_FEW_GENERATIONS = 8
+_MANY_OBJECTS = 1_000_000
+
+_FIRST_CHECK = 0.1  # seconds into the pass
+_CHECK_INTERVAL = 0.25  # as a share of the time that the pass has taken so far
+_PROBE_LENGTH = 20_000  # objects that one probe reads
+_PARTS_PER_END = 4  # of an object with many parts, a probe follows so many of the first and of the last
 _CONTAINERS = (list, tuple, dict, set, frozenset)
-_TRIED = 4  # parts at each end of an object
-_LOOKS = 20_000  # objects in one probe
 
 
 class Endless(ShimsError):
+    """The refusal. The walk adds the object's path."""
+
     def __str__(self) -> str:
         return "its state seems to have no end: reading it makes ever more objects. Give its type a shims.identity."
 
 
-def listed(items: Iterator[Any], owner: Any) -> list[Any]:
-    """The items that its pickle has."""
-    limit = ITEMS_WITHOUT_LENGTH + (len(owner) if hasattr(type(owner), "__len__") else 0)
-    found = list(islice(items, limit + 1))
-    if len(found) > limit:
+def listed(items: Iterator[T], owner: Any) -> list[T]:
+    """Return as a list the items that the pickle of ``owner`` yields. Raise `Endless` if there are far too many."""
+    limit = _MOST_EXTRA_ITEMS
+    if hasattr(type(owner), "__len__"):
+        limit += len(owner)
+    taken = list(islice(items, limit + 1))
+    if len(taken) > limit:
         raise Endless
-    return found
+    return taken
 
 
-class Guard:
-    """The walk calls `check` once it is past `due`. That changes no key, so the clock may say when."""
+class Watchdog:
+    """Checks one pass of a walk now and then. The walk calls `check` whenever the monotonic clock is past ``due``.
+
+    A check changes no key, so it is safe to let the clock decide when one is made.
+    """
 
     def __init__(self) -> None:
         self._start = time.monotonic()
         self.due = self._start + _FIRST_CHECK
-        self._most = 0
+        self._most_nodes: int | None = None
 
     def check(self, walk: Walker, node: Node) -> None:
-        # A last resort: no data has many more parts than the process had blocks of memory.
-        self._most = self._most or (10 * sys.getallocatedblocks() or sys.maxsize) + 1_000_000
-        if len(walk.nodes) > self._most:
+        """Raise `Endless` if ``node``, which is about to be described, or one of the newest nodes seems endless."""
+        if self._most_nodes is None:
+            self._most_nodes = _most_plausible_nodes()
+        if len(walk.nodes) > self._most_nodes:
             raise Endless
-        if has_exact_counts():
-            was_on = gc.isenabled()
-            gc.disable()
+        if has_exact_counts():  # the probe relies on the garbage collector of ordinary CPython
+            was_collecting = gc.isenabled()
+            gc.disable()  # a collection during the probe would make new objects look old
             try:
                 gc.collect(0)
-                _probe(walk, [node.obj, *(each.obj for each in walk.nodes[-_TRIED:])])
+                _probe(walk, [node.obj, *(newest.obj for newest in walk.nodes[-_PARTS_PER_END:])])
             finally:
-                gc.enable() if was_on else None
-        self.due = time.monotonic() + (time.monotonic() - self._start) / 4
+                if was_collecting:
+                    gc.enable()
+        now = time.monotonic()
+        self.due = now + (now - self._start) * _CHECK_INTERVAL
 
 
-def _probe(walk: Walker, starts: list[Any]) -> None:
-    """Depth first, through what is made up."""
-    stack, count = [(obj, 0) for obj in _ends(_opened(starts, lambda part: True, _TRIED))], 0
-    for _ in range(_LOOKS):
+def _most_plausible_nodes() -> int:
+    """Return a limit of last resort: no real data has many more parts than the process has blocks of memory."""
+    blocks = sys.getallocatedblocks()
+    if blocks == 0:  # this interpreter doesn't count them
+        return sys.maxsize
+    return 10 * blocks + 1_000_000
+
+
+def _probe(walk: Walker, starts: list[object]) -> None:
+    """Follow made-up parts from some objects, depth first, and raise `Endless` if they go on for too long."""
+    first_objects = _flattened(starts, lambda part: True, per_container=_PARTS_PER_END)
+    stack = [(obj, 0) for obj in _both_ends(first_objects)]
+    objects_made = 0
+    for _ in range(_PROBE_LENGTH):
         if not stack:
             return
         obj, generation = stack.pop()
-        if generation > GENERATIONS or (generation > _FEW and count > _MADE_UP):
+        if generation > _MOST_GENERATIONS or (generation > _FEW_GENERATIONS and objects_made > _MANY_OBJECTS):
             raise Endless
-        made = _made_up(walk, obj)
-        count += len(made)
-        stack += [(part, generation + 1) for part in _ends(made)]
+        made = _made_up_parts(walk, obj)
+        objects_made += len(made)
+        stack += [(part, generation + 1) for part in _both_ends(made)]
 
 
-def _made_up(walk: Walker, obj: Any) -> list[Any]:
-    """The parts that reading it creates, which the garbage collector shows as its youngest generation."""
-    if RULES.find(type(obj)) or any(entry_of(view.__module__) for view, _ in walk.plan(type(obj)).views):
+def _made_up_parts(walk: Walker, obj: object) -> list[object]:
+    """Describe an object, and return the parts that didn't exist before. Our own rules and shims aren't probed."""
+    if RULES.find(type(obj)):
         return []
+    plan = walk.plan(type(obj))
+    if any(entry_of(describe.__module__) for describe, _ in plan.views):
+        return []
+    # A collection empties the garbage collector's youngest generation, so whatever is in there afterwards is new.
     gc.collect(0)
     try:
-        parts = walk.plan(type(obj)).whole(walk, obj)
+        parts = plan.whole(walk, obj)
     except Exception:  # the walk will report it
         return []
-    young = set(map(id, gc.get_objects(0)))
-    return _opened(list(parts.content.values()), lambda part: id(part) in young, None)
+    new_ids = set(map(id, gc.get_objects(0)))
+    return _flattened(list(parts.content.values()), lambda part: id(part) in new_ids, per_container=None)
 
 
-def _opened(parts: list[Any], is_wanted: Callable[[Any], bool], limit: int | None) -> list[Any]:
-    """With each container's content in its place."""
-    found, seen = [], set()
-    for part in islice(parts, None if limit is None else _LOOKS):
-        if id(part) not in seen and is_wanted(part):
-            seen.add(id(part))
-            if type(part) in _CONTAINERS:
-                parts += islice(part.values() if type(part) is dict else part, limit)
-            else:
-                found.append(part)
-    return found
+def _flattened(parts: list[Any], is_wanted: Callable[[object], bool], per_container: int | None) -> list[object]:
+    """Return the wanted parts, with the wanted items of each built-in container in place of the container.
+
+    The list ``parts`` is the queue, and grows. ``per_container`` limits how many items are taken from one container.
+    """
+    leaves = []
+    seen_ids = set()
+    most_parts = None if per_container is None else _PROBE_LENGTH
+    for part in islice(parts, most_parts):
+        if id(part) in seen_ids or not is_wanted(part):
+            continue
+        seen_ids.add(id(part))
+        if type(part) is dict:
+            parts.extend(islice(part.values(), per_container))
+        elif type(part) in _CONTAINERS:
+            parts.extend(islice(part, per_container))
+        else:
+            leaves.append(part)
+    return leaves
 
 
-def _ends(parts: list[Any]) -> list[Any]:
-    return parts if len(parts) <= 2 * _TRIED else parts[:_TRIED] + parts[-_TRIED:]
+def _both_ends(parts: list[object]) -> list[object]:
+    if len(parts) <= 2 * _PARTS_PER_END:
+        return parts
+    return parts[:_PARTS_PER_END] + parts[-_PARTS_PER_END:]

@@ -26,7 +26,7 @@ def with_digests(walk: Walk, digests: dict[Node, bytes]) -> None:
     """For a sealed walk: give these nodes these digests, and the nodes that lead to them what follows."""
     old = {node: node.digest for node in walk.nodes if node.kids}
     for node in old:
-        node.digest, node.low = b"", 0
+        node.digest, node.low_link = b"", 0
     for node, digest in digests.items():
         node.digest = digest
     _hash_nodes(walk.nodes[0])
@@ -51,7 +51,7 @@ def _hash_nodes(root: Node) -> None:
     """Tarjan's algorithm, which yields each cycle whole, after everything that it refers to."""
     if root.digest:
         return
-    root.low = 1
+    root.low_link = 1
     open_nodes = [root]  # `low` is a position in here, from 1
     stack = [(root, iter(root.kids), 1)]
     while stack:
@@ -61,17 +61,17 @@ def _hash_nodes(root: Node) -> None:
                 continue
             if not kid.kids:
                 kid.digest = xxh3_128_digest(kid.head)
-            elif kid.low:
-                node.low = min(node.low, kid.low)
+            elif kid.low_link:
+                node.low_link = min(node.low_link, kid.low_link)
             else:
                 open_nodes.append(kid)
-                kid.low = len(open_nodes)
-                stack.append((kid, iter(kid.kids), kid.low))
+                kid.low_link = len(open_nodes)
+                stack.append((kid, iter(kid.kids), kid.low_link))
                 break
         else:
             stack.pop()
-            if node.low < position:
-                stack[-1][0].low = min(stack[-1][0].low, node.low)
+            if node.low_link < position:
+                stack[-1][0].low_link = min(stack[-1][0].low_link, node.low_link)
                 continue
             digests = [kid.digest for kid in node.kids]
             if node.parts.kind is SAME and all(digests):
@@ -124,7 +124,7 @@ def sharing(nodes: list[Node]) -> list[int]:
     This doesn't look inside sets, which have no order to tell it in. Libraries share their parts at whim, so inside a
     shimmed object it only heeds those that their shim marks.
     """
-    shared = [node for node in nodes if node.shared and is_mutable(node.obj)]
+    shared = [node for node in nodes if node.is_shared and is_mutable(node.obj)]
     marked = {node.digest for node in shared if node.parts.shim is not None and MUTABLE in node.parts.content}
     among_nodes = _pattern(nodes[0], {node.digest for node in shared}, False) + _pattern(nodes[0], marked, True)
     return among_nodes + _across_tables(nodes)

@@ -117,7 +117,9 @@ class Plan:
                 known[field] = [each for each in self.noises if any(fnmatchcase(field, name) for name in each.fields)]
             if not known[field]:
                 continue
-            noise = next((each for each in known[field] if each.inside is None or walk.is_inside(each.inside)), None)
+            noise = next(
+                (each for each in known[field] if each.inside is None or walk.current.is_inside(each.inside)), None
+            )
             if noise is not None and not self._is_named(walk, field.rpartition(".")[2], noise.unless):
                 parts.leave_out(field, noise.why)
 

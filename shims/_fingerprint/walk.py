@@ -1,4 +1,13 @@
-"""The walk over an object graph. It is a loop, so depth is no limit."""
+"""The walk: turning an object, and all that it holds, into the graph of `graph.Node`s.
+
+The walk takes a node from its agenda, has the plan of the object's type describe it, and puts the parts that it hasn't
+met on the agenda. That is a loop and not a recursion, so data may be of any depth.
+
+One pass isn't always enough, because what counts of an object depends on the user's code, and the walk may meet the
+object before the code. Say that a shim drops ``tokenizer.name_or_path`` as noise, and the walk later reaches a helper
+that reads that field. So a rule asks each such question through `Walk.decide`. At the end of a pass the walk asks all
+the questions again, and if an answer has changed, it makes another pass with the `Facts` that it has gathered.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +17,7 @@ from functools import partial
 from time import monotonic
 from traceback import walk_tb
 from types import FunctionType, MethodType, ModuleType
-from typing import Any, Callable, Hashable, Iterable, TypeVar
+from typing import TYPE_CHECKING, Any, Callable, Hashable, NamedTuple, TypeVar
 
 from .._base import forks
 from .._base.errors import ShimsError, cause_of, type_name
@@ -22,6 +31,7 @@ from .graph import (
     FIELDS,
     FLAT,
     KEYS,
+    MARSHAL_VERSION,
     SCALARS,
     TABLE,
     UNORDERED,
@@ -35,50 +45,101 @@ from .plans import Plan
 from .values import objects
 from .values.running import LRU_CACHE
 
+if TYPE_CHECKING:
+    from .bytecode.flow import Use
+
 T = TypeVar("T")
 W = TypeVar("W", bound="Walk")
 
 _TEXT = frozenset({str, bytes})
-_ATOMS = SCALARS - _TEXT
+_ALWAYS_INLINE = SCALARS - _TEXT
+_LONGEST_INLINE = 1024  # longer text gets a node, so that it is hashed once however often it is used
+_GAP = ...  # stands for a child in a node's head; no scalar is marshalled like it
 _CODE = frozenset({FunctionType, MethodType, ModuleType, partial, property, staticmethod, classmethod})
-_INLINE = 1024  # longer text gets a node, so that it is hashed once however often it is used
-_NARROW_RUNS = 30  # if new uses still turn up after these, everything counts whole
+_CALLABLES = (FunctionType, MethodType, partial, LRU_CACHE)
+_NARROWING_PASSES = 30  # if new uses still turn up after so many passes, everything counts whole
+_MOST_PASSES = 2 * _NARROWING_PASSES
 
 
 def is_inline(value: Any) -> bool:
-    return type(value) in _ATOMS or (type(value) in _TEXT and len(value) <= _INLINE)
+    """Whether a part is a small scalar, which is hashed within its holder's node and gets no node of its own."""
+    return type(value) in _ALWAYS_INLINE or (type(value) in _TEXT and len(value) <= _LONGEST_INLINE)
+
+
+class Unreadable(NamedTuple):
+    """An object that couldn't be described, with the exception that was raised."""
+
+    node: Node
+    error: Exception
+
+
+class _LateUses(NamedTuple):
+    """The uses of an object, some of which turned up only after it was described. The next pass starts with them."""
+
+    obj: object  # kept alive, so that its id stays its own
+    uses: frozenset[Use] | None
+
+
+class _Agenda:
+    """The nodes of one pass, and three queues of those that are still to be described.
+
+    Code goes first, because it decides what counts of the data, which is slow to read. Each queue is first in, first
+    out, so that an object is reached by a short path, which is the one that an error shows.
+    """
+
+    __slots__ = ("code", "data", "last", "node_by_id")
+
+    def __init__(self, root: Node) -> None:
+        self.node_by_id = {id(root.obj): root}
+        self.code = deque([root])  # also narrowed objects, which lead to their methods
+        self.data: deque[Node] = deque()
+        self.last: deque[Node] = deque()  # each is a `DescribedLast`
 
 
 class Walk:
-    """The graph of one object, for the length of a ``with`` block.
+    """The graph of one object. Entering the ``with`` block builds the graph, and leaving it empties the nodes.
 
-    What counts can depend on code that is met later: a dropped field that some helper names, say. So each such
-    decision is recorded, and if one is outdated by the end, the walk runs again.
+    - ``nodes`` lists the nodes in the order in which they were met, so the root is first and a parent precedes its
+      child.
+    - ``facts`` has what the user's code names.
+    - ``failures`` lists the objects that couldn't be described, if the walk is to keep going.
+    - ``is_watched`` is true in the subclass for a step. A step's record covers the files and modules that the code
+      turns out to read, so the key needn't.
+
+    A subclass may also override `describe` and `may_be_table`.
     """
 
-    is_watched = False  # whether a step's record covers the files and modules that the code turns out to read
+    is_watched = False
+    _current: Node
 
     def __init__(self, obj: Any, *, keep_going: bool = False, whole: bool = False) -> None:
-        """A function or method is taken to be called, unless it is to count ``whole``."""
+        """Prepare to walk ``obj``.
+
+        With ``keep_going``, an object that can't be described counts by its class and is added to ``failures``, instead
+        of raising `ShimsError`. If ``obj`` is a function, it counts only by what a call does, unless ``whole`` is set.
+        """
         activation.declare_loaded()
         self.obj = obj
-        self._root_uses = CALLED if type(obj) in (FunctionType, MethodType, partial, LRU_CACHE) and not whole else None
-        self._uses: dict[int, tuple[Any, frozenset[Any] | None]] = {}  # those found late, for the next run
-        self._is_outdated = False
         self.facts = Facts()
-        self.nodes: list[Node] = []  # the root first
-        self.failures: list[tuple[Node, Exception]] = []
+        self.nodes: list[Node] = []
+        self.failures: list[Unreadable] = []
         self._keep_going = keep_going
-        self._plans: dict[type, Plan] = {}
-        self._made: dict[Hashable, Any] = {}
-        self._decisions: list[tuple[Callable[[], Any], Any]] = []
+        self._is_root_called = type(obj) in _CALLABLES and not whole
+        # These last from one pass to the next, like the facts.
+        self._plan_by_id: dict[int, Plan] = {}
+        self._made_once: dict[Hashable, Any] = {}
+        self._late_uses_by_id: dict[int, _LateUses] = {}
+        # These belong to one pass.
+        self._may_narrow = True
+        self._is_outdated = False
+        self._decisions: list[tuple[Callable[[], object], object]] = []  # (question, answer)
 
     def __enter__(self: W) -> W:
         forks.must_wait.__enter__()
         try:
-            for run in range(2 * _NARROW_RUNS):
-                self._may_narrow = run < _NARROW_RUNS
-                self._run()
+            for passes_made in range(_MOST_PASSES):
+                self._may_narrow = passes_made < _NARROWING_PASSES
+                self._make_pass()
                 if not self._is_outdated and all(ask() == answer for ask, answer in self._decisions):
                     return self
             raise failure(self.nodes[0], ShimsError("it is different each time it is read. Give it a shims.identity."))
@@ -87,197 +148,247 @@ class Walk:
             raise
 
     def __exit__(self, *error: object) -> None:
-        """Let go of everything now: left to the garbage collector, a view of a bytearray would stop it growing."""
-        self._clear()
-        self._made, self._uses, self.facts.ignored = {}, {}, {}
+        """Let go of the user's objects at once.
+
+        Nodes refer to each other, so only the garbage collector would free them. Until it did, a node's memoryview of a
+        bytearray would stop that bytearray from growing.
+        """
+        self._discard_pass()
+        self._made_once = {}
+        self._late_uses_by_id = {}
+        self.facts.ignored = {}
         forks.must_wait.__exit__()
 
-    def _clear(self) -> None:
-        for node in self.nodes:
-            node.obj = node.parts = node.kids = node.uses = None  # type: ignore[assignment]
-        self.nodes, self.failures, self._decisions = [], [], []
+    def first_failure(self) -> ShimsError | None:
+        """Return the error to report for a walk that kept going, if any. A fault of our own comes before all others."""
+        if not self.failures:
+            return None
+        faults = [unreadable for unreadable in self.failures if fault_behind(unreadable.error)]
+        first = (faults or self.failures)[0]
+        return failure(first.node, first.error)
+
+    # What rules ask of the walk; see `graph.Walker`.
+
+    @property
+    def current(self) -> Node:
+        """The node of the object that is being described."""
+        return self._current
+
+    @property
+    def uses(self) -> frozenset[Use] | None:
+        """All the uses of the object that is being described, or None if it may be used in any way."""
+        uses = self._current.uses
+        if uses is None or self.decide(self.facts.sees_frames):
+            return None
+        return uses
 
     def decide(self, ask: Callable[[], T]) -> T:
-        """``ask()``, which depends on the facts, and is asked again when they are complete."""
+        """Return ``ask()``, a question about the facts. If the answer has changed by the end, the walk runs again."""
         answer = ask()
         self._decisions.append((ask, answer))
         return answer
 
     def again(self) -> None:
+        """Ask for another pass, because something that is already described may have to be described differently."""
         self._is_outdated = True
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
-        """One ``make()`` for each key, for the length of this fingerprint."""
-        if key not in self._made:
-            self._made[key] = make()
-        return self._made[key]  # type: ignore[no-any-return]
+        """Return ``make()``, which is called only once for each ``key`` in all the passes of this walk."""
+        if key not in self._made_once:
+            self._made_once[key] = make()
+        made: T = self._made_once[key]
+        return made
 
     def plan(self, cls: type) -> Plan:
-        # By id: a metaclass may make classes unhashable, or equal to each other.
-        key: Any = id(cls)
-        plan = self._plans.get(key)
+        """Return the plan by which instances of a class are described."""
+        # Plans are kept by id, because a metaclass may make classes unhashable, or equal to each other.
+        plan = self._plan_by_id.get(id(cls))
         if plan is None:
-            plan = self._plans[key] = Plan(cls)
+            plan = self._plan_by_id[id(cls)] = Plan(cls)
         return plan
 
-    def is_inside(self, classes: Iterable[type]) -> bool:
-        """Whether the object that is being described was reached through an instance of one of these."""
-        return any(issubclass(type(node.obj), tuple(classes)) for node in self._current.ancestors())
-
-    def is_inside_shim(self) -> bool:
-        return self._current.in_shim
-
-    def is_held_by_shim(self) -> bool:
-        """Whether that is so with no function or object of the user's in between."""
-        for node in self._current.ancestors():
-            if node.parts.kind == "function" or self.plan(type(node.obj)).is_users:
-                return False
-            if node.parts.shim is not None:
-                return True
-        return False
-
     def may_be_table(self) -> bool:
+        """Whether the container that is being described may become a table, if it is large enough."""
         return True
 
-    def describe(self, plan: Plan, obj: Any) -> Parts:
+    def describe(self, plan: Plan, obj: object) -> Parts:
+        """Return the parts of one object, given the plan of its type."""
         return plan.describe(self, obj)
 
-    @property
-    def uses(self) -> frozenset[Any] | None:
-        """All the uses of the object that is being described; None if there may be others."""
-        uses = self._current.uses
-        return None if uses is None or self.decide(self.facts.sees_frames) else uses
+    # One pass.
 
-    def first_failure(self) -> ShimsError | None:
-        """Of a walk that kept going. A fault of our own comes before all others."""
-        ours = [(node, error) for node, error in self.failures if fault_behind(error)]
-        return failure(*(ours or self.failures)[0]) if self.failures else None
-
-    def _run(self) -> None:
+    def _make_pass(self) -> None:
+        """Build the graph from the root. A pass that is known to be outdated still reads the code, but no more data."""
+        self._discard_pass()
+        self._is_outdated = False
+        self._watchdog = endless.Watchdog()
         root = Node(self.obj, None, 0)
-        self._clear()
-        self.nodes, self._is_outdated = [root], False
-        root.uses = self._root_uses and self._with_known(self.obj, self._root_uses)
-        seen, self._guard = {id(self.obj): root}, endless.Guard()
-        # Code first: it decides what counts of the data, which is slow to read. Otherwise breadth first, so that errors
-        # give a short path.
-        code = deque([root])
-        data: deque[Node] = deque()
-        late: deque[Node] = deque()
-        while code or ((data or late) and not self._is_outdated):
-            node = (code or data or late).popleft()
-            parts = node.parts = self._describe(node)
-            style, content = parts.style, parts.content
-            kids = node.kids = []
-            if style is BUFFER or style is FLAT:
-                node.head = marshal.dumps((parts.kind, content if style is FLAT else None), 2)
-                continue
-            if style is TABLE:
-                node.head = marshal.dumps((parts.kind, parts.table.digest, len(content)), 2)
-                self._add_holes(node, seen, code, data)
-                continue
-            labelled = style is FIELDS or style is KEYS
-            values = list(content.values() if labelled else content)
-            for index, value in enumerate(values):
-                kind, uses = type(value), None
-                if (kind in _ATOMS or (kind in _TEXT and len(value) <= _INLINE)) and style is not UNORDERED:
-                    continue
-                if kind is Narrowed:
-                    value, uses, kind = value.obj, value.uses if self._may_narrow else None, type(value.obj)
-                kid = seen.get(id(value))
-                if kid is None:
-                    kid = seen[id(value)] = Node(value, node, index)
-                    self.nodes.append(kid)
-                    if uses is not None:
-                        kid.uses = self._with_known(value, uses)
-                    if kid.uses is not None or kind in _CODE or issubclass(kind, (type, Reference)):
-                        (late if issubclass(kind, DescribedLast) else code).append(kid)
-                    else:
-                        data.append(kid)
-                else:
-                    kid.shared = True
-                    if kid.uses is not None and not (uses is not None and uses <= kid.uses):
-                        self._widen(kid, uses)
-                kids.append(kid)
-                values[index] = ...
-            labels = list(content) if labelled else None
-            if labels and parts.hashed_as:
-                labels = list(map(parts.hashed_as.get, labels, labels))
-            # Version 2 of marshal has no back-references, so equal strings give equal bytes.
-            node.head = marshal.dumps((parts.kind, labels, values), 2)
-
-    def _add_holes(self, node: Node, seen: dict[int, Node], code: deque[Node], data: deque[Node]) -> None:
-        """As the loop above, but a million may be one and the same."""
-        holes = node.parts.content
-        ids = list(map(id, holes))
-        for index, (key, times) in zip(_first_places(ids), Counter(ids).items()):
-            kid = seen.get(key)
-            if kid is None:
-                kid = seen[key] = Node(holes[index], node, index)
-                self.nodes.append(kid)
-                kid.shared = times > 1
-                (code if type(kid.obj) in _CODE or issubclass(type(kid.obj), type) else data).append(kid)
+        if self._is_root_called:
+            root.uses = self._with_late_uses(self.obj, CALLED)
+        self.nodes = [root]
+        agenda = _Agenda(root)
+        code, data, last = agenda.code, agenda.data, agenda.last
+        while code or ((data or last) and not self._is_outdated):
+            node = (code or data or last).popleft()
+            parts = node.parts = self._parts_of(node)
+            node.kids = []
+            if parts.style is BUFFER:
+                node.head = marshal.dumps((parts.kind, None), MARSHAL_VERSION)
+            elif parts.style is FLAT:
+                node.head = marshal.dumps((parts.kind, parts.content), MARSHAL_VERSION)
+            elif parts.style is TABLE:
+                node.head = marshal.dumps((parts.kind, parts.table.digest, len(parts.content)), MARSHAL_VERSION)
+                self._add_holes(node, agenda)
+            elif parts.style is FIELDS or parts.style is KEYS:
+                values = self._add_children(node, list(parts.content.values()), agenda)
+                labels = list(parts.content)
+                if parts.hashed_as:
+                    labels = [parts.hashed_as.get(label, label) for label in labels]
+                node.head = marshal.dumps((parts.kind, labels, values), MARSHAL_VERSION)
             else:
-                kid.shared = True
-                if kid.uses is not None:
-                    self._widen(kid, None)
-        node.kids = list(map(seen.__getitem__, ids))
+                values = self._add_children(node, list(parts.content), agenda)
+                node.head = marshal.dumps((parts.kind, None, values), MARSHAL_VERSION)
 
-    def _with_known(self, obj: Any, uses: frozenset[Any]) -> frozenset[Any] | None:
-        known = self._uses.get(id(obj), (obj, uses))[1]
-        return None if known is None else known | uses
+    def _discard_pass(self) -> None:
+        for node in self.nodes:
+            node.obj = node.parts = node.kids = node.uses = None  # type: ignore[assignment]
+        self.nodes = []
+        self.failures = []
+        self._decisions = []
 
-    def _widen(self, node: Node, uses: frozenset[Any] | None) -> None:
-        node.uses = None if uses is None or node.uses is None else node.uses | uses
-        if hasattr(node, "parts"):  # described already
-            self._uses[id(node.obj)], self._is_outdated = (node.obj, node.uses), True
-
-    def _describe(self, node: Node) -> Parts:
-        plan, self._current = self.plan(type(node.obj)), node
+    def _parts_of(self, node: Node) -> Parts:
+        """Describe a node's object. If that fails, return a substitute, or raise an error that has the node's path."""
+        plan = self.plan(type(node.obj))
+        self._current = node
         try:
-            if monotonic() > self._guard.due:
-                self._guard.check(self, node)
+            if monotonic() > self._watchdog.due:
+                self._watchdog.check(self, node)
             return self.describe(plan, node.obj)
         except endless.Endless as error:
             raise failure(node, error) from None
         except Exception as error:
-            # A shim's refusal or failure gets no exception: the object is known to matter.
-            parts = None if plan.views or isinstance(error, ShimsError) else variables.of_unreadable(self, node)
-            if parts is not None:
-                return parts
+            # What a shim refuses or fails on is known to matter, so the code that made it is no substitute for it.
+            if not plan.views and not isinstance(error, ShimsError):
+                substitute = variables.of_unreadable(self, node)
+                if substitute is not None:
+                    return substitute
             if not self._keep_going:
                 raise failure(node, error) from error
-            self.failures.append((node, error))
+            self.failures.append(Unreadable(node, error))
             return Parts("unreadable", FIELDS, {"__class__": type(node.obj)})
 
+    def _add_children(self, node: Node, values: list[Any], agenda: _Agenda) -> list[Any]:
+        """Make a child of each of a node's values that isn't inline. Return the list, with a gap in each such place.
 
-def _first_places(ids: list[int]) -> list[int]:
-    return sorted(dict(zip(reversed(ids), reversed(range(len(ids))))).values())
+        The loop runs for each part of each object, so it calls as few functions as it can, and spells `is_inline` out.
+        """
+        may_inline = node.parts.style is not UNORDERED  # the head has an order, and a set's members don't
+        for index, value in enumerate(values):
+            cls = type(value)
+            if (cls in _ALWAYS_INLINE or (cls in _TEXT and len(value) <= _LONGEST_INLINE)) and may_inline:
+                continue
+            uses = None
+            if cls is Narrowed:
+                if self._may_narrow:
+                    uses = value.uses
+                value = value.obj
+                cls = type(value)
+            child = agenda.node_by_id.get(id(value))
+            if child is None:
+                child = agenda.node_by_id[id(value)] = Node(value, node, index)
+                self.nodes.append(child)
+                if uses is not None:
+                    child.uses = self._with_late_uses(value, uses)
+                if child.uses is None and cls not in _CODE and not issubclass(cls, (type, Reference)):
+                    agenda.data.append(child)
+                elif issubclass(cls, DescribedLast):
+                    agenda.last.append(child)
+                else:
+                    agenda.code.append(child)
+            else:
+                child.is_shared = True
+                if child.uses is not None:
+                    self._add_uses(child, uses)
+            node.kids.append(child)
+            values[index] = _GAP
+        return values
+
+    def _add_holes(self, node: Node, agenda: _Agenda) -> None:
+        """Make a child of each hole of a table. A million holes may be one object, so this loops over distinct ids."""
+        holes = node.parts.content
+        hole_ids = list(map(id, holes))
+        for index, (hole_id, times_held) in zip(_first_occurrences(hole_ids), Counter(hole_ids).items()):
+            child = agenda.node_by_id.get(hole_id)
+            if child is None:
+                child = agenda.node_by_id[hole_id] = Node(holes[index], node, index)
+                self.nodes.append(child)
+                child.is_shared = times_held > 1
+                if type(child.obj) in _CODE or issubclass(type(child.obj), type):
+                    agenda.code.append(child)
+                else:
+                    agenda.data.append(child)
+            else:
+                child.is_shared = True
+                self._add_uses(child, None)
+        node.kids = list(map(agenda.node_by_id.__getitem__, hole_ids))
+
+    def _add_uses(self, node: Node, uses: frozenset[Use] | None) -> None:
+        """Add the uses that one more holder makes of an object. None is any use, and makes the object count whole."""
+        if node.uses is None:
+            return
+        if uses is None:
+            node.uses = None
+        elif uses <= node.uses:
+            return
+        else:
+            node.uses = node.uses | uses
+        is_described = hasattr(node, "parts")
+        if is_described:
+            self._late_uses_by_id[id(node.obj)] = _LateUses(node.obj, node.uses)
+            self._is_outdated = True
+
+    def _with_late_uses(self, obj: object, uses: frozenset[Use]) -> frozenset[Use] | None:
+        """Return the uses of a newly met object, together with those that earlier passes found too late."""
+        late = self._late_uses_by_id.get(id(obj))
+        if late is None:
+            return uses
+        return None if late.uses is None else late.uses | uses
 
 
-def failure(node: Node, error: Exception, verb: str = "fingerprint") -> ShimsError:
-    found = ShimsError(f"cannot {verb} {node.path()} ({type_name(type(node.obj))}): {advice(error)}")
-    found.__cause__ = error
-    return found
+def _first_occurrences(ids: list[int]) -> list[int]:
+    """Return the index at which each distinct id first occurs: ``[7, 7, 9, 7]`` gives ``[0, 2]``."""
+    # Going backwards, the last index that is stored for an id is its first.
+    first_index_by_id = dict(zip(reversed(ids), reversed(range(len(ids)))))
+    return sorted(first_index_by_id.values())
 
 
-def fault_behind(error: BaseException) -> BaseException | None:
-    """The exception of our own code that a failure comes from. None if the object is the cause.
-
-    A shim refuses an object with a `ShimsError`, a built-in rule with a `TypeError` as pickle does, and the object's
-    own pickle in any way.
-    """
-    while isinstance(error, ShimsError) and error.__cause__ is not None:
-        error = error.__cause__
-    codes = [frame.f_code for frame, _ in walk_tb(error.__traceback__)]
-    is_objects = isinstance(error, (ShimsError, TypeError, endless.Endless)) or objects.own_pickle.__code__ in codes
-    return None if is_objects else error
+def failure(node: Node, error: Exception) -> ShimsError:
+    """Return the user's error for an object that can't be read, with its path, its type, the cause and the fix."""
+    refusal = ShimsError(f"cannot fingerprint {node.path()} ({type_name(type(node.obj))}): {advice(error)}")
+    refusal.__cause__ = error
+    return refusal
 
 
 def advice(error: Exception) -> str:
+    """Return the cause of a failure and how to fix it. A `ShimsError` already says both."""
     if isinstance(error, ShimsError):
         return str(error)
     return (
         f"{cause_of(error)}\nCreate it inside the function, leave it out with shims.ignore if it doesn't change "
         "the result, or describe its type with shims.recipe."
     )
+
+
+def fault_behind(error: BaseException) -> BaseException | None:
+    """Return the exception behind a failure if it is a fault in our own code, and None if the object is the cause.
+
+    A shim refuses an object with a `ShimsError`, and a built-in rule with a `TypeError`, as pickle does. The object's
+    own pickle methods may raise anything, so they are recognized by the traceback.
+    """
+    while isinstance(error, ShimsError) and error.__cause__ is not None:
+        error = error.__cause__
+    if isinstance(error, (ShimsError, TypeError)):
+        return None
+    if any(frame.f_code == objects.own_pickle.__code__ for frame, _ in walk_tb(error.__traceback__)):
+        return None
+    return error

@@ -23,9 +23,15 @@ from ..bytecode.flow import ESCAPES, Call, Use
 from ..bytecode.summaries import summarize
 from ..code import narrowing
 from ..code.patches import wraps_users_code
-from ..graph import FIELDS, Parts, Walker, inert
+from ..graph import FIELDS, Parts, Walker
 from ..ignore import ignored_arguments
 from ..rules import RULES
+
+
+def inert(kind: str, why: str) -> Parts:
+    parts = Parts(kind, FIELDS, {})
+    parts.leave_out("*", why)
+    return parts
 
 
 def _fields(kind: str, obj: Any, *names: str, **more: Any) -> Parts:
@@ -35,7 +41,7 @@ def _fields(kind: str, obj: Any, *names: str, **more: Any) -> Parts:
 @RULES.subclasses_of(File)
 def _file(walk: Walker, file: File) -> Parts:
     parts = Parts("file", FIELDS, {"<content>": file.checksum})
-    if not walk.is_held_by_shim():
+    if not walk.current.is_held_by_shim(walk):
         for label, names, text in (("name", OF_NAME, os.path.basename(file.path)), ("folder", OF_PLACE, file.path)):
             if walk.decide(functools.partial(_reads_any, walk, walk.uses, names)):
                 parts.content[label] = text

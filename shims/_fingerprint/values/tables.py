@@ -58,7 +58,7 @@ def describe(walk: Walker, container: Any) -> Parts | None:
         return None
     if len(container) <= MANY and sum(map(SCALARS.__contains__, map(type, values))) > len(container) - _BRANCHES:
         return None
-    table = Table(walk, container, counts_sharing=not walk.is_inside_shim())
+    table = Table(walk, container, counts_sharing=not walk.current.in_shim)
     if table.size < SMALLEST:
         return None
     parts = Parts(type(container).__name__, TABLE, table.holes, len(container))
