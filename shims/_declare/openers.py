@@ -1,9 +1,13 @@
-"""Native functions that open a file without Python hearing of it. A shim names each, and a watched step is told."""
+"""`shims.opens`: telling a step of the files that native code opens.
+
+A step's record lists the files that it read, and Python reports every `open` to shims. A function such as `cv2.imread`
+opens its file in C++, and Python reports nothing. So a shim names that function, and it gets a wrapper that does.
+"""
 
 from __future__ import annotations
 
 import sys
-from typing import Any, Callable
+from typing import Callable
 
 from .._base import replacements
 from .._base.errors import ShimsError
@@ -15,18 +19,26 @@ def opens(target: str, parameter: str, position: int = 0, *, writes: bool | Call
     """``"module:function"`` or ``"module:Class.method"`` reads the file or folder that this argument names.
 
     With ``writes``, it makes or replaces the file instead. Where that depends on a mode, give a function that takes the
-    same arguments and tells. It waits for the module, and passes over a name that this version lacks. A method's
-    ``self`` is at position 0.
+    same arguments and tells. A method's ``self`` is at position 0.
+
+    The declaration waits for the module to be imported, and does nothing if this release lacks the function.
     """
     if not isinstance(target, str) or ":" not in target:
         raise ShimsError(f'shims.opens needs "module:function", not {target!r}. Write, say, "cv2:imread".')
 
-    def opener(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        for listener in declared.open_listeners:
-            given: Any = args[position] if len(args) > position else kwargs.get(parameter)
-            for path in given if type(given) in (list, tuple) else (given,):
-                listener(path, writes(*args, **kwargs) if callable(writes) else writes)
+    def opener(original: Callable[..., object], /, *args: object, **kwargs: object) -> object:
+        for listener in declared.open_listeners:  # there is none until a step has computed
+            argument = args[position] if len(args) > position else kwargs.get(parameter)
+            for path in _paths_in(argument):
+                is_write = writes(*args, **kwargs) if callable(writes) else writes
+                listener(path, is_write)
         return original(*args, **kwargs)
 
     shim = sys._getframe(1).f_globals["__name__"]
     patching.with_function(shim, target, lambda owner, name: replacements.wrap(owner, name, opener))
+
+
+def _paths_in(argument: object) -> list[object]:
+    if type(argument) is list or type(argument) is tuple:
+        return list(argument)
+    return [argument]

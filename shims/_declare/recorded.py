@@ -1,4 +1,19 @@
-"""`recorded`: an object that forgets how it was made is rebuilt, and keyed, by the calls that made it."""
+"""`shims.recorded`: an object that forgets how it was made is rebuilt, and keyed, by the calls that made it.
+
+A native tagger can't tell which options it was given or which model it opened. So its shim says what each public
+method does to it:
+
+    taggers = shims.recorded(Tagger)
+    taggers.starts("open(name)", files="name")
+    taggers.adds("add_word")
+    taggers.reads("tag")
+
+Each method that changes the object then gets a wrapper, which adds the call to that object's *call log*. The log is the
+object's identity, and its pickle makes the same calls again. A public method that the shim doesn't name gets a wrapper
+too, which has the object refused from then on: a new release of the library can't lead to a wrong copy.
+
+`calls` keeps one call's arguments, `call_log` decides which calls stay, and `replay` makes them again.
+"""
 
 from __future__ import annotations
 
@@ -6,22 +21,26 @@ import functools
 import sys
 from _thread import get_ident
 from fnmatch import fnmatchcase
-from typing import Any, Callable
+from typing import Any, Callable, NoReturn
 
 from .._base import ledger, replacements
 from .._base.definitions import member
 from .._base.errors import ShimsError, Unrecorded, type_name
 from .._registry import activation, declared, stand_ins
-from . import instances, members, patching
-from .calls import Call, Method, Pending, split
+from . import call_log, instances, members, patching
+from .call_log import CallLog, is_constructor, is_factory
+from .calls import Arguments, Call, Callback, Effect, Method, PendingCall, refused_call, split
 from .recipes import recipe
 from .records import Records, require
-from .replay import TAKES_FILES, call_with_files, replay
+from .replay import TAKES_FILES, StoredCall, call_with_files, replay
 from .views import identity
 
-_LOG = "_shims_calls"
+_LOG = "_shims_calls"  # the attribute for the call log, on a stand-in and with ``weakrefs=False``
+_FLAT = (type(None), bool, int, float, str)
 
-_busy: set[tuple[int, int]] = set()  # an object's id and the thread's. What a recorded call does inside is not logged.
+# The object's id and the thread's, for each logged call that is running. Replaying that call will make its inner calls
+# again, so those must not be logged too.
+_running: set[tuple[int, int]] = set()
 
 
 def recorded(cls: type, *, stand_in: bool = True, weakrefs: bool = True) -> Recorded:
@@ -32,12 +51,14 @@ def recorded(cls: type, *, stand_in: bool = True, weakrefs: bool = True) -> Reco
     """
     if not isinstance(cls, type):
         raise ShimsError(f"shims.recorded needs a class, not {cls!r}. Name a factory in its starts('module:function').")
-    shim = sys._getframe(1).f_globals
+    shim_globals = sys._getframe(1).f_globals
+    shim = shim_globals["__name__"]
     if stand_in and members.is_sealed(cls) and members.is_subclassable(cls):
-        # In the shim's namespace, where pickle finds it by name.
-        body = {"__module__": shim["__name__"], "__doc__": cls.__doc__}
-        cls = shim[cls.__name__] = stand_ins.stand_in(type(cls)(cls.__name__, (cls,), body))
-    return Recorded(cls, shim["__name__"], weakrefs)
+        name = cls.__name__
+        subclass = type(cls)(name, (cls,), {"__module__": shim, "__doc__": cls.__doc__})
+        cls = stand_ins.stand_in(subclass)
+        shim_globals[name] = cls  # where pickle will look for it
+    return Recorded(cls, shim, weakrefs)
 
 
 class Recorded:
@@ -46,31 +67,35 @@ class Recorded:
     def __init__(self, cls: type, shim: str, weakrefs: bool) -> None:
         self.cls: Any = cls
         self.shim = shim
+        self.is_in_use = False  # whether any object has a call log yet
         self._is_stand_in = stand_ins.is_stand_in(cls)
-        self._logs: Records[list[Call]] = Records(attribute="" if weakrefs else _LOG)
-        self._methods: dict[str, Method] = {}
-        self._wrapped: dict[str, ledger.Change] = {}
-        self.is_in_use = False
+        self._logs: Records[CallLog] = Records(attribute="" if weakrefs else _LOG)  # unless it is a stand-in
+        self._methods: dict[str, Method] = {}  # the declared methods and factories, by name
+        self._wrappers: dict[str, ledger.Change] = {}  # by the method's name
         self._fields: tuple[str, ...] = ()
         self._rebuilt: tuple[str, ...] = (_LOG,)
-        self._own_reduce: Any = cls.__reduce_ex__
+        self._own_reduce: Callable[[Any, int], object] = self.cls.__reduce_ex__
         if self._is_stand_in:
-            setattr(cls, _LOG, ())
-        # Functions, not methods: the registry tells a shim by their module. A shim may give its own after these.
+            setattr(cls, _LOG, ())  # a stand-in's class attributes are ours, and don't travel as the user's do
+
+        # These are lambdas, since a bound method can't take the shim's name. A shim may register its own after them.
         recipe(cls)(patching.named(lambda obj: self._reduce(obj), shim))
         identity(cls)(patching.named(lambda obj: self._identity(obj), shim))
         declared.recorded[cls] = self
+
         if not members.is_sealed(cls):
             self.starts("__init__")
             for name in members.methods(cls):
-                self._when_active(name)
+                self._wrap_when_active(name)  # as unknown, until the shim declares it
+
+    # What a shim declares
 
     def starts(self, *names: str, **options: Any) -> None:
         """These make an object, or make it forget all calls but its constructor's. ``"module:name"`` is a factory."""
         self._declare(names, "starts", options)
 
     def adds(self, *names: str, **options: Any) -> None:
-        """Every call of these counts."""
+        """Every call of these counts, in its order."""
         self._declare(names, "adds", options)
 
     def sets(self, *names: str, **options: Any) -> None:
@@ -83,7 +108,7 @@ class Recorded:
 
     def refuses(self, why: str, *names: str) -> None:
         """After one of these, the object is neither pickled nor keyed until it starts again. Give cause and fix."""
-        self._declare(names, "adds", {"prepare": lambda obj, arguments: require(ShimsError(why))})
+        self._declare(names, "adds", {"prepare": _refusing(why)})
 
     def fields(self, *names: str) -> None:
         """Native attributes that users assign. They are read from the object, and set on a copy."""
@@ -96,205 +121,269 @@ class Recorded:
     def rewinds(self, clear: Callable[[Any], object]) -> None:
         """For a stand-in whose use sets something: after ``clear(obj)``, a worker may give it to its next task."""
 
-        def _rewind(obj: Any, start: dict[str, Any]) -> None:
-            then, now = start.get(_LOG, []), getattr(obj, _LOG)
-            if list(map(id, self._without_sets(then))) == list(map(id, self._without_sets(now))):
-                clear(obj)
-                for call in filter(self._is_set, then):
-                    call_with_files(getattr(self.cls, call.name), (obj,), *split(call.arguments, call.positional))
-                setattr(obj, _LOG, then)
+        def _rewind(obj: object, start: dict[str, Any]) -> None:
+            """`_loader.reuse` calls this with the attributes that the object had when it was loaded."""
+            log_then = start.get(_LOG, [])
+            if self._ids_of_lasting_calls(log_then) != self._ids_of_lasting_calls(getattr(obj, _LOG)):
+                return  # the task did more than call setters, and that can't be undone
+            clear(obj)
+            for call in log_then:
+                if self._is_setter(call):
+                    args, kwargs = split(call.arguments, call.positional)
+                    call_with_files(getattr(self.cls, call.name), (obj,), args, kwargs)
+            setattr(obj, _LOG, log_then)
 
         self.cls._rewind = _rewind
 
-    def knows(self, obj: object) -> bool:
-        """Whether it was made since activation, in a way that is declared."""
-        return self._find(obj) is not None
-
-    def calls(self, obj: object) -> list[tuple[str, dict[str, Any]]]:
-        """Each call's name and arguments, for a recipe or identity of the shim's own. Raises if it is refused."""
-        return [(call.name, dict(call.arguments)) for call in self._checked(obj)]
-
-    def arguments(self, obj: object) -> dict[str, Any]:
-        """Those of the constructor or factory that made it."""
-        return dict(self._made(obj)[0].arguments)
-
-    def _declare(self, names: tuple[str, ...], effect: str, options: dict[str, Any]) -> None:
-        for method in (Method(text, effect, **options) for text in names):
-            is_factory = ":" in method.name
-            if is_factory and self._is_stand_in:
-                raise ShimsError(f"{method.name} makes no stand-in. Write shims.recorded(cls, stand_in=False).")
-            if not is_factory and effect != "reads" and members.is_sealed(self.cls):
+    def _declare(self, names: tuple[str, ...], effect: Effect, options: dict[str, Any]) -> None:
+        is_sealed = members.is_sealed(self.cls)
+        for text in names:
+            method = Method(text, effect, **options)
+            if is_factory(method.name):
+                if self._is_stand_in:
+                    raise ShimsError(f"{method.name} makes no stand-in. Write shims.recorded(cls, stand_in=False).")
+                self._methods[method.name] = method
+                patching.with_function(self.shim, method.name, functools.partial(self._wrap_factory, method))
+                continue
+            if is_sealed and effect != "reads":
                 raise ShimsError(f"calls of {method.name} can't be seen, as {type_name(self.cls)} is sealed.")
             self._methods[method.name] = method
-            if is_factory:
-                patching.with_function(self.shim, method.name, functools.partial(self._wrap_factory, method))
-            elif not members.is_sealed(self.cls) and members.is_routine(member(self.cls, method.name)):
-                self._when_active(method.name)
+            if not is_sealed and members.is_instance_method(member(self.cls, method.name)):
+                self._wrap_when_active(method.name)
+
+    # What a shim's own recipe or identity may ask
+
+    def knows(self, obj: object) -> bool:
+        """Whether the object was made since activation, in a way that is declared."""
+        return self._log_of(obj) is not None
+
+    def calls(self, obj: object) -> list[tuple[str, Arguments]]:
+        """Each call's name and arguments. Raises if the object is refused."""
+        return [(call.name, dict(call.arguments)) for call in self._unrefused_log(obj)]
+
+    def arguments(self, obj: object) -> Arguments:
+        """The arguments of the constructor or factory that made the object."""
+        return dict(self._whole_log(obj)[0].arguments)
+
+    # What `doctor`, `check` and errors ask, to tell an author what the declaration lacks
 
     def undeclared(self) -> list[str]:
         """The public methods and native attributes that the declaration doesn't know."""
-        names = {*members.methods(self.cls), *members.native_fields(self.cls)}.difference(self._methods, self._fields)
-        return [f"{type_name(self.cls)}.{name}" for name in sorted(names)]
+        names = {*members.methods(self.cls), *members.native_fields(self.cls)}
+        unknown = names.difference(self._methods, self._fields)
+        return [f"{type_name(self.cls)}.{name}" for name in sorted(unknown)]
 
-    def _when_active(self, name: str) -> None:
+    def counted_attributes(self, obj: object) -> Arguments:
+        """The Python attributes that count and travel: all but those named in `rebuilds`."""
         if self._is_stand_in:
-            with ledger.on_behalf_of(ledger.OWN):  # its objects go on keeping their logs after `uninstall`
-                self._patch(name)
+            return {}  # `stand_ins.attributes` sees to those
+        attributes = {**instances.attributes(obj), **instances.slots(obj)}
+        return {name: value for name, value in attributes.items() if not self._is_rebuilt(name)}
+
+    def _is_rebuilt(self, attribute: str) -> bool:
+        return any(fnmatchcase(attribute, pattern) for pattern in self._rebuilt)
+
+    # The wrappers
+
+    def _wrap_when_active(self, name: str) -> None:
+        if self._is_stand_in:
+            # The class is ours, so this stays out of the ledger. Its objects go on logging after `uninstall`.
+            with ledger.on_behalf_of(ledger.OWN):
+                self._wrap_method(name)
         else:
-            activation.on_activation(self.shim, lambda: self._patch(name))
+            activation.on_activation(self.shim, lambda: self._wrap_method(name))
 
-    def _patch(self, name: str) -> None:
-        """Anew for each declaration of the method, as the first is only that it is unknown."""
-        cls, method = self.cls, self._methods.get(name)
-        if name in self._wrapped:
-            ledger.take_back_one(self._wrapped.pop(name))
-        if method is None:
-            why = f"{name}() was called, which its shim doesn't know. Upgrade pickle-shims, or report this."
-            method = Method(name, "sets", prepare=lambda obj, arguments: require(ShimsError(why)))
+    def _wrap_method(self, name: str) -> None:
+        """Give a method the wrapper that fits its declaration, in the place of any that it has had so far."""
+        if name in self._wrappers:
+            ledger.take_back_one(self._wrappers.pop(name))
+        method = self._methods.get(name) or self._unknown_method(name)
         if method.effect != "reads":
-            self._wrapped[name] = replacements.wrap(cls, name, self._logging(method), alone=self._unlogged)
-            setattr(getattr(cls, name), TAKES_FILES, True)
-        elif type(vars(cls).get(name)).__name__ == "instancemethod":
-            # dill pickles a bound method by its name, and pybind11's has none.
-            self._wrapped[name] = replacements.wrap(cls, name, replacements.by_itself)
+            wrapper = self._logging_wrapper(method)
+            self._wrappers[name] = replacements.wrap(self.cls, name, wrapper, alone=self._after_our_failure)
+            setattr(getattr(self.cls, name), TAKES_FILES, True)
+        elif type(vars(self.cls).get(name)).__name__ == "instancemethod":
+            # There is nothing to log. But dill pickles a bound method by its name, and pybind11's has none.
+            self._wrappers[name] = replacements.wrap(self.cls, name, replacements.by_itself)
 
-    def _logging(self, method: Method) -> Callable[..., Any]:
-        is_made_by_new = method.name == "__init__" and self.cls.__init__ is object.__init__
-        is_made_by_new = is_made_by_new and self.cls.__new__ is not object.__new__
+    def _unknown_method(self, name: str) -> Method:
+        why = (
+            f"{name}() was called, which its shim doesn't know. Upgrade pickle-shims, or report this.\n"
+            f'If the shim is yours, add "{name}" to its starts, adds, sets or reads, in {self.shim}.'
+        )
+        return Method(name, "sets", prepare=_refusing(why))  # as a setter, a million calls leave one entry
 
-        def logged(original: replacements.Original, obj: Any, /, *args: Any, **kwargs: Any) -> Any:
-            mark = id(obj), get_ident()
-            if mark in _busy:
+    def _logging_wrapper(self, method: Method) -> Callable[..., object]:
+        # Such a class takes its arguments in `__new__`. Our `__init__` gets the same ones, unless a subclass steps in.
+        is_made_by_new = (
+            method.name == "__init__"
+            and self.cls.__init__ is object.__init__
+            and self.cls.__new__ is not object.__new__
+        )
+
+        def logged(original: replacements.Original, obj: object, /, *args: object, **kwargs: object) -> object:
+            this_call = id(obj), get_ident()
+            if this_call in _running:
                 return original(obj, *args, **kwargs)
-            pending = Pending(method, method.parameters(original.function, is_bound=True), obj, args, kwargs)
-            _busy.add(mark)
+            pending = PendingCall(method, method.parameters(original.function, has_self=True), obj, args, kwargs)
+            _running.add(this_call)
             try:
                 result = original(obj, *pending.args, **pending.kwargs)
             except BaseException:
                 if not (method.atomic or pending.changes_nothing):
-                    self._log(obj, method.failed(), "adds" if method.effect == "starts" else method.effect)
+                    # A start that failed may have left the earlier calls in force.
+                    self._log_call(obj, method.failed(), "adds" if method.effect == "starts" else method.effect)
                 raise
             finally:
-                _busy.discard(mark)
+                _running.discard(this_call)
+
             if is_made_by_new and type(obj).__new__ is not self.cls.__new__:
                 why = "its class has its own __new__, so what the library was given is unknown. Use a function instead."
-                self._keep(obj, [Call(method.name, {}, (), ShimsError(why))])
+                self._set_log(obj, [refused_call(method.name, why)])
             elif not pending.changes_nothing:
-                self._log(obj, pending.done(obj), method.effect)
+                self._log_call(obj, pending.finish(obj), method.effect)
             return result
 
         return logged
 
-    def _unlogged(self, original: replacements.Original, /, *args: Any, **kwargs: Any) -> Any:
-        """After a fault of ours, the log lacks a call."""
+    def _after_our_failure(self, original: replacements.Original, /, *args: object, **kwargs: object) -> object:
+        """The guard calls this if `logged` has failed. The log now lacks a call, so the object has to be refused."""
         if args and isinstance(args[0], self.cls):
             why = "shims failed to note a call of it, as a warning has said. Create the object anew."
-            self._keep(args[0], [Call("", {}, (), ShimsError(why))])
-        return _with_paths(original, *args, **kwargs)
+            self._set_log(args[0], [refused_call("", why)])
+        return _library_alone(original, *args, **kwargs)
 
-    def _wrap_factory(self, method: Method, owner: Any, name: str) -> None:
-        def logged(original: replacements.Original, /, *args: Any, **kwargs: Any) -> Any:
-            pending = Pending(method, method.parameters(original.function, is_bound=False), None, args, kwargs)
-            started = self._logs.count
+    def _wrap_factory(self, method: Method, owner: object, name: str) -> None:
+        def logged(original: replacements.Original, /, *args: object, **kwargs: object) -> object:
+            pending = PendingCall(method, method.parameters(original.function, has_self=False), None, args, kwargs)
+            count_before = self._logs.count
             obj = original(*pending.args, **pending.kwargs)
-            # One that is older comes from the library's cache, and may have been changed since.
-            if isinstance(obj, self.cls) and not pending.changes_nothing and not self._logs.is_older(obj, started):
-                self._keep(obj, [pending.done(obj)])
-                if members.is_sealed(type(obj)) and type(obj) not in declared.recipes:
-                    recipe(type(obj))(declared.recipes[self.cls])  # pickle knows these by exact type
+            if not isinstance(obj, self.cls) or pending.changes_nothing:
+                return obj
+            if self._logs.is_older(obj, count_before):
+                return obj  # it comes from the library's own cache, and its log may have grown since it was made
+            self._set_log(obj, [pending.finish(obj)])
+            if members.is_sealed(type(obj)) and type(obj) not in declared.recipes:
+                # A native subclass. Its recipe has to go into copyreg's table, which matches exact types only.
+                recipe(type(obj))(declared.recipes[self.cls])
             return obj
 
-        replacements.wrap(owner, name, logged, alone=_with_paths)
+        replacements.wrap(owner, name, logged, alone=_library_alone)
         vars(getattr(owner, name))[TAKES_FILES] = True
 
-    def _find(self, obj: object) -> list[Call] | None:
-        return getattr(obj, _LOG, None) if self._is_stand_in else self._logs.get(obj)
+    # The call logs
 
-    def _keep(self, obj: object, log: list[Call]) -> None:
+    def _log_of(self, obj: object) -> CallLog | None:
+        """None for an object from before activation, or one that the library made in a way that we can't see."""
+        if self._is_stand_in:
+            return getattr(obj, _LOG, None)
+        return self._logs.get(obj)
+
+    def _set_log(self, obj: object, log: CallLog) -> None:
         self.is_in_use = True
         if self._is_stand_in:
             vars(obj)[_LOG] = log
         else:
             self._logs.set(obj, log)
 
-    def _log(self, obj: object, call: Call, effect: str) -> None:
-        """Only `adds` changes a log in place, so that `rewinds` can go back to an earlier one."""
-        log = self._find(obj)
+    def _log_call(self, obj: object, call: Call, effect: Effect) -> None:
         if call.name == "__init__":
-            self._keep(obj, [call])
-        elif log is None:
+            self._set_log(obj, [call])
             return
-        elif effect == "adds" and log:
-            log.append(call)
-        elif effect == "starts":
-            self._keep(obj, [*filter(_is_constructor, log[:1]), call])
-        else:
-            start = len(log)
-            while start and self._is_set(log[start - 1]):
-                start -= 1
-            kept = [c for c in log[start:] if c.name != call.name or not c.arguments.keys() <= call.arguments.keys()]
-            self._keep(obj, [*log[:start], *kept, call])
+        log = self._log_of(obj)
+        if log is None:
+            return
+        new_log = call_log.with_call(log, call, effect, self._is_setter)
+        if new_log is not log:
+            self._set_log(obj, new_log)
 
-    def _is_set(self, call: Call) -> bool:
+    def _is_setter(self, call: Call) -> bool:
         return call.name not in self._methods or self._methods[call.name].effect == "sets"
 
-    def _without_sets(self, log: list[Call]) -> list[Call]:
-        return [call for call in log if not self._is_set(call)]
+    def _ids_of_lasting_calls(self, log: CallLog) -> list[int]:
+        return [id(call) for call in log if not self._is_setter(call)]
 
-    def _checked(self, obj: object) -> list[Call]:
-        log = require(self._find(obj))
+    def _unrefused_log(self, obj: object) -> CallLog:
+        """Raises if the object has no log, or if some call in it can't be made again."""
+        log = require(self._log_of(obj))
         for call in log:
-            require(call.refusal or call)
+            if call.refusal is not None:
+                require(call.refusal)
         return log
 
-    def _made(self, obj: object) -> list[Call]:
-        log = self._checked(obj)
-        if not (log and _is_constructor(log[0])):
+    def _whole_log(self, obj: object) -> CallLog:
+        """Also raises unless the log starts with the call that made the object."""
+        log = self._unrefused_log(obj)
+        if not log or not is_constructor(log[0]):
             raise ShimsError("its __init__ never ran. Call super().__init__() in your subclass.")
         return log
 
-    def _attributes(self, obj: object) -> dict[str, Any]:
-        found = {} if self._is_stand_in else {**instances.attributes(obj), **instances.slots(obj)}
-        return {name: found[name] for name in found if not any(fnmatchcase(name, each) for each in self._rebuilt)}
+    # The recipe and the identity
 
-    def _reduce(self, obj: Any) -> Any:
-        if not self._is_stand_in and instances.pickles_itself(obj, self.cls.__module__.partition(".")[0]):
+    def _reduce(self, obj: object) -> object:
+        library = self.cls.__module__.partition(".")[0]
+        if not self._is_stand_in and instances.pickles_itself(obj, library):
             return NotImplemented
-        if self._find(obj) is None:
-            try:  # what pickled before activation still does
+        if not self.knows(obj):
+            try:
                 self._own_reduce(obj, 4)
             except Exception:
                 raise Unrecorded from None
-            return NotImplemented
-        calls = [(call.name, *split(call.arguments, call.positional)) for call in self._made(obj)]
-        fields, attributes = {name: getattr(obj, name) for name in self._fields}, self._attributes(obj)
-        if self._is_stand_in:
-            return replay, (self.cls, None, calls, fields, {})
-        subclass = None if ":" in calls[0][0] else type(obj)
-        base = self.cls if subclass or not members.is_sealed(self.cls) else None
-        # As a state they may lead back to the object. As arguments they let a worker reuse it.
-        is_flat = all(type(value) in (type(None), bool, int, float, str) for value in attributes.values())
-        if is_flat or hasattr(type(obj), "__setstate__") or instances.slots(obj):
-            return replay, (base, subclass, calls, fields, attributes)
-        return replay, (base, subclass, calls, fields, {}), attributes
+            return NotImplemented  # what pickles without shims must go on doing so
 
-    def _identity(self, obj: Any) -> dict[str, Any]:
-        found = {**self._attributes(obj), **{name: getattr(obj, name) for name in self._fields}}
-        order: list[Any] = []
-        for call in self._made(obj):
+        log = self._whole_log(obj)
+        calls: list[StoredCall] = [(call.name, *split(call.arguments, call.positional)) for call in log]
+        fields = self._native_fields(obj)
+        attributes = self.counted_attributes(obj)
+        if self._is_stand_in:  # its subclass and attributes are added by `recipes`
+            return replay, (self.cls, None, calls, fields, {})
+
+        base = self.cls
+        subclass: type | None = type(obj)
+        if is_factory(log[0].name):
+            subclass = None  # the factory decides on the class
+            if members.is_sealed(self.cls):
+                base = None  # no method is replayed, and pickle may be unable to find such a class by its name
+
+        # Among the arguments, attributes let a worker reuse the object. As pickle's state, they may lead back to it.
+        is_flat = all(type(value) in _FLAT for value in attributes.values())
+        takes_plain_state = not hasattr(type(obj), "__setstate__")
+        if not is_flat and takes_plain_state and not instances.slots(obj):
+            return replay, (base, subclass, calls, fields, {}), attributes
+        return replay, (base, subclass, calls, fields, attributes)
+
+    def _identity(self, obj: object) -> Arguments:
+        """A call's arguments become fields such as ``open.name``, which `shims.noise` can name and `why` can show.
+
+        ``<calls>`` has the order. It also holds the arguments of the calls that may come more than once.
+        """
+        fields = {**self.counted_attributes(obj), **self._native_fields(obj)}
+        order: list[object] = []
+        for call in self._whole_log(obj):
             label = call.name.rpartition(":")[2]
             if self._methods[call.name].effect == "adds" or label in order:
                 order.append((label, sorted(call.arguments.items())))
             else:
                 order.append(label)
-                found.update({f"{label}.{name}": value for name, value in call.arguments.items()})
-        return {**found, "<calls>": order}
+                for name, value in call.arguments.items():
+                    fields[f"{label}.{name}"] = value
+        return {**fields, "<calls>": order}
+
+    def _native_fields(self, obj: object) -> Arguments:
+        return {name: getattr(obj, name) for name in self._fields}
 
 
-def _with_paths(original: replacements.Original, /, *args: Any, **kwargs: Any) -> Any:
-    """The library by itself, which takes no `File`."""
-    return original.result if original.is_done else call_with_files(original, (), args, kwargs)
+def _refusing(why: str) -> Callback:
+    """A ``prepare`` function that lets the call go ahead, and has the object refused afterwards."""
+
+    def prepare(obj: object, arguments: Arguments) -> NoReturn:
+        raise ShimsError(why)
+
+    return prepare
 
 
-def _is_constructor(call: Call) -> bool:
-    return call.name == "__init__" or ":" in call.name
+def _library_alone(original: replacements.Original, /, *args: Any, **kwargs: Any) -> object:
+    """The library's own result, after a failure of ours. It takes paths, and no `File`."""
+    if original.is_done:
+        return original.result
+    return call_with_files(original, (), args, kwargs)

@@ -1,4 +1,17 @@
-"""What a shim keeps of an object for later: a file, a value, or the reason why it can't be pickled."""
+"""What a shim keeps about an object until it is pickled or fingerprinted: its options, say, or the file it came from.
+
+Keeping that must never break the library's call, since the program may never pickle the object. So where it fails, the
+shim keeps a refusal (a `ShimsError`) in the value's place, and raises it only later:
+
+    _models = kit.Records()
+    kit.after(Model, "load", lambda result, model, path: _models.set(model, kit.remember(path)))
+
+    @shims.recipe(Model)
+    def _reduce(model):
+        return _load, (kit.require(_models.get(model)),)
+
+This has nothing to do with a step's record. Shims' keys and pickles may name these functions, so they stay here.
+"""
 
 from __future__ import annotations
 
@@ -16,117 +29,144 @@ from . import patching
 
 T = TypeVar("T")
 
-_FEW = 100
+_SWEEP_EACH_TIME_UP_TO = 100  # objects. Beyond that, a sweep waits until their number has doubled.
+_OUR_OWN_REFERENCES = 2  # to a held object: the dict's, and the argument of `sys.getrefcount`
+
+
+class _Kept(Generic[T]):
+    """The value for one object."""
+
+    __slots__ = ("number", "reference", "value")
+
+    def __init__(self, number: int, reference: weakref.ref[object] | None, value: T) -> None:
+        self.number = number  # 1 for the first object that got a value, and so on
+        self.reference = reference  # kept alive for its callback, which drops the value when the object dies
+        self.value = value
 
 
 class Records(Generic[T]):
-    """A value for each living object. All are forgotten when the shim's wrappers are removed.
+    """A value for each living object, as in a `WeakKeyDictionary` that also takes native and unhashable objects.
 
-    An object that takes no weak references is held until we are seen to be its last holder: when the next is recorded,
-    or at a garbage collection. With ``attribute``, the object holds its value under that name, as do its copies.
+    An object that takes no weak references is held, so that no other object gets its id. It is let go once we are seen
+    to be its last holder: when the next object is added, or at a garbage collection.
+
+    With ``attribute``, each object holds its own value under that name, as do its copies.
+    All values are forgotten when the shim's wrappers are removed.
     """
 
     def __init__(self, *, attribute: str = "") -> None:
-        self.count = 0  # of all objects so far
+        self.count = 0  # of all objects so far, dead ones included
         self._attribute = attribute
-        self._edition = 0  # an attribute from an earlier one is void
-        self._entries: dict[int, tuple[int, Any, T]] = {}  # by id, as a subclass may be unhashable
-        self._held: dict[int, Any] = {}
-        self._next_sweep = 0
+        self._times_cleared = 0  # goes with each attribute, since `clear` can't find the objects to take it off
+        self._kept: dict[int, _Kept[T]] = {}  # by the object's id
+        self._held: dict[int, object] = {}  # by id, the objects that take no weak references
+        self._sweep_at = 0  # the size of `_held` at which to look for objects to let go
         patching.tracked(self)
 
     def clear(self) -> None:
-        self._edition += 1
-        self._entries.clear()
+        self._times_cleared += 1
+        self._kept.clear()
         self._held.clear()
 
     def set(self, obj: object, value: T) -> None:
         if self._attribute:
-            setattr(obj, self._attribute, (self._edition, value))
+            setattr(obj, self._attribute, (self._times_cleared, value))
             return
-        key, entries = id(obj), self._entries
-        if key in entries:
-            entries[key] = (*entries[key][:2], value)
+        key = id(obj)
+        kept = self._kept
+        if key in kept:
+            kept[key].value = value
             return
         try:
-            reference = weakref.ref(obj, lambda _: entries.pop(key, None))
+            reference = weakref.ref(obj, lambda _: kept.pop(key, None))
         except TypeError:
             reference = None
             self._hold(obj)
         self.count += 1
-        entries[key] = self.count, reference, value
+        kept[key] = _Kept(self.count, reference, value)
 
     def get(self, obj: object) -> T | None:
         if self._attribute:
-            edition, value = getattr(obj, self._attribute, (None, None))
-            return value if edition == self._edition else None
-        entry = self._entries.get(id(obj))
-        return entry[2] if entry else None
+            times_cleared, value = getattr(obj, self._attribute, (None, None))
+            return value if times_cleared == self._times_cleared else None
+        kept = self._kept.get(id(obj))
+        return None if kept is None else kept.value
 
     def is_older(self, obj: object, count: int) -> bool:
-        """Whether it had a value already when `count` was this."""
-        return id(obj) in self._entries and self._entries[id(obj)][0] <= count
+        """Whether the object already had a value when `count` had this value."""
+        kept = self._kept.get(id(obj))
+        return kept is not None and kept.number <= count
 
     def _hold(self, obj: object) -> None:
         _holders.add(self)
         ledger.add_hook(gc.callbacks, "gc.callbacks", _after_collection)
         self._held[id(obj)] = obj
-        if len(self._held) >= self._next_sweep:
+        if len(self._held) >= self._sweep_at:
             self._sweep()
 
     def _sweep(self) -> None:
+        """Let go of the objects that nothing else holds."""
         held = self._held
         for key in list(held):
-            if sys.getrefcount(held.get(key)) <= 2:  # ours, and the argument
-                self._entries.pop(key, None)
+            if sys.getrefcount(held.get(key)) <= _OUR_OWN_REFERENCES:  # a variable for the object would be a third
+                self._kept.pop(key, None)
                 held.pop(key, None)
-        self._next_sweep = 2 * len(held) if len(held) > _FEW else 0
+        self._sweep_at = 2 * len(held) if len(held) > _SWEEP_EACH_TIME_UP_TO else 0
 
 
-_holders: set[Records[Any]] = set()
+_holders: set[Records[Any]] = set()  # those that hold some object
 
 
 def _after_collection(phase: str, info: dict[str, int], is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
-    if phase == "stop" and info["generation"] and not is_exiting():
+    # ``is_exiting`` is a default, as this module's globals may be gone by then. Generation 0 is collected too often.
+    if phase == "stop" and info["generation"] > 0 and not is_exiting():
         for records in list(_holders):
             records._sweep()
 
 
+# A value, or a refusal in its place
+
+
 def remember(path: Any, *, live: bool = False, folder: bool = False) -> File | ShimsError:
-    """The file that is about to be loaded, or why it can't be followed. Bad input is the library's to report."""
+    """A `File` for the path that the library is loading, or a refusal. Bad input is left to the library to report."""
+    is_of_right_kind = os.path.isdir if folder else os.path.isfile
     try:
-        if (os.path.isdir if folder else os.path.isfile)(os.fspath(path)):
+        if is_of_right_kind(os.fspath(path)):
             return File(path, live=live)
     except ShimsError as error:
         return ShimsError(str(error))  # without the traceback, which would keep the caller's frames alive
-    except TypeError:
+    except TypeError:  # it is no path
         pass
     return ShimsError(f"it was loaded from {path!r}, which can't be read again. Load it from a regular file.")
 
 
 def attempt(note: Callable[[], T]) -> T | ShimsError:
-    """A record of what the library has just done, or why there is none. Taking it must never break that call."""
+    """The result of ``note()``, or a refusal if it raises."""
     try:
         return note()
+    except ShimsError as error:
+        return ShimsError(cause_of(error))
     except Exception as error:
-        fix = "" if isinstance(error, ShimsError) else "\nReport this with the output of `python -m shims doctor`."
-        return ShimsError(cause_of(error) + fix)
+        return ShimsError(f"{cause_of(error)}\nReport this with the output of `python -m shims doctor`.")
+
+
+def require(record: T | ShimsError | None) -> T:
+    """Return a value that was kept. Raise if it is a refusal, or None as for an object from before activation."""
+    if record is None:
+        raise Unrecorded
+    if isinstance(record, ShimsError):
+        raise type(record)(*record.args)  # a new one, as the kept one must not come to hold a traceback
+    return record
 
 
 def expect(owner: object, *names: str) -> None:
-    """Call this on import, with what the shim uses only later. For a version without it, the shim steps aside."""
+    """Check on import for what the shim uses only later. With a release that lacks a name, the shim steps aside."""
     for name in names:
         if not hasattr(owner, name):
             raise ShimsError(f"{getattr(owner, '__name__', owner)} has no {name}. Upgrade the library.")
 
 
-def require(record: T | ShimsError | None) -> T:
-    """A record, unless a refusal was kept in its place: an object that can't be pickled must still load and work."""
-    if record is None:
-        raise Unrecorded
-    if isinstance(record, ShimsError):
-        raise type(record)(*record.args)  # a new one, as the record must not come to hold a traceback
-    return record
+# Temporary folders
 
 
 def gather(files: dict[str, File], owner: object) -> str:
@@ -134,11 +174,18 @@ def gather(files: dict[str, File], owner: object) -> str:
     import shutil
     import tempfile
 
-    folder, process = tempfile.mkdtemp(prefix="shims-files-"), os.getpid()
-    weakref.finalize(owner, lambda: shutil.rmtree(folder, ignore_errors=True) if os.getpid() == process else None)
+    folder = tempfile.mkdtemp(prefix="shims-files-")
+    creator = os.getpid()
+
+    def remove() -> None:
+        if os.getpid() == creator:  # a forked child must leave the folder to its parent
+            shutil.rmtree(folder, ignore_errors=True)
+
+    weakref.finalize(owner, remove)
     for name, file in files.items():
-        os.makedirs(os.path.dirname(os.path.join(folder, name)), exist_ok=True)
-        shutil.copyfile(file, os.path.join(folder, name))
+        destination = os.path.join(folder, name)
+        os.makedirs(os.path.dirname(destination), exist_ok=True)
+        shutil.copyfile(file, destination)
     return folder
 
 

@@ -1,36 +1,66 @@
-"""Rebuilding an object from its calls. Pickles name `replay`, so its name and arguments are a stored format."""
+"""Rebuilding an object by making the calls of its call log again (see `recorded`).
+
+The pickle of ``tagger = Tagger("ja"); tagger.load("rules.txt")`` holds
+
+    replay(Tagger, Tagger, [("__init__", ("ja",), {}), ("load", (File("rules.txt"),), {})], {}, {})
+
+Stored pickles name `replay`, and keys hold the names of its parameters, so both must stay.
+"""
 
 from __future__ import annotations
 
 import importlib
 import operator
-from typing import Any
+from typing import Any, Callable, Dict, Tuple
 
 from . import instances
-from .calls import as_paths
+from .calls import Arguments, as_paths
 
-TAKES_FILES = "_shims_takes_files"  # marks a replacement that logs its calls
+# A name, `args` and `kwargs`. It is a plain tuple, so that a pickle needn't name a class for it.
+StoredCall = Tuple[str, Tuple[Any, ...], Dict[str, Any]]
 
-
-def call_with_files(function: Any, first: tuple[Any, ...], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if not hasattr(function, TAKES_FILES):  # the shim is off here
-        args, kwargs = tuple(map(as_paths, args)), {name: as_paths(value) for name, value in kwargs.items()}
-    return function(*first, *args, **kwargs)
+TAKES_FILES = "_shims_takes_files"  # an attribute of each wrapper that logs calls. Such a wrapper accepts a `File`.
 
 
-def replay(base: Any, cls: Any, calls: list[Any], fields: dict[str, Any], attributes: dict[str, Any]) -> Any:
-    """``calls`` has a name, arguments and keywords for each. The first is of a factory, or of ``base.__init__``."""
-    (name, args, kwargs), *rest = calls
+def replay(base: Any, cls: type | None, calls: list[StoredCall], fields: Arguments, attributes: Arguments) -> object:
+    """Make an object with the first call, which is to a factory or to ``base.__init__``, and then make the others.
+
+    ``base`` is the library's class. Its methods are called, and not those of the user's subclass ``cls``, since the log
+    holds what the subclass passed on to the library. ``fields`` are native attributes, and ``attributes`` Python's.
+    """
+    (name, args, kwargs), *later_calls = calls
     if ":" in name:
-        module, _, inside = name.partition(":")
-        obj = call_with_files(operator.attrgetter(inside)(importlib.import_module(module)), (), args, kwargs)
+        obj = _call_factory(name, args, kwargs)
     else:
-        is_plain = base.__new__ is object.__new__
-        obj = base.__new__(cls or base) if is_plain else call_with_files(base.__new__, (cls or base,), args, kwargs)
-        call_with_files(base.__init__, (obj,), args, kwargs)
-    for name, args, kwargs in rest:
+        obj = _construct(base, cls or base, args, kwargs)
+    for name, args, kwargs in later_calls:
         call_with_files(getattr(base, name), (obj,), args, kwargs)
     for name, value in fields.items():
         setattr(obj, name, value)
     instances.put_attributes(obj, attributes)
     return obj
+
+
+def _call_factory(name: str, args: tuple[Any, ...], kwargs: Arguments) -> object:
+    module, _, qualified_name = name.partition(":")
+    factory = operator.attrgetter(qualified_name)(importlib.import_module(module))
+    return call_with_files(factory, (), args, kwargs)
+
+
+def _construct(base: Any, cls: type, args: tuple[Any, ...], kwargs: Arguments) -> object:
+    if base.__new__ is object.__new__:
+        obj = base.__new__(cls)
+    else:  # a native class may do all its work in `__new__`
+        obj = call_with_files(base.__new__, (cls,), args, kwargs)
+    call_with_files(base.__init__, (obj,), args, kwargs)
+    return obj
+
+
+def call_with_files(
+    function: Callable[..., object], first: tuple[object, ...], args: tuple[Any, ...], kwargs: Arguments
+) -> object:
+    """Call ``function(*first, *args, **kwargs)``, with a path in the place of each `File` unless it is our wrapper."""
+    if not hasattr(function, TAKES_FILES):  # the library's own function, as the shim is off in this process
+        args = tuple(map(as_paths, args))
+        kwargs = {name: as_paths(value) for name, value in kwargs.items()}
+    return function(*first, *args, **kwargs)

@@ -1,6 +1,9 @@
 """The shim named `pickle`: types of the standard library that pickle refuses, though a true copy can be made.
 
-The fingerprint has its own rules for them. Nearly every process activates this, so the rest waits until it is needed.
+They are modules, a dict's keys, values and items, `struct.Struct`, files that are open for reading, and `mmap`. Only
+their pickles are mended here; `_fingerprint.values` has the rules for their keys.
+
+Nearly every process activates this shim, during `import shims.auto`. So each reducer imports what it needs by itself.
 """
 
 from __future__ import annotations
@@ -14,36 +17,73 @@ from . import patching
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from struct import Struct
+    from types import ModuleType
+    from typing import Any, Callable
+
+    Reduced = tuple[Any, ...]  # what ``__reduce__`` returns
 
 _STREAMS = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.FileIO)
 
 
-def _module(module: Any) -> Any:
+def install() -> None:
+    _register(type(sys), _module)
+    for method in (dict.keys, dict.values, dict.items):
+        _register(type(method({})), _view)
+    for cls in _STREAMS:
+        _register(cls, _opened)
+    patching.when_imported("struct", lambda: _register(sys.modules["struct"].Struct, _struct))
+    patching.when_imported("mmap", lambda: _register(sys.modules["mmap"].mmap, _opened))
+
+
+def _register(cls: type, reducer: Callable[[Any], Reduced]) -> None:
+    if cls not in copyreg.dispatch_table:  # a reducer of the program's own stays
+        ledger.set_item(copyreg.dispatch_table, "copyreg.dispatch_table", cls, reducer, "reducer")
+
+
+def _module(module: ModuleType) -> Reduced:
+    """A module travels by its name."""
     import importlib
 
     name = vars(module).get("__name__", "")
-    if name in ("__main__", "__mp_main__") or sys.modules.get(name) is not module or not vars(module).get("__spec__"):
+    is_the_script = name in ("__main__", "__mp_main__")
+    was_imported = sys.modules.get(name) is module and vars(module).get("__spec__")
+    if is_the_script or not was_imported:
         raise _refusal(module, f"another process can't import {name} by its name. Hold what you need of it instead.")
     return importlib.import_module, (name,)
 
 
-def _view(view: Any) -> Any:
-    """With its dict, whose changes it goes on showing."""
+def _view(view: object) -> Reduced:
+    """``d.keys()`` travels with ``d``, so that its copy goes on showing changes to the dict's copy."""
     import gc
 
-    return getattr(dict, type(view).__name__.partition("_")[2]), (gc.get_referents(view)[0],)
+    method_name = type(view).__name__.partition("_")[2]  # "keys", of "dict_keys"
+    its_dict = gc.get_referents(view)[0]
+    return getattr(dict, method_name), (its_dict,)
 
 
-def _opened(obj: Any) -> Any:
+def _struct(layout: Struct) -> Reduced:
+    """The pickle calls ``struct.Struct`` through the module, as before Python 3.9 the class claims to be a builtin."""
+    from operator import methodcaller
+
+    return methodcaller("Struct", layout.format), (sys.modules["struct"],)
+
+
+def _opened(obj: Any) -> Reduced:
+    """An open file or an `mmap` is opened again, from a file with the same content."""
     from .. import _loader
     from .._files import opened
 
-    is_stream = isinstance(obj, _STREAMS)
+    rebuild: Callable[[Any], object]
     try:
-        if is_stream and not obj.closed and obj.writable():
+        if not isinstance(obj, _STREAMS):
+            rebuild = opened.remap
+            settings = opened.of_map(obj)
+        elif not obj.closed and obj.writable():
             raise TypeError("it is open for writing, and a copy would write over it. Open it where it is used.")
-        rebuild, settings = (opened.reopen, opened.of_stream(obj)) if is_stream else (opened.remap, opened.of_map(obj))
+        else:
+            rebuild = opened.reopen
+            settings = opened.of_stream(obj)
     except (TypeError, ValueError) as error:
         raise _refusal(obj, error) from None
     return _loader.pack("shims", type(obj).__name__, rebuild, (settings,))
@@ -53,25 +93,3 @@ def _refusal(obj: object, reason: object) -> Exception:
     from .._base import refusal
 
     return refusal.of(type(obj), reason)
-
-
-def _register(cls: type, reducer: Any) -> None:
-    if cls not in copyreg.dispatch_table:
-        ledger.set_item(copyreg.dispatch_table, "copyreg.dispatch_table", cls, reducer, "reducer")
-
-
-def _struct(layout: Any) -> Any:
-    """By way of its module: before 3.9 the class says that it is a builtin."""
-    from operator import methodcaller
-
-    return methodcaller("Struct", layout.format), (sys.modules["struct"],)
-
-
-def install() -> None:
-    _register(type(sys), _module)
-    for view in (dict.keys, dict.values, dict.items):
-        _register(type(view({})), _view)
-    for cls in _STREAMS:
-        _register(cls, _opened)
-    patching.when_imported("struct", lambda: _register(sys.modules["struct"].Struct, _struct))
-    patching.when_imported("mmap", lambda: _register(sys.modules["mmap"].mmap, _opened))

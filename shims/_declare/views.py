@@ -1,4 +1,8 @@
-"""Saying what counts in a fingerprint."""
+"""How a shim says what counts in a fingerprint: `shims.identity`, `noise` and their kin.
+
+Each function here only enters the declaration in `_registry.declared`. The fingerprint looks there when it first meets
+an object of that type. Nothing in the library is changed, so these work without activation.
+"""
 
 from __future__ import annotations
 
@@ -20,9 +24,10 @@ def identity(cls: type | str) -> Callable[[F], F]:
     """
 
     def register(function: F) -> F:
-        activation.with_class(
-            function.__module__, cls, lambda found: declared.identities.setdefault(found, []).insert(0, function)
-        )
+        def declare(found: type) -> None:
+            declared.identities.setdefault(found, []).insert(0, function)  # the latest is asked first
+
+        activation.with_class(function.__module__, cls, declare)
         return function
 
     return register
@@ -38,12 +43,15 @@ def noise(
     """
     if not fields:
         raise ShimsError(f"shims.noise({cls!r}, {why!r}) names no field. Give the reason first, then the fields.")
-    names = (unless,) if isinstance(unless, str) else None if unless is None else tuple(unless)
-    rule = declared.Noise(why, fields, names, sys._getframe(1).f_globals.get("__name__", ""))
+    if isinstance(unless, str):
+        unless = [unless]
+    names = None if unless is None else tuple(unless)
+    shim = sys._getframe(1).f_globals.get("__name__", "")
+    rule = declared.Noise(why, fields, names, shim)
     if inside is not None:
-        rule.inside = []
-        activation.with_class(rule.module, inside, rule.inside.append)
-    activation.with_class(rule.module, cls, lambda found: declared.noises.setdefault(found, []).append(rule))
+        rule.inside = []  # filled once that class is imported
+        activation.with_class(shim, inside, rule.inside.append)
+    activation.with_class(shim, cls, lambda found: declared.noises.setdefault(found, []).append(rule))
 
 
 def unordered(cls: type | str, *fields: str) -> None:
@@ -53,13 +61,19 @@ def unordered(cls: type | str, *fields: str) -> None:
 
 
 def settings(function: F) -> F:
-    """Decorator: it returns, by name, those process-wide settings of a library that aren't at their defaults."""
+    """Register a function that returns, by name, a library's process-wide settings that aren't at their defaults.
+
+    They count in the key of every step, as torch's default dtype does.
+    """
     declared.settings.append(function)
     return function
 
 
 def reader(cls: type) -> Callable[[F], F]:
-    """Decorator for a config class: it takes a config and a key, and returns the value. Then unread keys are free."""
+    """Register a function that takes a config of this class and the name of an option, and returns the option's value.
+
+    For code that reads only ``config.lang``, the other options are then left out of the key.
+    """
 
     def register(function: F) -> F:
         declared.readers[cls] = function
@@ -69,12 +83,19 @@ def reader(cls: type) -> Callable[[F], F]:
 
 
 def reads_callers_variables(*methods: str) -> None:
-    """Functions or methods of these names take a text, and look the names in it up where they were called."""
+    """Functions or methods of these names look up their caller's variables, as in ``frame.query("n > @LIMIT")``.
+
+    For code that calls one, the globals that its strings spell count too.
+    """
     declared.frame_readers.update(methods)
 
 
 def column(cls: type) -> Callable[[F], F]:
-    """Decorator: it takes a list of objects of one type, and returns their identities as buffers, or NotImplemented."""
+    """Register a function that hashes many small objects at once, which is quicker than an identity for each.
+
+    It takes a list of objects of one type, and returns buffers that tell them apart as their identities do; or
+    ``NotImplemented``.
+    """
 
     def register(function: F) -> F:
         declared.columns[cls] = function
@@ -84,6 +105,6 @@ def column(cls: type) -> Callable[[F], F]:
 
 
 def class_fields(function: F) -> F:
-    """Decorator: it takes any class of the user's, and returns by name what else counts for that class."""
+    """Register a function that takes any class of the user's, and returns by name what else counts for that class."""
     declared.class_fields.append(function)
     return function
