@@ -74,7 +74,7 @@ class Recorded:
         self._wrappers: dict[str, ledger.Change] = {}  # by the method's name
         self._fields: tuple[str, ...] = ()
         self._rebuilt: tuple[str, ...] = (_LOG,)
-        self._own_reduce: Callable[[Any, int], object] = self.cls.__reduce_ex__
+        self._own_reduce: Callable[..., object] = cls.__reduce_ex__
         if self._is_stand_in:
             setattr(cls, _LOG, ())  # a stand-in's class attributes are ours, and don't travel as the user's do
 
@@ -215,11 +215,8 @@ class Recorded:
 
     def _logging_wrapper(self, method: Method) -> Callable[..., object]:
         # Such a class takes its arguments in `__new__`. Our `__init__` gets the same ones, unless a subclass steps in.
-        is_made_by_new = (
-            method.name == "__init__"
-            and self.cls.__init__ is object.__init__
-            and self.cls.__new__ is not object.__new__
-        )
+        has_only_new = self.cls.__init__ is object.__init__ and self.cls.__new__ is not object.__new__
+        is_made_by_new = method.name == "__init__" and has_only_new
 
         def logged(original: replacements.Original, obj: object, /, *args: object, **kwargs: object) -> object:
             this_call = id(obj), get_ident()

@@ -48,6 +48,7 @@ def _call_factory(name: str, args: tuple[Any, ...], kwargs: Arguments) -> object
 
 
 def _construct(base: Any, cls: type, args: tuple[Any, ...], kwargs: Arguments) -> object:
+    obj: object
     if base.__new__ is object.__new__:
         obj = base.__new__(cls)
     else:  # a native class may do all its work in `__new__`
