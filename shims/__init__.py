@@ -1,4 +1,16 @@
-"""Make third-party objects picklable and stably hashable. Start with ``import shims.auto``."""
+"""Make third-party objects picklable and stably hashable. Start with ``import shims.auto``.
+
+This module has the public functions, each of which is imported when it is first used. Beside it are:
+
+    auto       Importing it turns every shim on.
+    why        Importing it does the same, and has each step say why it hit or missed the cache.
+    kit        More parts for those who write a shim.
+    testing    Checks for the tests of a shim.
+    __main__   The command line.
+    _start     Imports `auto` as Python starts, if ``SHIMS_AUTO`` is on.
+
+docs/architecture.md describes the subpackages.
+"""
 
 from __future__ import annotations
 
@@ -44,6 +56,7 @@ __all__ = [
     "unordered",
 ]
 
+# The module that each public name is imported from. A new name goes here, in `__all__`, and in the imports above.
 _HOMES = {
     "_declare.keeping": "keeps",
     "_declare.openers": "opens",
@@ -54,17 +67,22 @@ _HOMES = {
     "_explain.explanation": "explain",
     "_fingerprint": "fingerprint",
     "_fingerprint.ignore": "ignore",
-    "_loader": "File",  # which makes it pickle
+    "_loader": "File",  # not from _files.file: importing the loader is what makes a File picklable
     "_registry.activation": "install uninstall",
     "_registry.stand_ins": "stand_in",
 }
 
-if not TYPE_CHECKING:
+if not TYPE_CHECKING:  # a type checker that saw `__getattr__` would accept any misspelt name
     __getattr__, __dir__ = exporting(globals(), _HOMES)
 
     class _Package(type(sys)):
+        """The class of this module, which makes the module pickle as ``import shims``.
+
+        dill pickles a module that lies outside site-packages by value. It would copy this package, with all that is
+        declared in it, over the worker's own.
+        """
+
         def __reduce__(self):
-            # Outside site-packages, dill would copy this package, with its registries, over the worker's own.
             return __import__, (__name__,)
 
     sys.modules[__name__].__class__ = _Package

@@ -1,4 +1,9 @@
-"""The command line: ``python -m shims``, or ``shims``."""
+"""The command line: ``python -m shims``, or ``shims``.
+
+There are two sorts of command. A *runner* (`run`, `why`) starts the user's program with the shims on. Its arguments are
+parsed by hand, because all that follows the script's name belongs to the script, even ``--help``. A *report* (`list`,
+`doctor`) is parsed by argparse, and made by `_explain.status`.
+"""
 
 from __future__ import annotations
 
@@ -22,6 +27,30 @@ _REPORTS = {
 
 
 def main() -> int:
+    """Carry out the command in `sys.argv`, and return the exit status."""
+    parser, parser_of_command = _make_parsers()
+    command = sys.argv[1] if len(sys.argv) > 1 else ""
+    arguments = sys.argv[2:]
+
+    if command == "why" and not arguments:
+        from ._explain.why import last_run
+
+        return last_run()
+
+    wants_help = arguments[:1] in (["-h"], ["--help"])
+    if command in _RUNNERS and not wants_help:
+        try:
+            program = _checked_program(_take_options(arguments))
+        except ShimsError as error:
+            parser_of_command[command].error(str(error))
+        return _run(program, why=command == "why")
+
+    # For a request for help, or an unknown command, argparse prints its answer and exits.
+    return _report(command, parser)
+
+
+def _make_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    """Return the main parser, and that of each command. A runner's parser only serves to print help and errors."""
     parser = argparse.ArgumentParser(prog="python -m shims", description="Picklable, stably hashable objects.")
     commands = parser.add_subparsers(dest="command", required=True)
     for name, summary in _RUNNERS.items():
@@ -34,69 +63,91 @@ def main() -> int:
         report.add_argument("names", nargs="*", help="only these shims, whose libraries must then be installed")
         report.add_argument("--json", action="store_true", help="print JSON")
     commands.choices["list"].add_argument("--changes", action="store_true", help="show what each one changes")
+    return parser, commands.choices
 
-    command, *program = sys.argv[1:] or [""]
-    if command == "why" and not program:
-        from ._explain.why import last_run
 
-        return last_run()
-    if command in _RUNNERS and program[:1] not in (["-h"], ["--help"]):  # the arguments are the script's, not ours
-        try:
-            program = _take_options(program)
-        except ShimsError as error:
-            commands.choices[command].error(str(error))
-        if not program or program == ["-m"] or (program[0].startswith("-") and program[0] != "-m"):
-            commands.choices[command].error("give a script, or -m and a module")
-        program[0] = os.path.expanduser(program[0])
-        if program[0] != "-m" and not os.path.exists(program[0]):
-            commands.choices[command].error(f"there is no file {program[0]!r}")
-        return _run(program, why=command == "why")
-
+def _report(command: str, parser: argparse.ArgumentParser) -> int:
+    """Carry out `list` or `doctor`."""
     from ._explain import status
 
     options = parser.parse_args()
-    unknown = sorted(set(map(str.lower, options.names)) - set(status.names()))
+    wanted = [name.lower() for name in options.names]
+    unknown = sorted(set(wanted) - set(status.names()))
     if unknown:
         parser.error(f"there is no shim named {unknown[0]!r}; choose from {', '.join(status.names())}")
-    wanted = list(map(str.lower, options.names))
     if command == "doctor":
         return status.doctor(wanted, as_json=options.json)
     return status.list_shims(wanted, with_changes=options.changes, as_json=options.json)
 
 
-def _take_options(program: list[str]) -> list[str]:
-    """Move each leading option to its switch, which workers inherit."""
-    while program and program[0].partition("=")[0] in ("--ignore", "--dry-run"):
-        option, *program = program
-        if option.startswith("--dry-run"):
-            os.environ["SHIMS_DRY_RUN"] = option.partition("=")[2] or "1"
-            continue
-        names, *program = [option.partition("=")[2], *program] if "=" in option else program or [""]
-        if not switches.ignored(names):
-            raise ShimsError("--ignore needs a name, such as args.output_dir")
-        os.environ["SHIMS_IGNORE"] = f"{switches.text('SHIMS_IGNORE')},{names}".strip(",")
-    return program
+def _take_options(arguments: list[str]) -> list[str]:
+    """Move a runner's leading options into their switches, which workers inherit, and return the other arguments."""
+    rest = list(arguments)
+    while rest:
+        option, equals_sign, value = rest[0].partition("=")
+        if option == "--dry-run":
+            del rest[0]
+            os.environ["SHIMS_DRY_RUN"] = value or "1"
+        elif option == "--ignore":
+            del rest[0]
+            if not equals_sign and rest:
+                value = rest.pop(0)
+            _add_to_ignored(value)
+        else:
+            break
+    return rest
+
+
+def _add_to_ignored(names: str) -> None:
+    if not switches.ignored(names):
+        raise ShimsError("--ignore needs a name, such as args.output_dir")
+    os.environ["SHIMS_IGNORE"] = f"{switches.text('SHIMS_IGNORE')},{names}".strip(",")
+
+
+def _checked_program(program: list[str]) -> list[str]:
+    """Check that arguments start with a script that exists, or with -m and a module. Return them with ~ expanded."""
+    if len(program) > 1 and program[0] == "-m":
+        return program
+    if not program or program[0].startswith("-"):
+        raise ShimsError("give a script, or -m and a module")
+    script = os.path.expanduser(program[0])
+    if not os.path.exists(script):
+        raise ShimsError(f"there is no file {script!r}")
+    return [script, *program[1:]]
 
 
 def _run(program: list[str], *, why: bool) -> int:
-    os.environ.update({"SHIMS_AUTO": "1", **({"SHIMS_WHY": "1"} if why else {})})
-    folders = [*site.getsitepackages(), *([site.getusersitepackages()] if site.ENABLE_USER_SITE else [])]
-    if os.name == "posix" and any(os.path.exists(os.path.join(folder, "shims-auto.pth")) for folder in folders):
-        # Become the script, so that its tracebacks, signals and exit status are Python's own.
+    """Run ``python *program`` with the shims on."""
+    os.environ["SHIMS_AUTO"] = "1"
+    if why:
+        os.environ["SHIMS_WHY"] = "1"
+
+    if os.name == "posix" and _is_start_file_installed():
+        # Become a new Python that runs the script, so that its tracebacks, signals and exit status are Python's own.
         import subprocess
 
         flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
         os.execv(sys.executable, [sys.executable, *flags, *program])
 
+    # Otherwise run the program in this process, with the `sys.argv` and `sys.path` that Python would give it.
     __import__("shims.why" if why else "shims.auto")
-
     if program[0] == "-m":
-        sys.argv[:], sys.path[0] = program[1:], os.getcwd()
+        sys.argv[:] = program[1:]
+        sys.path[0] = os.getcwd()
         runpy.run_module(program[1], run_name="__main__", alter_sys=True)
     else:
-        sys.argv[:], sys.path[0] = program, os.path.dirname(os.path.realpath(program[0]))
+        sys.argv[:] = program
+        sys.path[0] = os.path.dirname(os.path.realpath(program[0]))
         runpy.run_path(program[0], run_name="__main__")
     return 0
+
+
+def _is_start_file_installed() -> bool:
+    """Whether a new Python will find shims-auto.pth, and so turn the shims on by itself under ``SHIMS_AUTO=1``."""
+    folders = list(site.getsitepackages())
+    if site.ENABLE_USER_SITE:
+        folders.append(site.getusersitepackages())
+    return any(os.path.exists(os.path.join(folder, "shims-auto.pth")) for folder in folders)
 
 
 if __name__ == "__main__":

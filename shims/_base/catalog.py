@@ -1,4 +1,26 @@
-"""Which shim belongs to which library: our own rows, and those that other packages add by entry point."""
+"""The catalog: the list of all shims, which says whose import turns each one on.
+
+A shim's module imports its library, so shims can't find out what there is by importing them all. Each shim has an
+`Entry` here instead. Ours come from the four dicts below, and other packages add theirs by entry point.
+
+An entry's *kind* decides when its shim comes on under ``import shims.auto``, and which caches heed it. ("Declared"
+and "activated" are explained in `_registry.activation`.)
+
+"library"   The usual kind. The shim is activated as soon as its library is imported. A cache that has a hash of its
+            own, such as `joblib.hash`, uses the fingerprint for every type that the shim declares.
+"reader"    The shim changes nothing in its library, so it isn't activated. It is only declared, at the first
+            fingerprint after the library's import. Its identities and noise serve the fingerprint, but don't make
+            other caches give up their own hash of a type.
+"opener"    The shim has changes to make, so it is activated with its library. Its identities and noise go as far as a
+            reader's: only a recipe, a stand-in or `shims.unordered` makes other caches use the fingerprint.
+"cache"     A hasher, in shims/hashers/. It is activated with its library, and a fingerprint alone never imports it.
+            While any is enabled, the import hook observes the user's modules as they arrive.
+"plugin"    Another package's shim. It acts as a "library" does, but has no oldest release. If it doesn't fit, it warns
+            even where its library is the user's own code; ours then take the name for a coincidence, and stay silent.
+
+A plugin replaces an entry of ours only if that is a "library" with exactly the same trigger. Our readers, openers and
+caches stay on beside a plugin.
+"""
 
 from __future__ import annotations
 
@@ -7,8 +29,14 @@ import sys
 
 from .errors import warn_once
 
-# Import name of the library -> its distribution, with the oldest release that the shim is on for.
-# The shim is shims/libraries/<import name in lower case>.py.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Literal
+
+    Kind = Literal["library", "reader", "opener", "cache", "plugin"]
+
+# Each dict maps a library's import name to its distribution, with the oldest release that the shim is on for.
+# The shim is in shims/libraries/ (for HASHERS, shims/hashers/), under the name's first part in lower case.
 LIBRARIES = {
     "ahocorasick": "pyahocorasick>=1.4.4",
     "annoy": "annoy>=1.17.1",
@@ -82,7 +110,7 @@ LIBRARIES = {
     "zstandard": "zstandard>=0.21.0",
 }
 
-# As above, but these only teach the fingerprint to read plain data, which other caches key well by themselves.
+# Shims that only teach the fingerprint to read plain data, which other caches key well by themselves.
 READERS = {
     "absl.flags": "absl-py>=1.3.0",
     "attr": "attrs>=21.4.0",
@@ -98,7 +126,7 @@ READERS = {
     "tqdm": "tqdm>=4.64.1",
 }
 
-# As the readers, but these also have recipes or name functions that open files, so they come on with their library.
+# Like the readers, but these also have recipes, or name the library's functions that open files.
 OPENERS = {
     "cv2": "opencv-python-headless>=4.6.0",
     "loguru": "loguru>=0.6.0",
@@ -109,7 +137,7 @@ OPENERS = {
     "soundfile": "soundfile>=0.12.0",
 }
 
-# The caches that use the fingerprint, in shims/hashers/.
+# The caches that are made to use the fingerprint.
 HASHERS = {
     "dask": "dask>=2022.12.1",
     "datasets": "datasets>=2.7.1",
@@ -120,81 +148,134 @@ HASHERS = {
 
 
 class Entry:
-    """One shim module, and the import that sets it off."""
+    """One shim, and the import that turns it on.
 
-    def __init__(self, trigger: str, module: str, requirement: str, kind: str, name: str = "") -> None:
-        self.name = name or _name(trigger)
+    The attributes of lxml's entry, as an example:
+
+        name          "lxml"                  what the user calls the shim, as in `shims.install`
+        trigger       "lxml.etree"            the module whose import turns the shim on
+        module        "shims.libraries.lxml"  the shim's own module
+        distribution  "lxml"                  the library's name on PyPI; "python" for the standard library
+        oldest        "4.9.2"                 the oldest release that the shim is on for; empty if any will do
+        kind          "library"
+
+    Only ``module`` is unique. For example, `datasets` has both a reader and a cache.
+    """
+
+    def __init__(self, trigger: str, module: str, requirement: str, kind: Kind, name: str = "") -> None:
+        self.name = name or _shim_name(trigger)
         self.trigger = trigger
         self.module = module
         self.distribution, _, self.oldest = requirement.partition(">=")
         self.kind = kind
 
 
-def _name(trigger: str) -> str:
+def _shim_name(trigger: str) -> str:
     return trigger.partition(".")[0].lower()
 
 
+# What the three functions below return. Each is filled on first use.
 _entries: list[Entry] = []
 _triggers: set[str] = set()
-_entry_of: dict[str, Entry | None] = {}
+_entry_by_module: dict[str, Entry | None] = {}
 
 
 def entries() -> list[Entry]:
+    """Return all entries, ours before the plugins. Plugins are looked for once, on `sys.path` as it is at that time."""
     if not _entries:
-        tables = {"library": LIBRARIES, "reader": READERS, "opener": OPENERS, "cache": HASHERS}
-        found = [
-            Entry(trigger, f"shims.{'hashers' if kind == 'cache' else 'libraries'}.{_name(trigger)}", requirement, kind)
-            for kind, table in tables.items()
-            for trigger, requirement in table.items()
-        ]
-        found.append(Entry("copyreg", "shims._declare.standard", "python", "library", "pickle"))  # `copy` uses it too
-        plugins = _plugins()
-        # A package's shim replaces ours for that library: two stand-ins for one type would hide each other.
-        taken = {row.trigger for row in plugins}
-        _entries[:] = [row for row in found if row.kind != "library" or row.trigger not in taken] + plugins
+        plugins = _find_plugins()
+        # A plugin replaces our shim for its library, as two stand-ins for one type would hide each other.
+        taken = {plugin.trigger for plugin in plugins}
+        ours = [entry for entry in _our_entries() if entry.kind != "library" or entry.trigger not in taken]
+        _entries[:] = ours + plugins
     return _entries
 
 
 def triggers() -> set[str]:
+    """Return the names of all modules whose import turns a shim on."""
     if not _triggers:
-        _triggers.update({row.trigger for row in entries()})
+        _triggers.update({entry.trigger for entry in entries()})
     return _triggers
 
 
 def entry_of(module: str) -> Entry | None:
-    """The row whose shim is this module, or a package that holds it."""
-    if module not in _entry_of:
-        _entry_of[module] = next((row for row in entries() if f"{module}.".startswith(f"{row.module}.")), None)
-    return _entry_of[module]
+    """Return the entry of the shim that a module is, or is a submodule of. None means that it belongs to no shim."""
+    if module not in _entry_by_module:
+        _entry_by_module[module] = _find_entry(module)
+    return _entry_by_module[module]
 
 
-def _plugins() -> list[Entry]:
-    # Read by hand: importing importlib.metadata alone takes about 50 ms, and all of `import shims.auto` under 5.
-    found: dict[str, Entry] = {}
+def _find_entry(module: str) -> Entry | None:
+    dotted = f"{module}."
+    for entry in entries():
+        if dotted.startswith(f"{entry.module}."):
+            return entry
+    return None
+
+
+def _our_entries() -> list[Entry]:
+    return [
+        *_entries_of_kind("library", "shims.libraries", LIBRARIES),
+        *_entries_of_kind("reader", "shims.libraries", READERS),
+        *_entries_of_kind("opener", "shims.libraries", OPENERS),
+        *_entries_of_kind("cache", "shims.hashers", HASHERS),
+        # The shim of the standard library's types. Its trigger is copyreg, not pickle, since `copy` needs it too.
+        Entry("copyreg", "shims._declare.standard", "python", "library", name="pickle"),
+    ]
+
+
+def _entries_of_kind(kind: Kind, package: str, requirements: dict[str, str]) -> list[Entry]:
+    return [
+        Entry(trigger, f"{package}.{_shim_name(trigger)}", requirement, kind)
+        for trigger, requirement in requirements.items()
+    ]
+
+
+def _find_plugins() -> list[Entry]:
+    """Return an entry for each ``library = shim.module`` in the entry point group "shims" of an installed package.
+
+    The files are read by hand: importing importlib.metadata takes about 50 ms, and all of `import shims.auto` under 5.
+    """
+    by_module: dict[str, Entry] = {}
     for folder in dict.fromkeys(sys.path):
-        try:
-            names = [name for name in os.listdir(folder or ".") if name.endswith((".dist-info", ".egg-info"))]
-        except (OSError, TypeError):
-            continue
-        for name in names:
-            for line in _entry_points(f"{folder or '.'}{os.sep}{name}{os.sep}entry_points.txt"):
-                trigger, _, module = (part.strip() for part in line.partition("="))
-                if all(part.isidentifier() for part in f"{trigger}.{module}".split(".")):
-                    found.setdefault(module, Entry(trigger, module, trigger.partition(".")[0], "plugin"))
+        for info in _metadata_folders(folder):
+            for line in _entry_points(f"{folder or '.'}{os.sep}{info}{os.sep}entry_points.txt"):
+                plugin = _parse_entry_point(line)
+                if plugin is None:
+                    warn_once(f"skipped the shims entry point {line!r} of {info}: write it as `library = shim.module`.")
                 else:
-                    warn_once(f"skipped the shims entry point {line!r} of {name}: write it as `library = shim.module`.")
-    return list(found.values())
+                    by_module.setdefault(plugin.module, plugin)
+    return list(by_module.values())
+
+
+def _metadata_folders(folder: str) -> list[str]:
+    """Return the names of the .dist-info and .egg-info folders in one item of `sys.path`."""
+    try:
+        return [name for name in os.listdir(folder or ".") if name.endswith((".dist-info", ".egg-info"))]
+    except (OSError, TypeError):  # the item is no folder, or not even a path
+        return []
 
 
 def _entry_points(path: str) -> list[str]:
-    if not os.access(path, os.R_OK):  # as most are not there, this is quicker than the exception
+    """Return the lines of the ``[shims]`` section of an entry_points.txt, without blank lines and comments."""
+    if not os.access(path, os.R_OK):  # most packages have no such file, and this is quicker than the exception
         return []
     try:
         with open(path, "rb", buffering=0) as file:
-            section = file.read().partition(b"[shims]")[2].partition(b"\n[")[0]
+            after_heading = file.read().partition(b"[shims]")[2]
     except OSError:
         return []
+    section = after_heading.partition(b"\n[")[0]
     if not section:
         return []
     lines = (line.strip() for line in section.decode(errors="replace").splitlines())
     return [line for line in lines if line and not line.startswith(("#", ";"))]
+
+
+def _parse_entry_point(line: str) -> Entry | None:
+    """Return the entry for ``library = shim.module``, or None if either side isn't the name of a module."""
+    left, _, right = line.partition("=")
+    trigger, module = left.strip(), right.strip()
+    if not all(part.isidentifier() for part in f"{trigger}.{module}".split(".")):
+        return None
+    return Entry(trigger, module, requirement=trigger.partition(".")[0], kind="plugin")

@@ -1,7 +1,12 @@
-"""xxh3-128 over large data, on several threads.
+"""Hashing large data quickly, with xxh3-128 on several threads.
 
-Data is cut into blocks of one size and the blocks' digests are hashed, so the result depends neither on the number of
-threads nor on how the data arrived: in one buffer, in pieces, or from a file.
+One running hash can't be shared between threads. So the data is cut into blocks of 4 MiB, each block is hashed by
+itself, and the blocks' digests are hashed in turn. For 9 MiB:
+
+    digest = xxh3(xxh3(data[0:4 MiB]) + xxh3(data[4 MiB:8 MiB]) + xxh3(data[8 MiB:]))
+
+The result depends neither on the number of threads nor on how the data arrived: in one buffer, in pieces, or from a
+file. Changing `BLOCK` changes the keys of large data.
 """
 
 from __future__ import annotations
@@ -14,54 +19,72 @@ from typing import Any, Callable, Iterable, Sequence, TypeVar
 from xxhash import xxh3_128, xxh3_128_digest
 
 T = TypeVar("T")
+Buffer = Any  # whatever `memoryview` takes, such as bytes or a numpy array
 
-BLOCK = 4 << 20
+BLOCK = 4 << 20  # bytes
 _BYTES_PER_THREAD = 2 * BLOCK  # below this, starting a thread costs more than it saves
-_MAX_THREADS = 8  # more only wait for memory
-NOWHERE: Any = SimpleNamespace(write=lambda data: None)  # a file for a pickler that is only to meet the objects
+_MAX_THREADS = 8  # more threads only wait for memory
+
+# A file that discards what is written to it, for a pickler that runs only to visit the objects.
+NOWHERE: Any = SimpleNamespace(write=lambda data: None)
 
 
 def of_blocks(digests: Iterable[bytes]) -> bytes:
+    """Return the digest of some data, given the digests of its blocks in order."""
     return xxh3_128_digest(b"".join(digests))
 
 
 def of_buffers(buffers: Sequence[memoryview]) -> list[bytes]:
-    """The digest of each flat byte buffer, read in place."""
-    blocks = [[view[start : start + BLOCK] for start in range(0, len(view), BLOCK)] for view in buffers]
-    flat = [block for group in blocks for block in group]
-    digests = iter(in_threads(xxh3_128_digest, flat, sum(map(len, buffers))))
-    return [of_blocks([next(digests) for _ in group]) for group in blocks]
+    """Return a digest for each flat buffer of bytes, without copying any. The blocks of all share the threads."""
+    blocks: list[memoryview] = []
+    ends = []  # for each buffer, the index in `blocks` after its last block
+    for buffer in buffers:
+        for offset in range(0, len(buffer), BLOCK):
+            blocks.append(buffer[offset : offset + BLOCK])
+        ends.append(len(blocks))
+    digests = in_threads(xxh3_128_digest, blocks, sum(map(len, buffers)))
+    starts = [0, *ends]
+    return [of_blocks(digests[start:end]) for start, end in zip(starts, ends)]
 
 
-def of_pieces(pieces: Iterable[Any]) -> tuple[bytes, int]:
-    """The digest and size of the buffers joined, holding one at a time."""
-    digests, block, size = [], xxh3_128(), 0
+def of_pieces(pieces: Iterable[Buffer]) -> tuple[bytes, int]:
+    """Return the digest and the size that the pieces would have if joined. Only one piece is needed at a time."""
+    digests = []
+    block = xxh3_128()
+    size = 0
     for piece in pieces:
-        view = as_bytes(memoryview(piece))
-        while view:
-            part = view[: BLOCK - size % BLOCK]
+        rest = as_bytes(memoryview(piece))
+        while rest:
+            room_in_block = BLOCK - size % BLOCK
+            part = rest[:room_in_block]
+            rest = rest[room_in_block:]
             block.update(part)
-            size, view = size + len(part), view[len(part) :]
+            size += len(part)
             if size % BLOCK == 0:
                 digests.append(block.digest())
                 block.reset()
-    if size % BLOCK:
+    if size % BLOCK:  # the last block is not full
         digests.append(block.digest())
     return of_blocks(digests), size
 
 
 def as_bytes(view: memoryview) -> memoryview:
+    """Return a buffer's contents as flat bytes, copying them only if there is no other way."""
     try:
         return view.cast("B")
-    except TypeError:  # empty, strided, or in a format that memoryview can't cast
+    except TypeError:  # it is empty, strided, or in a format that memoryview can't cast
         return memoryview(view.tobytes())
 
 
 def in_threads(work: Callable[[T], bytes], items: Sequence[T], size: int) -> list[bytes]:
-    """``[work(item) for item in items]``. No thread outlives the call, so a later fork is safe."""
-    count = min(_thread_count(), size // _BYTES_PER_THREAD) if size >= 2 * _BYTES_PER_THREAD else 1
+    """Return ``[work(item) for item in items]``, using as many threads as ``size`` bytes in all are worth.
+
+    No thread outlives the call, so a later fork is safe.
+    """
+    worthwhile = size // _BYTES_PER_THREAD
+    count = min(_thread_count(), worthwhile) if worthwhile > 1 else 1
     if count > 1:
-        # RuntimeError: out of threads, or at exit.
+        # A RuntimeError means that the process is out of threads, or is exiting. This thread then does the work.
         with contextlib.suppress(RuntimeError):
             from concurrent.futures import ThreadPoolExecutor  # imports logging, which small data shouldn't wait for
 
@@ -71,5 +94,7 @@ def in_threads(work: Callable[[T], bytes], items: Sequence[T], size: int) -> lis
 
 
 def _thread_count() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, _MAX_THREADS)
+    """Return the most threads to use: one for each core that this process may run on, up to the limit."""
+    if hasattr(os, "sched_getaffinity"):
+        return min(len(os.sched_getaffinity(0)), _MAX_THREADS)
+    return min(os.cpu_count() or 1, _MAX_THREADS)

@@ -1,7 +1,26 @@
 """Putting a function of ours in the place of a library's, so that the program can't tell the difference.
 
-A replacement has the original's name, signature and documentation. It pickles by that name, binds as a method only if
-the original does, and is guarded. It just calls the original once it is taken back, and while Python exits.
+    def ours(original, size):
+        result = original(size)
+        ratios.append(1 / size)  # a bug, if size is 0
+        return result
+
+    change = wrap(toy, "load", ours)
+
+`toy.load` is now a *replacement*. It has the original's name, signature and documentation, pickles by that name, and
+binds as a method only if the original does. It is also guarded:
+
+    toy.load(2)    calls ``ours(original, 2)``, and returns its result.
+    toy.load(0)    has a fault in ``ours``. The program gets one warning, and the result that the library has already
+                   given. Had ``ours`` failed before calling ``original``, the library would be called now.
+    toy.load(-1)   makes the library raise, say, a ValueError. That reaches the program as it is, with no warning.
+    toy.load(1, 2) has wrong arguments. The program gets the library's TypeError, not ours, and no warning.
+
+After ``ledger.take_back_one(change)``, `toy.load` is the original again. If the program has kept the replacement, that
+only calls the original from then on. So does every replacement while Python exits.
+
+`wrap` does three things, each of which can also be had alone: `guarded` makes the function, `put` disguises it and puts
+it in place, and `aliases.replace` follows it into other modules.
 """
 
 from __future__ import annotations
@@ -15,16 +34,25 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable, Sequence
 
-    Function = Callable[..., Any]
+    from .ledger import Owner
+
+    Function = Callable[..., Any]  # a library's function, or one that takes the same arguments
+
+
+# Calling: the guard around a wrapper
 
 
 class Original:
-    """The library's function, for one call of its replacement. It remembers how the library's part ended."""
+    """The library's function, as our wrapper gets it. Each call of a replacement makes a new one.
 
-    is_done = False
+    It remembers whether the library returned or raised. After a fault, that tells the library's exceptions from ours,
+    and saves running the library's side effects twice.
+    """
+
+    is_done = False  # whether the library's function has returned
     result: Any = None
     error: BaseException | None = None
-    progress: Any = None  # whatever our part leaves for the `alone` function
+    progress: Any = None  # a wrapper may leave here how far it got, for the `alone` function to go on from
 
     def __init__(self, function: Function) -> None:
         self.function = function
@@ -40,19 +68,26 @@ class Original:
 
 
 def by_itself(original: Original, /, *args: Any, **kwargs: Any) -> Any:
-    """The library's result, without running it twice."""
-    return original.result if original.is_done else original(*args, **kwargs)
+    """Return the library's own result, calling the library only if our wrapper hasn't already got that result."""
+    if original.is_done:
+        return original.result
+    return original(*args, **kwargs)
 
 
 def guarded(
     function: Function, ours: Function, where: str, alone: Function = by_itself, entries: Sequence[ledger.Change] = ()
 ) -> Function:
-    """A function that calls ``ours(original, *args, **kwargs)``; or ``alone`` in the same way, if that has a fault.
+    """Return a function that calls ``ours(original, *args, **kwargs)``, with the library's ``function`` as original.
 
-    ``entries`` will hold its own entry in the ledger, if it gets one.
+    After a fault in ``ours``, it calls ``alone`` in the same way, and warns "shims failed in ``where``".
+
+    ``entries`` is a list to which the caller adds the `ledger.Change` that puts the result in place, since that change
+    doesn't exist yet. Once the change is taken back, the result only calls ``function``.
     """
-    is_exiting = sys.is_finalizing  # by then, the globals of this module may be gone
+    is_exiting = sys.is_finalizing  # held in the closure, as this module's globals may be gone by the time it is true
 
+    # Keys can hold the name of this function and those of its closure variables, so don't rename them. It is all one
+    # function because each further one would add a frame to the user's tracebacks, and time to every call.
     def replacement(*args: Any, **kwargs: Any) -> Any:
         if is_exiting() or (entries and not entries[0].is_made):
             return function(*args, **kwargs)
@@ -63,26 +98,146 @@ def guarded(
             except Exception as error:
                 if error is original.error or not guard.is_fault(error):
                     raise
-                warning = guard.note(error, where)
-            if original.error is not None:
+                warning = guard.count_fault(error, where)
+
+            # There was a fault. This is outside the `except`, so that the fault isn't chained to the library's errors.
+            if original.error is not None:  # the library raised first, and our wrapper then failed too
                 raise original.error
             try:
                 return alone(original, *args, **kwargs)
             except TypeError:
-                warning = ""  # the arguments were wrong, and that is the library's to say
+                warning = ""  # the program's arguments were wrong, which is the library's to report
                 raise
             finally:
                 guard.warn(warning, where)
         finally:
-            original.error = None  # it leads back to this frame, and so would keep the arguments alive
+            original.error = None  # its traceback leads back to this frame, and so would keep the arguments alive
 
     return replacement
 
 
-class NativeLike:
-    """Stands for a function that doesn't bind as a method, as a Python function would in ``class A: f = os.stat``."""
+def is_replacement(function: object) -> bool:
+    """Whether a function was made here, by `guarded` or as a `NativeLike`. Names can't tell, as they are disguised."""
+    return type(function) is NativeLike or getattr(function, "__globals__", None) is globals()
 
-    __slots__ = ("__call", "__dict__", "__weakref__")  # apart from the attributes that it takes from the original
+
+# Putting in place
+
+
+def wrap(
+    owner: Owner,
+    name: str,
+    ours: Function,
+    *,
+    alone: Function = by_itself,
+    sealed: bool = False,
+    everywhere: bool = True,
+) -> ledger.Change:
+    """Have ``ours(original, *args, **kwargs)`` called in the place of a module's function or a class's method.
+
+    For a method, ``self`` is the first of ``args``. ``alone`` is as in `guarded`, and ``sealed`` as in
+    `ledger.set_attribute`. With ``everywhere``, a module's function is also replaced in the other loaded modules that
+    hold it.
+    """
+    its_change: list[ledger.Change] = []
+    replacement = guarded(_function_to_call(owner, name), ours, f"{ledger.name_of(owner)}.{name}", alone, its_change)
+    change = put(owner, name, replacement, sealed=sealed)
+    its_change.append(change)
+    if everywhere and is_module(owner):
+        aliases.replace(change.original, change.new, owner.__name__)
+    return change
+
+
+def put(owner: Owner, name: str, function: Function, *, sealed: bool = False) -> ledger.Change:
+    """Replace a function or method with ``function``, disguised as the original. This adds no guard."""
+    return ledger.set_attribute(owner, name, _disguised(owner, name, function), "wrapper", sealed=sealed)
+
+
+def _function_to_call(owner: Owner, name: str) -> Any:
+    """Return the original that the replacement of ``owner.name`` is to call. A method takes ``self`` or ``cls``."""
+    held = _class_member(owner, name)
+    if isinstance(held, classmethod):
+        return held.__func__
+    if not _is_descriptor_of_method(held) or name in vars(owner):
+        return getattr(owner, name)
+    if _is_bound_to(owner, getattr(owner, name)):
+        return getattr(owner, name)
+
+    def inherited(obj: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Call the method that ``owner`` only inherits, as `super` would.
+
+        The method is looked up for each object. In ``class Mine(Owner, Mixin)``, it may be Mixin's.
+        """
+        if getattr(super(owner, type(obj)), name) is object.__init__ and owner.__new__ is not object.__new__:
+            return None  # `object.__init__` refuses arguments as soon as a class has an `__init__` of its own
+        return getattr(super(owner, obj), name)(*args, **kwargs)
+
+    return inherited
+
+
+# The disguise
+
+
+def _disguised(owner: Owner, name: str, function: Any) -> object:
+    """Make ``function`` look and bind like ``owner.name``, and return what ``owner`` is to hold in its place."""
+    from functools import update_wrapper  # late, as `import shims.auto` imports nothing that Python hasn't
+
+    is_class = isinstance(owner, type)
+    held = _class_member(owner, name)
+    original = held.__func__ if isinstance(held, classmethod) else getattr(owner, name)
+    is_bound_to_owner = _is_bound_to(owner, original)
+    is_method = _is_descriptor_of_method(held) and not is_bound_to_owner
+
+    if not is_method and not _would_bind_as_method(original):
+        function = NativeLike(function)
+    update_wrapper(function, original)
+
+    # Pickle finds a function by these names. They must lead to the replacement, wherever the original was defined.
+    function.__name__ = name
+    if is_class:
+        function.__module__ = owner.__module__
+        function.__qualname__ = f"{owner.__qualname__}.{name}"
+    elif is_module(owner):
+        function.__module__ = owner.__name__
+        function.__qualname__ = name
+
+    if isinstance(held, classmethod):
+        return classmethod(function)
+    if is_class and not is_method:
+        return staticmethod(function)
+    return function
+
+
+def _class_member(owner: Owner, name: str) -> object:
+    """Return what a class or one of its bases holds under a name. An owner that is no class gives `ABSENT`."""
+    return member(owner, name) if isinstance(owner, type) else ABSENT
+
+
+def _is_descriptor_of_method(held: object) -> bool:
+    """Whether a member of a class is passed the object or the class when it is called."""
+    return hasattr(type(held), "__get__") and not isinstance(held, staticmethod)
+
+
+def _is_bound_to(owner: Owner, function: object) -> bool:
+    """Whether a function already has its owner as ``self``, as a native class method such as `dict.fromkeys` does."""
+    return getattr(function, "__self__", None) is owner
+
+
+def _would_bind_as_method(function: object) -> bool:
+    """Whether a function becomes a method when a class holds it. Python functions do, and most native ones don't."""
+    holder = type("Holder", (), {"function": function})()
+    return holder.function is not function
+
+
+class NativeLike:
+    """A replacement for a function that doesn't bind as a method, such as a native one.
+
+    After ``class A: stat = os.stat``, the call ``A().stat(path)`` passes no ``self``. With a Python function in the
+    place of `os.stat` it would. An instance of this class doesn't bind, and passes for the original in `isinstance`,
+    `repr` and ``==``. `_disguised` gives it the original as ``__wrapped__``.
+    """
+
+    __slots__ = ("__call", "__dict__", "__weakref__")  # `__dict__` has only the attributes taken from the original
     __wrapped__: Any
     __qualname__: str
 
@@ -112,75 +267,6 @@ class NativeLike:
         from operator import itemgetter
 
         if look_up(self) is self:
-            return self.__qualname__
-        return itemgetter(0), ((self.__wrapped__,),)  # it was taken back, so the name leads to the original again
-
-
-def wrap(
-    owner: Any, name: str, ours: Function, *, alone: Function = by_itself, sealed: bool = False, everywhere: bool = True
-) -> ledger.Change:
-    """Have ``ours(original, *args, **kwargs)`` called for a function of a module, or a method of a class.
-
-    A module's function is replaced ``everywhere`` that a loaded module holds it.
-    """
-    entries: list[ledger.Change] = []
-    replacement = guarded(callable_of(owner, name), ours, f"{ledger.name_of(owner)}.{name}", alone, entries)
-    change = put(owner, name, replacement, sealed=sealed)
-    entries.append(change)
-    if everywhere and is_module(owner):
-        aliases.replace(change.original, change.new, owner.__name__)
-    return change
-
-
-def callable_of(owner: Any, name: str) -> Any:
-    """What a replacement of this member has to call. For a method, it takes ``self`` first."""
-    held = member(owner, name) if isinstance(owner, type) else ABSENT
-    if isinstance(held, classmethod):
-        return held.__func__
-    is_method = hasattr(type(held), "__get__") and not isinstance(held, staticmethod)
-    if not is_method or name in vars(owner) or getattr(getattr(owner, name), "__self__", None) is owner:
-        return getattr(owner, name)
-
-    def inherited(obj: Any, /, *args: Any, **kwargs: Any) -> Any:
-        """Found anew for each object, as its class may have another base that comes first."""
-        if getattr(super(owner, type(obj)), name) is object.__init__ and owner.__new__ is not object.__new__:
-            return None  # `object.__init__` refuses arguments as soon as a class has an `__init__` of its own
-        return getattr(super(owner, obj), name)(*args, **kwargs)
-
-    return inherited
-
-
-def put(owner: Any, name: str, function: Function, *, sealed: bool = False) -> ledger.Change:
-    """Enter a function in the ledger, made to look like the one that it replaces. It must see to its own guard."""
-    return ledger.set_attribute(owner, name, disguised(owner, name, function), "wrapper", sealed=sealed)
-
-
-def disguised(owner: Any, name: str, function: Any) -> Any:
-    """The function as ``owner`` is to hold it."""
-    from functools import update_wrapper  # late, as `import shims.auto` imports nothing that Python hasn't
-
-    is_class = isinstance(owner, type)
-    held = member(owner, name) if is_class else ABSENT
-    original = held.__func__ if isinstance(held, classmethod) else getattr(owner, name)
-    is_bound_to_class = getattr(original, "__self__", None) is owner
-    is_method = hasattr(type(held), "__get__") and not isinstance(held, staticmethod) and not is_bound_to_class
-    if not is_method and not _binds(original):
-        function = NativeLike(function)
-    update_wrapper(function, original)
-    # Where pickle finds it.
-    function.__name__ = name
-    if is_class:
-        function.__module__, function.__qualname__ = owner.__module__, f"{owner.__qualname__}.{name}"
-    elif is_module(owner):
-        function.__module__, function.__qualname__ = owner.__name__, name
-    if isinstance(held, classmethod):
-        return classmethod(function)
-    return staticmethod(function) if is_class and not is_method else function
-
-
-def _binds(function: Any) -> bool:
-    return type("Holder", (), {"function": function})().function is not function
-
-
-def is_replacement(function: Any) -> bool:
-    return type(function) is NativeLike or getattr(function, "__globals__", None) is globals()
+            return self.__qualname__  # a string has pickle save the object by its name
+        # This was taken back, so the name leads to the original again. The pickle loads as `(original,)[0]`.
+        return itemgetter(0), ((self.__wrapped__,),)
