@@ -1,3 +1,5 @@
+"""`python -m shims`: running a script, and the reports `list` and `doctor`."""
+
 import json
 
 import pytest
@@ -37,6 +39,7 @@ def test_bad_arguments_exit_with_2(project, arguments, message):
 
 @pytest.fixture
 def plugins(project):
+    """Three plugins: a good one, one whose recipe loses state, and one whose library is absent."""
     shim = "import shims, {0}\nshims.recipe({0}.C)(lambda c: ({0}.C, ({1},)))\ndef sample(): return {0}.C(1)"
     shim += "\nshims.identity({0}.C)(lambda c: c.k)"
     for name, argument in (("good", "c.k"), ("lossy", "0")):
@@ -49,15 +52,16 @@ def plugins(project):
 
 
 def states(project, *arguments, **options):
+    """Run a report, and return each shim's state and the reason for it, by the shim's name."""
     report = json.loads(project.python("-m", "shims", *arguments, "--json", **options).stdout)
     return {shim["name"]: (shim["state"], shim["why"]) for shim in report["shims"]}
 
 
 def test_list_says_what_is_on_and_why_not(plugins):
-    found = states(plugins, "list", env={"SHIMS_DISABLE": "lossy"})
-    assert found["good"] == ("on", "when good is imported")
-    assert found["lossy"] == ("off", "SHIMS_DISABLE names it")
-    assert found["absent"] == ("off", "absent is not installed")
+    by_name = states(plugins, "list", env={"SHIMS_DISABLE": "lossy"})
+    assert by_name["good"] == ("on", "when good is imported")
+    assert by_name["lossy"] == ("off", "SHIMS_DISABLE names it")
+    assert by_name["absent"] == ("off", "absent is not installed")
     assert "absent is not installed" in plugins.python("-m", "shims", "list", "absent", status=1).stdout
 
 

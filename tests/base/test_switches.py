@@ -61,7 +61,7 @@ def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
     for name in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(name, str(tmp_path / "home"))
     monkeypatch.setenv("SHIMS_PATH", os.pathsep.join(["~/a", " b"]))
-    assert [os.path.normpath(each) for each in switches.folders("SHIMS_PATH")] == [str(tmp_path / "home" / "a"), "b"]
+    assert [os.path.normpath(path) for path in switches.folders("SHIMS_PATH")] == [str(tmp_path / "home" / "a"), "b"]
     (tmp_path / "home").mkdir()
     shims.explain([1]).save("~/last.json")
     assert shims.File("~/last.json").path == str(tmp_path / "home" / "last.json")

@@ -15,6 +15,7 @@ import os
 import pickle
 import sys
 import types
+from typing import NamedTuple
 
 import dill
 
@@ -28,6 +29,14 @@ HOME = os.path.dirname(shims.__file__) + os.sep
 GUARDED_OTHERWISE = ("AsyncMemorizedFunc._call", "_Environ.__getitem__")
 
 
+class Binding(NamedTuple):
+    """One value that a module, class, dispatch table or list of hooks holds."""
+
+    owner: object
+    name: object  # an attribute's name, a dict key, or a hook's id
+    value: object
+
+
 def import_all(names):
     for name in names:
         with contextlib.suppress(ImportError):
@@ -35,6 +44,7 @@ def import_all(names):
 
 
 def activate():
+    """Activate every shim, and import each part of a library that a shim is waiting for."""
     importlib.import_module("shims.auto")
     shims.fingerprint(1)  # which declares the shims that change nothing
     tried = set()
@@ -44,6 +54,7 @@ def activate():
 
 
 def is_ours(value):
+    """Whether a value is a function, class or object of shims."""
     if type(value) in (staticmethod, classmethod):
         return is_ours(value.__func__)
     if type(value) is property:
@@ -58,26 +69,46 @@ def is_ours(value):
     return type(module) is str and module.partition(".")[0] == "shims"
 
 
+def all_classes():
+    """Return the classes of the process, other than `object`, `type` and those defined inside functions."""
+    classes = [object]
+    visited = set()
+    for cls in classes:  # the list grows as this goes
+        for subclass in type.__subclasses__(cls):
+            if id(subclass) not in visited:
+                visited.add(id(subclass))
+                classes.append(subclass)
+    return [cls for cls in classes[1:] if cls is not type and "<locals>" not in cls.__qualname__]
+
+
 def bindings():
-    """{(the id of a module, class or table; a name or key): (that owner, the value)}"""
-    classes, seen = [object], {}
-    for cls in classes:
-        classes += [seen.setdefault(id(sub), sub) for sub in type.__subclasses__(cls) if id(sub) not in seen]
-    classes = [cls for cls in classes[1:] if cls is not type and "<locals>" not in cls.__qualname__]
-    owners = [(cls, vars(cls)) for cls in classes if not any(map(is_ours, type.mro(cls)))]
+    """Return every `Binding` outside shims, by the id of its owner and its name."""
+    owners = [(cls, vars(cls)) for cls in all_classes() if not any(map(is_ours, type.mro(cls)))]
     modules = [module for name, module in list(sys.modules.items()) if name.partition(".")[0] != "shims"]
     owners += [(module, namespace_of(module)) for module in modules if module is not sys.modules[__name__]]
     owners += [(table, table) for table in (copyreg.dispatch_table, dill.Pickler.dispatch)]
     owners += [(hooks, {id(hook): hook for hook in hooks}) for hooks in (sys.meta_path, gc.callbacks)]
-    return {(id(owner), name): (owner, value) for owner, held in owners for name, value in list(held.items())}
+    by_place = {}
+    for owner, contents in owners:
+        for name, value in list(contents.items()):
+            by_place[id(owner), name] = Binding(owner, name, value)
+    return by_place
 
 
 def differences(before, after):
-    """(owner, name, the new value). What a library adds by itself as it is used is no change."""
-    for key in before.keys() | after.keys():
-        (owner, old), (new_owner, new) = before.get(key, (None, ABSENT)), after.get(key, (None, ABSENT))
-        if old is not new and (old is not ABSENT or is_ours(new)):
-            yield new_owner if owner is None else owner, key[1], new
+    """Yield each changed `Binding` with its new value, which is ABSENT if it was removed.
+
+    What a library adds by itself as it is used is no change.
+    """
+    for place, old in before.items():
+        if place not in after:
+            if old.value is not ABSENT:
+                yield old._replace(value=ABSENT)
+        elif after[place].value is not old.value:
+            yield after[place]
+    for place, new in after.items():
+        if place not in before and new.value is not ABSENT and is_ours(new.value):
+            yield new
 
 
 def label(owner, name):
@@ -85,6 +116,7 @@ def label(owner, name):
 
 
 def outcome(function, *args):
+    """Return the result of a call, or ABSENT if it raises."""
     try:
         return function(*args)
     except Exception:
@@ -107,43 +139,61 @@ def traits(owner, name, names):
 
 
 def faults_of(changing):
-    """``changing`` is a context manager, inside which the changes hold."""
+    """Return how many bindings a context manager changes, and a list of what is wrong with those changes."""
     before = bindings()
     with changing:
         changed = list(differences(before, bindings()))
-        entries = list(ledger.changes)
-        names = {name for _, name, _ in changed}  # a function may have several
+        ledger_changes = list(ledger.changes)
+        names = {binding.name for binding in changed}  # a function may have several
         replaced = [
             (owner, name, traits(owner, name, names))
-            for owner, name, new in changed
+            for owner, name, _ in changed
             if type(name) is str and name != "__reduce_ex__" and callable(getattr(owner, name, None))
         ]
     faults = [f"{label(owner, name)} is not as it was" for owner, name, _ in differences(before, bindings())]
+    faults += missing_from_ledger(changed, ledger_changes)
+    for owner, name, our_traits in replaced:
+        faults += unlike_the_original(owner, name, names, our_traits)
+    faults += unguarded(ledger_changes)
+    return len(changed), faults
 
-    entered, targets = {id(change.new) for change in entries}, {change.target for change in entries}
+
+def missing_from_ledger(changed, ledger_changes):
+    entered = {id(change.new) for change in ledger_changes}
+    targets = {change.target for change in ledger_changes}
     for owner, name, new in changed:
-        is_hook, is_stand_in = type(owner) is list, hasattr(new, "__shims_original__")
+        # For these three, the ledger has a change without the new value.
+        is_hook = type(owner) is list
+        is_stand_in = hasattr(new, "__shims_original__")
         is_other = owner is copyreg.dispatch_table and f"copyreg.dispatch_table[{name.__name__}]" in targets
         if id(new) not in entered and not (is_hook or is_stand_in or is_other):
-            faults.append(f"{label(owner, name)} is not in the ledger")
-    for owner, name, ours in replaced:
-        own = traits(owner, name, names) if getattr(owner, name, object.__init__) is not object.__init__ else {}
-        faults += [
-            f"{label(owner, name)} differs in its {trait}: {own[trait]!r:.80} became {ours[trait]!r:.80}"
-            for trait in own
-            if own[trait] is not ABSENT and own[trait] != ours[trait]
-        ]
-    for change in entries:
+            yield f"{label(owner, name)} is not in the ledger"
+
+
+def unlike_the_original(owner, name, names, our_traits):
+    """Compare the traits that a replacement had with those of the original, which is in its place again."""
+    if getattr(owner, name, object.__init__) is object.__init__:
+        return
+    for trait, original in traits(owner, name, names).items():
+        if original is not ABSENT and original != our_traits[trait]:
+            yield f"{label(owner, name)} differs in its {trait}: {original!r:.80} became {our_traits[trait]!r:.80}"
+
+
+def unguarded(ledger_changes):
+    for change in ledger_changes:
         function = change.new.__func__ if type(change.new) in (staticmethod, classmethod) else change.new
         is_guarded = replacements.is_replacement(function) or change.target.endswith(GUARDED_OTHERWISE)
         if change.kind.startswith("wrapper") and not is_guarded:
-            faults.append(f"{change.target} has no guard")
-    return len(changed), faults
+            yield f"{change.target} has no guard"
 
 
 @contextlib.contextmanager
 def active(only=None):
-    shims.install(only) if only else activate()
+    """Have one shim, or all, active inside the block."""
+    if only:
+        shims.install(only)
+    else:
+        activate()
     yield
     shims.uninstall()
 
@@ -153,10 +203,10 @@ def all_targets():
 
 
 def main():
-    import_all(row.trigger for row in entries() if importlib.util.find_spec(row.trigger.partition(".")[0]))
+    import_all(entry.trigger for entry in entries() if importlib.util.find_spec(entry.trigger.partition(".")[0]))
     with active():  # once before, so that all is imported
         first = all_targets()
-    left = [f"{label(owner, key[1])} is left" for key, (owner, value) in bindings().items() if is_ours(value)]
+    left = [f"{label(owner, name)} is left" for owner, name, value in bindings().values() if is_ours(value)]
     count, faults = faults_of(active())
     with active():
         faults += [f"{target} is not changed again" for target in set(first) - set(all_targets())]

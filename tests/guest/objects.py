@@ -24,12 +24,14 @@ copies = []  # never freed, as some libraries would close a handle twice
 
 
 def names():
+    """Return the names of the stored samples whose libraries are installed here."""
     stored = {path.stem for path in samples.FOLDER.glob("format_*/*.pickle")} - CRASHES_ALONE
     in_lane = [name for name in stored if LANE is None or samples.is_wide(name) == (LANE == "wide")]
     return sorted(name for name in in_lane if samples.libraries(name) and samples.is_available(name))
 
 
 def outcome(function, *args):
+    """Return the result of a call, or None if it raises."""
     try:
         return function(*args)
     except Exception:
@@ -39,15 +41,17 @@ def outcome(function, *args):
 def shared_by_a_copy(obj):
     """For each attribute, whether a shallow copy has the same object."""
     copies.append(copy.copy(obj))
-    held = getattr(copies[-1], "__dict__", {})
-    return {name: held.get(name, held) is value for name, value in getattr(obj, "__dict__", {}).items()}
+    copied = getattr(copies[-1], "__dict__", {})
+    return {name: name in copied and copied[name] is value for name, value in getattr(obj, "__dict__", {}).items()}
 
 
 def is_freed(name):
+    """Whether an object is freed after it has been used, fingerprinted and pickled."""
     obj = samples.evaluate(name, 0)
     samples.behaviour(name, obj)
     if "shims.auto" in sys.modules:
-        shims.fingerprint(obj), outcome(pickle.dumps, obj)
+        shims.fingerprint(obj)
+        outcome(pickle.dumps, obj)
     reference = weakref.ref(obj)
     del obj
     gc.collect()
@@ -55,8 +59,9 @@ def is_freed(name):
 
 
 def blocks_kept(name, obj):
-    """How many more blocks of memory the code of shims holds after more uses, if there is a log that grows."""
-    ours, kept = tracemalloc.Filter(True, os.path.join(os.path.dirname(shims.__file__), "*")), []
+    """Return how many more blocks of memory shims holds after more uses of an object, as when a call log grows."""
+    ours = tracemalloc.Filter(True, os.path.join(os.path.dirname(shims.__file__), "*"))
+    kept = []
     tracemalloc.start()
     for _ in range(2):  # the first round fills what is bounded, such as Python's lists of free blocks
         for _ in range(REPEATS):
@@ -68,7 +73,7 @@ def blocks_kept(name, obj):
 
 
 def after_uninstall(names, folder):
-    """What an object from before it does, and what a new one does."""
+    """Uninstall shims. Yield each name, with the behaviour of an object made before that and of one made after."""
     made = {}
     for name in names:
         os.chdir(tempfile.mkdtemp(dir=folder))
@@ -84,22 +89,22 @@ def after_uninstall(names, folder):
 def main(how, folder):
     if how == "with":
         importlib.import_module("shims.auto")
-    seen = {}
+    report = {}
     for name in names():
         os.chdir(tempfile.mkdtemp(dir=folder))
         obj = outcome(samples.evaluate, name, 0)
         if obj is None:  # it takes shims, or a newer release, to make
             continue
-        seen[name] = {"use": outcome(samples.behaviour, name, obj), "shared": outcome(shared_by_a_copy, obj)}
-        seen[name]["kept"] = outcome(blocks_kept, name, obj) if how == "with" else None
+        report[name] = {"use": outcome(samples.behaviour, name, obj), "shared": outcome(shared_by_a_copy, obj)}
+        report[name]["kept"] = outcome(blocks_kept, name, obj) if how == "with" else None
         del obj
         os.chdir(tempfile.mkdtemp(dir=folder))
-        seen[name]["freed"] = outcome(is_freed, name)
+        report[name]["freed"] = outcome(is_freed, name)
         gc.freeze()  # so that the next collection has little to look at
     if how == "with":
-        for name, uses in after_uninstall(seen, folder):
-            seen[name]["after uninstall"] = uses
-    print(json.dumps(seen), flush=True)
+        for name, uses in after_uninstall(report, folder):
+            report[name]["after uninstall"] = uses
+    print(json.dumps(report), flush=True)
     os._exit(0)
 
 

@@ -13,8 +13,8 @@ TRIES = os.environ.get("TEST_FAULTS", "25")  # of a few thousand places
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="forks")
 @pytest.mark.parametrize("cache", [pytest.param(name, marks=needs(name)) for name in ("datasets", "joblib")])
 def test_a_job_gives_the_right_rows_wherever_shims_fails(project, cache):
-    seen = project.report("-m", "tests.guest.faults", cache, 1, TRIES, env=ROOT, timeout=3600)
-    assert seen["wrong"] == [] and seen["reached"] > int(TRIES) / 2
+    report = project.report("-m", "tests.guest.faults", cache, 1, TRIES, env=ROOT, timeout=3600)
+    assert report["wrong"] == [] and report["reached"] > int(TRIES) / 2
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def toy(project):
 
 
 @pytest.mark.parametrize("fault", ["1 / 0", "kit.require(shims.ShimsError('no'))"])
-def test_a_note_that_fails_warns_once_and_voids_the_other_notes(toy, fault):
+def test_a_callback_that_fails_warns_once_and_clears_what_its_shim_has_tracked(toy, fault):
     shim = f"""
         import shims, toy
         from shims import kit

@@ -11,12 +11,12 @@ ROOT = {"PYTHONPATH": str(Path(__file__).parents[2])}
 
 
 def test_every_change_is_in_the_ledger_looks_like_the_original_and_is_taken_back(project):
-    seen = project.report("-m", "tests.guest.bindings", env={**ROOT, "SHIMS_STRICT": "1"})
-    assert seen["faults"] == []
-    assert seen["changed"] > 10 and seen["in a step"] > 10
+    report = project.report("-m", "tests.guest.bindings", env={**ROOT, "SHIMS_STRICT": "1"})
+    assert report["faults"] == []
+    assert report["changed"] > 10 and report["in a step"] > 10
 
 
-def test_and_that_check_finds_a_shim_that_does_harm(project):
+def test_the_check_of_changes_finds_a_shim_that_does_harm(project):
     project.write("toy.py", "from math import floor, ceil")
     shim = """
         import toy
@@ -39,7 +39,7 @@ def test_and_that_check_finds_a_shim_that_does_harm(project):
 
 @pytest.fixture(scope="module")
 def objects(tmp_path_factory):
-    """(name, what is seen without shims, and with them)"""
+    """For each sample object: its name, the report of `objects.py` without shims, and that with shims."""
     project = Project(tmp_path_factory.mktemp("objects"))
     plain, shimmed = (
         project.report("-m", "tests.guest.objects", how, project.root, env=ROOT) for how in ("without", "with")
@@ -52,24 +52,24 @@ def test_an_object_does_what_it_does_without_shims(objects):
     assert [name for name, plain, shimmed in objects if plain["use"] not in (None, shimmed["use"])] == []
 
 
-def test_and_so_does_an_old_one_or_a_new_one_after_uninstall(objects):
+def test_after_uninstall_old_and_new_objects_do_what_they_do_without_shims(objects):
     used = [(name, plain["use"], shimmed["after uninstall"]) for name, plain, shimmed in objects if plain["use"]]
-    assert [name for name, own, uses in used if uses != [own, own]] == []
+    assert [name for name, plain, uses in used if uses != [plain, plain]] == []
 
 
 def test_a_shallow_copy_works_and_shares_the_attributes_if_it_does_without_shims(objects):
     """Where the library's own copy is a new object, ours may be too."""
     copied = [(name, plain["shared"], shimmed["shared"]) for name, plain, shimmed in objects]
-    assert [name for name, own, ours in copied if own is not None and ours is None] == []
-    plain_copies = [(name, own, ours) for name, own, ours in copied if own and all(own.values())]
-    assert [name for name, own, ours in plain_copies if not own.items() <= ours.items()] == []
+    assert [name for name, plain, ours in copied if plain is not None and ours is None] == []
+    plain_copies = [(name, plain, ours) for name, plain, ours in copied if plain and all(plain.values())]
+    assert [name for name, plain, ours in plain_copies if not plain.items() <= ours.items()] == []
 
 
 def test_an_object_is_freed_as_without_shims(objects):
     assert [name for name, plain, shimmed in objects if plain["freed"] and shimmed["freed"] is False] == []
 
 
-def test_no_log_grows_with_each_use(objects):
+def test_no_call_log_grows_with_each_use(objects):
     assert [(name, shimmed["kept"]) for name, _, shimmed in objects if (shimmed["kept"] or 0) >= REPEATS] == []
 
 

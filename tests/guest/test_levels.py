@@ -1,4 +1,4 @@
-"""`uninstall`, `SHIMS_STEPS=0`, and a library that is too old."""
+"""Having less of shims on: `uninstall`, `SHIMS_STEPS=0`, and a library that is too old."""
 
 import functools
 import json
@@ -34,7 +34,7 @@ def test_without_steps_a_stemmer_reaches_workers_and_hits_and_map_is_untouched(p
 
 
 @needs("joblib")
-def test_and_memory_is_joblibs_own(project):
+def test_without_steps_memory_is_joblibs_own(project):
     script = """
         import sys, joblib
         own = dict(vars(joblib.memory.MemorizedFunc))

@@ -19,15 +19,19 @@ step = joblib.Memory(os.path.abspath("cache"), verbose=0).cache
 
 
 def same_both_ways(project, script):
-    """What the script prints, which must be the same, as must the files that it leaves."""
+    """Check that a script prints the same, and leaves the same files, with shims and without.
+
+    Return what it prints; or, if it prints nothing, the sizes of its files by name.
+    """
     path = project.write("main.py", STEP + project.write("body", script).read_text())
-    seen = []
+    outcomes = []
     for how in ("without", "with"):
         done = project.python(path, how)
-        files = {each.name: each.stat().st_size for each in (project.root / how).iterdir() if each.is_file()}
-        seen.append((done.stdout, done.stderr, files))
-    assert seen[0] == seen[1]
-    return seen[1][0].strip() or seen[1][2]
+        files = {file.name: file.stat().st_size for file in (project.root / how).iterdir() if file.is_file()}
+        outcomes.append((done.stdout, done.stderr, files))
+    without_shims, with_shims = outcomes
+    assert without_shims == with_shims
+    return done.stdout.strip() or files
 
 
 def test_objects_can_save_and_clean_up_at_exit(project):

@@ -38,6 +38,7 @@ def toy(project):
 
 
 def pickles(project, start, **options):
+    """Run the code ``start``, then try to pickle a toy.Handle. Return "True" if that works."""
     return project.run(f"{start}\nimport pickle, toy\nprint(len(pickle.dumps(toy.Handle(':memory:'))) > 0)", **options)
 
 
@@ -60,7 +61,7 @@ def test_a_shim_is_on_in_any_order_of_imports(toy, start):
     ("start", "disabled"),
     [("import shims, toy; shims.fingerprint(1)", ""), ("import shims.auto", "other,toy"), ("import shims.auto", "all")],
 )
-def test_and_off_until_asked_for_or_when_disabled(toy, start, disabled):
+def test_a_shim_is_off_until_asked_for_or_when_disabled(toy, start, disabled):
     assert pickles(toy, start, env={"SHIMS_DISABLE": disabled}, status=1) == ""
 
 
