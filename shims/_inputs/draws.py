@@ -1,55 +1,77 @@
-"""The global random generators: which a step drew from, and whether the user had seeded them."""
+"""The global random generators, such as those of `random`, numpy and torch: reading, comparing and setting them.
+
+No walk reaches these generators, since code draws from them without holding them. So a job compares their states before
+and after the step, and there are three cases for each:
+
+- The step didn't move the generator, which then doesn't count.
+- The user had seeded it. The record keeps a digest of the start state, which a hit requires, and the end state, which a
+  hit restores.
+- It was unseeded. Any sample is as right as another, so the step hits for as long as the generator stays unseeded.
+"""
 
 from __future__ import annotations
 
 import json
-from typing import Any, Dict
+from typing import Any, Dict, NamedTuple
 
-from .._declare import entropy  # noqa: F401  # it declares the generator of `random`
+from .._declare import entropy  # noqa: F401  # Importing it declares the generator of `random`.
 from .._registry import activation, declared
 from .questions import conceal
 
-UNSEEDED = ""  # any sample from such a generator is right
-States = Dict[str, Any]  # by the generator's name
+UNSEEDED = ""  # what `seed_of` returns for a generator that the user hasn't seeded
+States = Dict[str, Any]  # each generator's state as JSON data, by the generator's name
 
-_last: dict[str, tuple[Any, str]] = {}  # a state and its `seed_of`, which takes a millisecond
+
+class _KnownSeed(NamedTuple):
+    state: object
+    seed: str
+
+
+_known_seeds: dict[str, _KnownSeed] = {}  # the latest for each generator, as `seed_of` takes a millisecond
 
 
 def states() -> States:
+    """Return the states of the global generators of all libraries that are loaded."""
     activation.declare_loaded()
     return {name: kind.get(generator) for name, (generator, kind) in list(declared.global_generators.items())}
 
 
-def put(wanted: States) -> None:
+def moved_since(before: States) -> States:
+    """Return the current states of the generators that were drawn from, seeded or loaded since ``before``."""
+    return {name: state for name, state in states().items() if state != before.get(name)}
+
+
+def restore(wanted: States) -> None:
+    """Set the generators to these states. A generator whose library isn't loaded is passed over."""
     for name, state in wanted.items():
         if name in declared.global_generators:
             generator, kind = declared.global_generators[name]
             kind.put(generator, state)
 
 
-def fit(wanted: States) -> bool:
-    """Whether these states, from an untrusted record, can be put. Only a generator itself can tell."""
+def can_restore(wanted: States) -> bool:
+    """Whether `restore` would accept these states, which come from an untrusted record.
+
+    Only a generator itself can tell, so this tries the states and then undoes that.
+    """
     before = states() if wanted else {}
     try:
-        put(wanted)
+        restore(wanted)
     except Exception:
         return False
     finally:
-        put({name: state for name, state in before.items() if name in wanted})
+        restore({name: state for name, state in before.items() if name in wanted})
     return True
 
 
 def seed_of(name: str) -> str:
-    """A digest of the generator's state now, or `UNSEEDED`."""
+    """Return a digest of the generator's current state, or `UNSEEDED`. Each draw changes the digest."""
     if name not in declared.global_generators:
         return UNSEEDED
     generator, kind = declared.global_generators[name]
-    state, last = kind.get(generator), _last.get(name)
-    if last is None or last[0] != state:
-        last = _last[name] = state, UNSEEDED if kind.is_unseeded(generator) else conceal(json.dumps(state))
-    return last[1]
-
-
-def moved_since(before: States) -> States:
-    """The generators that were drawn from or seeded, as they are now."""
-    return {name: state for name, state in states().items() if state != before.get(name)}
+    state = kind.get(generator)
+    known = _known_seeds.get(name)
+    if known is None or known.state != state:
+        seed = UNSEEDED if kind.is_unseeded(generator) else conceal(json.dumps(state))
+        known = _known_seeds[name] = _KnownSeed(state, seed)
+    return known.seed

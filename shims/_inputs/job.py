@@ -1,6 +1,22 @@
-"""One computation of a step. Each of its shards is watched, in the driver or in a worker, and gives a record.
+"""A *job* is one computation of a step, after a cache miss. It observes the computation, and gives the records.
 
-The driver then adds what the step did as a whole: a worker's objects are copies, whose changes end with it.
+The *driver* is the process that called the step. It makes the `Job`, and datasets pickles a copy for each shard that
+runs in a worker. The hasher calls the job's methods in this order::
+
+    # In the process that computes a shard: a worker, or the driver if there are no workers.
+    job.begin(root)
+    with job.watching():
+        for row in shard:
+            function(row)
+            if job.calls < 2:
+                job.called()
+    provisional = job.end()              # what this shard read and wrote
+
+    # In the driver, when all shards are done.
+    records = job.finish([provisional, ...])    # adds what the step changed in the driver
+
+Only changes in the driver are stored for a hit to replay. A worker's objects are copies, whose changes end with the
+worker. They only show that the rows may depend on the number of workers.
 """
 
 from __future__ import annotations
@@ -8,292 +24,278 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
-from dataclasses import replace
-from typing import Any, Callable, Container, Hashable, Iterator, NamedTuple
+from typing import Container, Hashable, Iterator, NamedTuple
 
-from .._base import guard, origins
-from .._base.definitions import MAIN
+from .._base import guard
 from .._base.errors import ShimsError, cause_of
-from . import advice, draws, files, listeners, private, start
+from . import advice, conditions, draws, files, listeners, private
 from .changes import Changes
-from .questions import conceal
+from .conditions import Conditions
+from .finishing import finish_records
 from .record import Inputs, Record
-from .start import Moment, Outlook
+from .shard import Shard
+from .walks import StepValues, UnloadedModules
 from .watch import Watch
+from .watch_setup import WatchSetup
 
-# A pool may give two shards to one worker. The second then finds caches warm and reads nothing, so it takes over the
-# first one's watch. By the job's name.
-_last: dict[str, _Earlier] = {}
+_MANY_CALLS = 2  # `Job.calls` stops here: all that matters is whether there were none, one or more
 
 
-class _Earlier(NamedTuple):
+class _EarlierShard(NamedTuple):
+    """What a worker keeps of the shard that it computed last.
+
+    A pool may give two shards of one job to the same worker. The second then finds the user's caches warm and reads
+    nothing, though its rows depend on the same files. So the second shard goes on with the watch of the first.
+    """
+
     watch: Watch
-    unloaded: dict[str, str]
-    faults: int
+    unloaded: UnloadedModules
+    faults_at_start: int
 
 
-class _Shard:
-    """What is known of the shard that this process is computing."""
-
-    def __init__(self, watch: Watch, unloaded: dict[str, str]) -> None:
-        self.watch, self.unloaded = watch, unloaded
-        self.generators = draws.states()
-        self.hooked = contextlib.ExitStack()
-        self.first: Moment | None = None  # after the first call
-        self.late: Moment | None = None  # the modules that the step imports as it runs, at the same moment
-        self.ends: draws.States = {}  # of the seeded generators that it moved
+_earlier_shards: dict[str, _EarlierShard] = {}  # by the job's name; only the latest job is kept
 
 
 class Job:
-    def __init__(self, key: str, before: Moment, outlook: Outlook, conditions: dict[str, Callable[[], str]]) -> None:
-        self.key = key
-        self.name = os.urandom(8).hex()
-        self.before: Moment | None = before  # a worker takes its own
-        self.after: Moment | None = None
-        self.calls = 2  # counted up to 2, while a shard is watched
-        self.only_loads = False  # see `Changes.only_loads`
-        self.seeds = {name: draws.seed_of(name) for name in draws.states()}  # the driver's, which the user has set
-        self._outlook = outlook
-        self._conditions = {name: take() for name, take in conditions.items()}
-        self._driver = os.getpid()
-        self._shard: _Shard | None = None
-        self._checked: list[Inputs] = []
-        self._faults = guard.faults  # of this process, when it took the job up
+    """Observes one computation of a step. The module's docstring shows the order of the calls."""
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __init__(self, key: str, before: StepValues, setup: WatchSetup, step_conditions: Conditions) -> None:
+        self.key = key
+        self.name = os.urandom(8).hex()  # unique to this computation
+        self.before: StepValues | None = before  # A worker reads its own. None if that fails.
+        self.after: StepValues | None = None  # set when the values are compared
+        self.calls = _MANY_CALLS  # of the step's function. `begin` sets it to 0, so only a shard's calls are reported.
+        self.only_loads = False  # whether the step would give the same rows again: see `Changes.only_loads`
+        self.seeds = {name: draws.seed_of(name) for name in draws.states()}  # the driver's, which the user has set
+        self._setup = setup
+        self._condition_digests = {name: take_digest() for name, take_digest in step_conditions.items()}
+        self._driver_pid = os.getpid()
+        self._shard: Shard | None = None  # the one that this process is computing
+        self._inputs_of_checks: list[Inputs] = []
+        self._faults_at_start = guard.faults  # in this process
+
+    def __getstate__(self) -> dict[str, object]:
+        """A worker gets nothing that refers to the driver's objects."""
         return {**vars(self), "before": None, "after": None, "_shard": None}
 
     @property
     def is_driver(self) -> bool:
-        return os.getpid() == self._driver
+        return os.getpid() == self._driver_pid
 
     @property
     def has_begun(self) -> bool:
+        """Whether `begin` was called on this copy of the job."""
         return self._shard is not None
+
+    # Before the computation
 
     @contextlib.contextmanager
     def checking(self) -> Iterator[None]:
-        """Around calls that check a cached result. If those load a model, the job itself won't read its file."""
+        """Watch the calls that check a cached result on a sample.
+
+        Such calls may load a model. If the step is then computed after all, it won't read the model's file again, so
+        what the check has read goes into the record too.
+        """
         with listeners.unwatched():
-            watch = self._outlook.watch({})
+            watch = self._setup.new_watch({})
         try:
-            with self._outlook.watching(watch):
+            with self._setup.watching(watch):
                 yield
         finally:
             with listeners.unwatched():
-                self._checked += self._outlook.inputs(watch, {})
+                self._inputs_of_checks += self._setup.inputs_of(watch, {})
 
     def rewind(self, generators: draws.States) -> None:
-        """Undo what calls of the function have changed."""
+        """Undo what calls of the function have changed in the values, and set the generators to these states."""
         assert self.before is not None
         self.before.snapshot.rewind()
-        draws.put(generators)
+        draws.restore(generators)
 
     # One shard
 
-    def begin(self, root: Any) -> None:
-        """In a worker, ``root`` is what the step reaches there. The driver takes all its shards for one."""
+    def begin(self, root: object) -> None:
+        """Begin a shard. ``root`` leads to the worker's copies of the step's values, and is unused in the driver.
+
+        If the driver computes several shards itself, they count as one.
+        """
         if self.is_driver and self.has_begun:
             return
         with listeners.unwatched():
-            if not self.is_driver:
-                self._faults = _last[self.name].faults if self.name in _last else guard.faults
-                self.before = Moment.of(root, is_start=True)
-            if self.is_driver or self.name not in _last:
-                unloaded = dict(self.before.unloaded if self.before else {})
-                watch = self._outlook.watch(unloaded)
+            if self.is_driver:
+                watch, unloaded = self._new_watch()
             else:
-                watch, unloaded, _ = _last[self.name]
-            if not self.is_driver:
-                _last.clear()
-                _last[self.name] = _Earlier(watch, unloaded, self._faults)
-            self._shard, self.calls = _Shard(watch, unloaded), 0
+                watch, unloaded = self._begin_in_worker(root)
+            self._shard = Shard(watch, unloaded)
+            self.calls = 0
+
+    def _new_watch(self) -> tuple[Watch, UnloadedModules]:
+        """Return a new watch, and the dict to which it adds the modules that the step imports."""
+        unloaded = dict(self.before.unloaded) if self.before else {}
+        return self._setup.new_watch(unloaded), unloaded
+
+    def _begin_in_worker(self, root: object) -> tuple[Watch, UnloadedModules]:
+        """Read the worker's values. Returns the watch of this job's earlier shard in this worker, or a new one."""
+        earlier = _earlier_shards.get(self.name)
+        self._faults_at_start = earlier.faults_at_start if earlier else guard.faults
+        self.before = StepValues.read(root, is_start=True)
+        if earlier:
+            return earlier.watch, earlier.unloaded
+
+        watch, unloaded = self._new_watch()
+        _earlier_shards.clear()
+        _earlier_shards[self.name] = _EarlierShard(watch, unloaded, self._faults_at_start)
+        return watch, unloaded
 
     def begin_another(self) -> None:
-        """For a further part of one result, in a worker. There may be thousands, so values are followed only once."""
+        """Begin a further part of the same result in a worker, as `from_generator` does for each of its arguments.
+
+        There may be thousands of parts, so the values are compared only for the first.
+        """
         assert self._shard is not None
-        self._shard, self.before, self.calls = _Shard(self._shard.watch.sibling(), self._shard.unloaded), None, 2
+        self._shard = Shard(self._shard.watch.sibling(), self._shard.unloaded)
+        self.before = None
+        self.calls = _MANY_CALLS
 
     def watching(self) -> contextlib.ExitStack:
+        """Start to watch the shard. The watch stops when the returned context is left, or on `close`."""
         assert self._shard is not None
-        self._shard.hooked.enter_context(self._outlook.watching(self._shard.watch))
-        return self._shard.hooked
+        self._shard.hooks.enter_context(self._setup.watching(self._shard.watch))
+        return self._shard.hooks
 
     def close(self) -> None:
-        """For a generator that is dropped halfway."""
+        """Stop watching. This is for a generator that is dropped halfway, and so never leaves `watching`."""
         if self._shard is not None:
-            self._shard.hooked.close()
+            self._shard.hooks.close()
 
     def called(self) -> None:
-        """After each call, while `calls` is below 2. What the first call alone sets is a lazy load."""
+        """Count a call of the step's function. The hasher calls this after each one, while `calls` is below 2."""
         self.calls += 1
         if self.calls == 1 and self.before is not None and self._shard is not None:
             with listeners.unwatched():
-                self._shard.first = Moment.of(self.before.root)
-                modules = _late_modules(self._shard)
-                self._shard.late = Moment.of(modules, is_start=True) if modules else None
+                self._shard.read_values_after_first_call(self.before.root)
 
     def end(self) -> Record:
-        """The shard's record. A worker stores it at once, so that it outlasts a crash of another."""
+        """Return the shard's provisional record. A worker stores it at once, so that it outlasts a crash of another."""
         self._check_for_faults()
         shard = self._shard
         assert shard is not None
+        watch = shard.watch
         with listeners.unwatched():
-            watch = shard.watch
-            inputs = self._outlook.inputs(watch, shard.unloaded) + self._outlook.inputs(watch.background, {})
-            record = Record(inputs + self._checked, logs=list(watch.logs.values()), reaches_out=watch.reaches_out)
-            record.outputs = files.as_they_are(watch.outputs(), by_time=True)
-            self._add_draws(shard, record)
-            needed = {start.ARGUMENTS: record.is_random, start.ENVIRONMENT: watch.starts_programs}
-            record.conditions = {name: each for name, each in self._conditions.items() if needed.get(name, True)}
+            inputs = [
+                *self._setup.inputs_of(watch, shard.unloaded),
+                *self._setup.inputs_of(watch.background, {}),
+                *self._inputs_of_checks,
+            ]
+            record = Record(inputs, logs=list(watch.logs.values()), reaches_out=watch.reaches_out)
+            record.outputs = files.as_they_are(watch.outputs(), by_time=True)  # `finish` takes the checksums
+            shard.add_draws(record, self.seeds)
+            record.conditions = conditions.needed(
+                self._condition_digests, is_random=record.is_random, starts_programs=watch.starts_programs
+            )
             if not self.is_driver and self.before is not None:
-                copies = Record([], reaches_out=record.reaches_out)  # their changes end with the worker
-                self._compare(copies)
-                record.is_stateful |= copies.is_stateful
+                # The changes to a worker's copies aren't kept. All that matters is whether there were any.
+                of_copies = Record([], reaches_out=record.reaches_out)
+                self._compare_values(of_copies)
+                record.is_stateful |= of_copies.is_stateful
         return record
 
     def _check_for_faults(self) -> None:
-        """After a fault of ours, something that the step read or did may have gone unheard."""
-        if guard.faults != self._faults:
+        """Refuse to give a record after a fault of ours, since something that the step did may have been missed."""
+        if guard.faults != self._faults_at_start:
             raise guard.Spoiled
-
-    def _add_draws(self, shard: _Shard, record: Record) -> None:
-        moved = draws.moved_since(shard.generators)
-        record.draws = {name: self.seeds.get(name, draws.UNSEEDED) for name in moved}
-        shard.ends = {name: state for name, state in moved.items() if draws.seed_of(name) != draws.UNSEEDED}
-        record.is_stateful = bool(shard.ends) or any(record.draws.values())
-        # A generator whose library the step has only just imported may not have been drawn from.
-        record.is_random = any(name in shard.generators and name not in shard.ends for name in moved)
 
     # The whole step
 
     def finish(
-        self, records: list[Record], *, skipped: Container[Hashable] = (), is_call: bool = False
+        self, records: list[Record], *, uncompared: Container[Hashable] = (), is_memoized_call: bool = False
     ) -> list[Record]:
-        """In the driver, when all shards are done. ``skipped`` is as for `Changes`.
+        """Return the finished records for the provisional ``records`` of all shards. Only the driver calls this.
 
-        ``is_call`` is for a memoized call, which has no later calls to show what was a lazy load.
+        ``uncompared`` has the places of objects whose changes don't count. A memoized call has no later calls to show
+        what was a lazy load, so there the values after the call also stand for those after the first call.
         """
         self._check_for_faults()
         with listeners.unwatched():
-            whole = Record([], reaches_out=any(each.reaches_out for each in records))
-            whole.draws = {name: seed for each in records for name, seed in each.draws.items()}
-            whole.ends = self._shard.ends if self._shard else {}
-            pickled = self._compare(whole, skipped, is_call=is_call)
-            if pickled and not whole.obstacle:
+            whole_step = Record([], reaches_out=any(shard.reaches_out for shard in records))
+            for shard in records:
+                whole_step.draws.update(shard.draws)
+            if self._shard is not None:
+                whole_step.ends = self._shard.end_states
+
+            pickled_changes = self._compare_values(whole_step, uncompared, is_memoized_call=is_memoized_call)
+            if pickled_changes and not whole_step.obstacle:
                 try:
-                    whole.edits = [["values", private.store(self.key, pickled)]]
+                    whole_step.edits = [["values", private.store(self.key, pickled_changes)]]
                 except OSError as error:
-                    whole.obstacle = advice.of_full_cache(cause_of(error))
-            logs = {os.path.abspath(path) for each in records for path in each.logs}
-            finished = [_joined(replace(each, outputs=self._outputs(each, logs)), whole) for each in records]
-            if len(finished) > 1:
-                finished = _without_each_others_files(finished, logs)
-        if self._shard is None:
+                    whole_step.obstacle = advice.for_unwritable_cache(cause_of(error))
+            finished = finish_records(records, whole_step, self._setup.skipped)
+
+        if self._shard is None:  # The shards ran in workers, where a step around this one could not observe them.
             listeners.adopt(finished)
         return finished
 
-    def _outputs(self, record: Record, logs: set[str]) -> files.Files:
-        """Taken anew, as workers may write to one file or folder. All that is in a folder that the step made counts."""
-        paths = dict.fromkeys(record.outputs["paths"])
-        for path, size in zip(record.outputs["paths"], record.outputs["sizes"]):
-            if size == files.FOLDER[0] and not os.path.islink(path):
-                for folder, _, names in os.walk(path):
-                    paths.update(dict.fromkeys(os.path.join(folder, name) for name in names))
-        left_out = (logs, self._outlook.skipped)
-        kept = [path for path in paths if not any(os.path.abspath(path) in each for each in left_out)]
-        return files.as_they_are((path for path in kept if "__pycache__" not in path), by_time=False)
-
-    def _compare(self, record: Record, skipped: Container[Hashable] = (), *, is_call: bool = False) -> bytes:
-        """Add to ``record`` what this process's objects show, and return the pickle of the edits."""
+    def _compare_values(
+        self, record: Record, uncompared: Container[Hashable] = (), *, is_memoized_call: bool = False
+    ) -> bytes:
+        """Add to ``record`` what the step changed in this process. Returns the pickle of the changes to replay."""
         try:
-            pickled = self._add_changes(record, skipped, is_call=is_call)
-        except Exception as error:  # the rows are computed by now, and must not be lost for this
-            pickled, record.obstacle = b"", f"what it changes can't be told ({cause_of(error)})."
-        record.is_stateful |= bool(pickled or record.obstacle)
-        return pickled
+            pickled_changes = self._add_changes(record, uncompared, is_memoized_call=is_memoized_call)
+        except Exception as error:  # The rows are computed by now, and must not be lost for this.
+            pickled_changes = b""
+            record.obstacle = advice.for_unknown_changes(cause_of(error))
+        record.is_stateful |= bool(pickled_changes or record.obstacle)
+        return pickled_changes
 
-    def _add_changes(self, record: Record, skipped: Container[Hashable], *, is_call: bool) -> bytes:
-        before, shard = self.before, self._shard
-        after = self.after = Moment.of(before.root) if before else None
+    def _add_changes(self, record: Record, uncompared: Container[Hashable], *, is_memoized_call: bool) -> bytes:
+        """Do the work of `_compare_values`. This raises if the values can't be read or compared."""
+        before = self.before
+        after = self.after = StepValues.read(before.root) if before else None
         if before is None or after is None:
             raise ShimsError("the values that it reaches can't be read")
-        first = after if is_call else shard and shard.first
+
+        shard = self._shard  # None in a driver whose shards ran in workers
+        after_first_call = shard.after_first_call if shard else None
+        if is_memoized_call:
+            after_first_call = after
         changes = Changes(
             before.snapshot,
-            first.snapshot if first else None,
+            after_first_call.snapshot if after_first_call else None,
             after.snapshot,
             is_single_call=self.calls == 1,
-            skipped=skipped,
+            skipped=uncompared,
         )
-        pickled = changes.settle(reaches_out=record.reaches_out)
-        record.after = after.digest
-        if shard is not None and after.digest != before.digest:
-            has_imported = any(name in sys.modules for name in before.unloaded)
-            record.is_left_unset = bool(changes.unset) or changes.has_passing or has_imported or not pickled
-            # A step that ran meanwhile may have loaded what this one went on to use.
-            record.inputs += self._outlook.inputs(shard.watch.concurrent, {})
-        if shard is not None:
-            record.imported = _imported(shard.watch)
-        self.only_loads = changes.only_loads() and not (shard and shard.ends)
-        record.obstacle = self._obstacle(changes, has_seeded_draws=any(record.draws.values()))
-        return pickled
+        pickled_changes = changes.settle(reaches_out=record.reaches_out)
 
-    def _obstacle(self, changes: Changes, *, has_seeded_draws: bool) -> str:
-        shard = self._shard
+        record.after = after.digest
+        if shard is not None:
+            if after.digest != before.digest:
+                has_imported = any(name in sys.modules for name in before.unloaded)
+                record.is_left_unset = bool(changes.unset) or changes.has_passing or has_imported or not pickled_changes
+                # A step that ran at the same time may have loaded what this one went on to use.
+                record.inputs += self._setup.inputs_of(shard.watch.concurrent, {})
+            record.imported = shard.imported()
+        self.only_loads = changes.only_loads() and not (shard and shard.end_states)
+        record.obstacle = self._unreplayable_side_effect(changes, before, has_seeded_draws=any(record.draws.values()))
+        return pickled_changes
+
+    def _unreplayable_side_effect(self, changes: Changes, before: StepValues, *, has_seeded_draws: bool) -> str:
+        """Return the value for `Record.obstacle`: a message on the first side effect that a hit could not replay."""
         if changes.obstacles:
-            return advice.of_changes([each.path for each in changes.obstacles], changes.obstacles[0].why)
+            paths = [obstacle.path for obstacle in changes.obstacles]
+            return advice.for_changed_values(paths, changes.obstacles[0].why)
+
+        shard = self._shard
         if shard is None:
             return ""
         if self.is_driver and changes.unset and (has_seeded_draws or changes.moves_a_generator()):
-            return advice.of_drawing_load(changes.unset[0])
+            return advice.for_lazy_load_with_draws(changes.unset[0])
         if shard.watch.concurrent is not None and changes.edited():
-            return advice.of_changes(changes.edited(), "another step ran at the same time")
+            return advice.for_changed_values(changes.edited(), "another step ran at the same time")
         if self.is_driver and shard.watch.left_in_process():
-            return advice.of_process(shard.watch.left_in_process()[0])
-        return self._obstacle_in_late_modules(shard)
-
-    def _obstacle_in_late_modules(self, shard: _Shard) -> str:
-        """A hit doesn't import those, so it has nowhere to put back what later calls changed in them."""
-        now = Moment.of(shard.late.root) if shard.late and self.calls > 1 else None
-        if shard.late is None or now is None or self.before is None:
-            return ""
-        changes = Changes(shard.late.snapshot, None, now.snapshot, skipped=self.before.snapshot.parts)
-        paths = changes.edited() + [each.path for each in changes.obstacles]
-        return advice.of_late_module(paths[0].partition("]")[2].lstrip(".")) if paths else ""
-
-
-def _late_modules(shard: _Shard) -> list[Any]:
-    names = {*shard.unloaded, *(module for module, _ in shard.watch.imported())}.difference(MAIN)
-    return [sys.modules[name] for name in sorted(names) if name in sys.modules and origins.of_module(name) is None]
-
-
-def _imported(watch: Watch) -> dict[str, str]:
-    """As `Record.imported`. A module counts by its source until it is loaded, and by its values from then on."""
-    users = {names: answer for names, answer in watch.imported().items() if origins.of_module(names[0]) is None}
-    pairs = [(answer, start.describe_import(*names)) for names, answer in users.items()]
-    return {conceal(before): conceal(after) for before, after in pairs if before != after}
-
-
-def _joined(shard: Record, whole: Record) -> Record:
-    return replace(
-        shard,
-        inputs=shard.inputs + whole.inputs,
-        is_stateful=shard.is_stateful or whole.is_stateful,
-        edits=whole.edits,
-        ends=whole.ends,
-        obstacle=whole.obstacle,
-        is_left_unset=whole.is_left_unset,
-        after=whole.after,
-        imported=whole.imported,
-    )
-
-
-def _without_each_others_files(records: list[Record], logs: set[str]) -> list[Record]:
-    """A file that one worker writes is no input of another that only names it or asks whether it is there."""
-    written = logs.union(os.path.abspath(path) for each in records for path in each.outputs["paths"])
-    for record in records if written else ():
-        for inputs in record.inputs:
-            if not inputs["is_opened"]:
-                inputs["files"] = files.without(inputs["files"], written)
-    return records
+            return advice.for_changed_process(shard.watch.left_in_process()[0])
+        if self.calls > 1:
+            # A hit doesn't import the late modules, so it has nowhere to replay what later calls changed in them.
+            path = shard.change_in_late_modules(before.snapshot.parts)
+            if path is not None:
+                return advice.for_changed_late_module(path)
+        return ""

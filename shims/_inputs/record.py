@@ -1,8 +1,21 @@
-"""A record: one result, what was read to compute it, and what else that did. It lies beside the result.
+"""The record: what one run of a step read and left, stored beside its rows.
 
-A record is zlib-compressed JSON, with paths, digests and the end states of seeded generators, but none of the user's
-values. Others may write to its folder, so it is read as untrusted. It is only a cache: one that can't be read, or has
-another format, is no record.
+A record is a file of zlib-compressed JSON, named ``shims-<key>-<digest of the JSON>.record``. For a `map` that read
+"stop.txt" and added to a global counter, it has this, with digests cut short and the empty fields left out::
+
+    {"format": 2,
+     "inputs": [{"files": {"paths": ["stop.txt"], "sizes": [6], "times": [1798581000000000000],
+                           "contents": {"stop.txt": [1798581000000000000, "9f3c"]}},
+                 "is_opened": true, "answers": []}],
+     "is_stateful": true, "edits": [["values", "5be1"]], "after": "c07a",
+     "rank": 0, "shards": 1, "result": "41d8", "rows": "e2f6", "file": "cache-41d8.arrow", "size": 512}
+
+It has paths, digests and the end states of seeded generators, but none of the user's values: the counter is in the
+`private` file "5be1". Others may write to the folder, so a record is read as untrusted. It is only a cache: a file that
+can't be read, or that has another format or shape, counts as no record.
+
+The names of the fields of `Record`, `Inputs` and `Files` are the stored format. To change them, raise `FORMAT` and
+update the shapes at the end of this file.
 """
 
 from __future__ import annotations
@@ -14,211 +27,279 @@ import re
 import zlib
 from dataclasses import dataclass, field
 from pathlib import PurePath
-from typing import Any, Iterator, TypedDict
+from typing import Any, Iterator, List, TypedDict
 
 from xxhash import xxh3_64_hexdigest
 
 from . import files
 from .files import Files
+from .shapes import anything, dict_of, exactly, fields, list_of, list_of_type, sequence
 
 FORMAT = 2
 LIMIT = 256 << 20  # bytes of JSON, which is about three million files
-_PREFIX, _SUFFIX = "shims-", ".record"
+_PREFIX = "shims-"
+_SUFFIX = ".record"
+_PIECE = 16 << 10  # Compressed bytes. zlib expands at most about 1,000 times, so one piece stays far below `LIMIT`.
 _HEX = re.compile(r"[0-9a-f]*")
+
+# One of the `questions` with its answer, as a JSON list: [kind, arguments, digest of the answer].
+# For example: ["environment variable", ["LANG"], "7d0e"].
+Answer = List[Any]
 
 
 class Inputs(TypedDict):
+    """A group of things that a step read. A record has several groups, from its threads and from steps inside it."""
+
     files: Files
     is_opened: bool  # False for files that were only looked at, or that the code only names
-    answers: list[list[Any]]  # [kind, arguments, digest of the answer], as in `questions`
+    answers: list[Answer]
 
 
 @dataclass
 class Record:
-    # What must be the same.
-    inputs: list[Inputs]
-    draws: dict[str, str] = field(default_factory=dict)  # as from `draws.seed_of`, for each generator it drew from
-    conditions: dict[str, str] = field(default_factory=dict)  # digests, by what `why` calls them
-    is_stateful: bool = False  # whether a row can depend on those that the same process saw before it
-    workers: int = 0
+    """The record of one shard of a result. A result that was computed without workers has a single shard.
 
-    # What else the step did.
-    outputs: Files = field(default_factory=lambda: files.settle({}, by_time=True))
-    logs: list[str] = field(default_factory=list)  # files that it appended to; they aren't checked
-    edits: list[list[str]] = field(default_factory=list)  # [kind, digest] of its file in `private`, if it has one
+    A worker writes a *provisional* record, which has no `rows`. The driver replaces it with a finished one, which also
+    has what the step did as a whole. Those fields are the same in all shards, so code reads them from the first.
+    """
+
+    # What must be the same for a hit.
+    inputs: list[Inputs]
+    draws: dict[str, str] = field(default_factory=dict)  # `draws.seed_of` each generator that it used, at the start
+    conditions: dict[str, str] = field(default_factory=dict)  # the digests of the `conditions` that it needs, by name
+    is_stateful: bool = False  # whether a row can depend on the rows that the same process saw before
+    workers: int = 0  # must be the same only if `is_stateful`
+
+    # What the step did besides returning rows.
+    outputs: Files = field(default_factory=lambda: files.settle({}, by_time=True))  # made, replaced or removed
+    logs: list[str] = field(default_factory=list)  # the files that it appended to, which aren't checked
+    edits: list[list[str]] = field(default_factory=list)  # [["values", digest of a `private` file]] if it changed data
     ends: dict[str, Any] = field(default_factory=dict)  # the state in which it left each seeded generator
-    obstacle: str = ""  # a change that can't be put back, and what to do about it
+    obstacle: str = ""  # a side effect that can't be replayed, with `advice`. The step then runs each time.
     reaches_out: bool = False  # whether it used the network or another program
     is_random: bool = False  # whether it drew from an unseeded generator
-    is_left_unset: bool = False  # whether it loaded something that a hit doesn't
-    before: str = ""  # for joblib, whose key tells less: a digest of its code, values and seeds before it ran
-    after: str = ""  # the digest of its code and values after it ran
-    imported: dict[str, str] = field(default_factory=dict)  # for a module that it loaded: the answer before, and after
+    is_left_unset: bool = False  # whether it loaded something that a hit leaves unloaded
+    before: str = ""  # only for `memo`, whose key tells less: a digest of the code, values and seeds before the call
+    after: str = ""  # the digest of the code and values after the step
+    # A module counts by its source until it is loaded, and by its values from then on. For each of the user's modules
+    # that the step loaded, this maps the answer from before the import to the answer after it.
+    imported: dict[str, str] = field(default_factory=dict)
 
-    # Its result.
-    rank: int = 0  # of its shard
+    # Where the result is.
+    rank: int = 0  # of this shard
     shards: int = 1
     result: str = ""  # the name that the shards of one result share
-    rows: str = ""  # what later steps know the result by; empty until every shard is done
-    file: str = ""  # relative to the record's folder
-    size: int = 0
+    rows: str = ""  # the digest by which later steps know the result; empty until every shard is done
+    file: str = ""  # this shard's rows, relative to the record's folder
+    size: int = 0  # of `file`
 
     @property
     def has_effects(self) -> bool:
-        """Whether the step did more than return rows, load something, draw and log."""
+        """Whether the step did more than return rows, load something lazily, draw numbers and append to logs."""
         return bool(self.outputs["paths"] or self.edits or self.obstacle or self.reaches_out)
 
     @property
     def cause_of_obstacle(self) -> str:
-        """Without the advice, which is on the lines after it."""
+        """The side effect that can't be replayed, without the advice on the lines after it. Empty if there is none."""
         return self.obstacle.partition("\n")[0].rstrip(".")
 
+    @property
+    def private_digests(self) -> list[str]:
+        """The digests of the `private` files that hold the step's changes. We write at most one."""
+        return [digest for _, digest in self.edits]
+
     def has_file(self, folder: str) -> bool:
-        return _has_file(folder, self.file, self.size)
+        """Whether the file with this shard's rows is in ``folder``, and has the right size."""
+        return _size_of(os.path.join(folder, self.file)) == self.size
+
+
+# Writing and removing
 
 
 def write(folder: str, key: str, record: Record, *, reserved: str = "") -> bool:
-    """Whole or not at all, and for whoever may read the result. Without it the next run misses, and that is all.
+    """Write a record whole or not at all, and return whether that worked. Without a record, the next run just misses.
 
-    With a file from `reserve`, only if that is still there.
+    The file gets the default permissions, so that whoever may read the result may read the record. With a ``reserved``
+    file from `reserve`, the record is written only if that file is still there.
     """
     content = json.dumps({"format": FORMAT, **vars(record)}).encode()
     path = os.path.join(folder, f"{_PREFIX}{key}-{xxh3_64_hexdigest(content)}{_SUFFIX}")
-    partial = reserved or f"{path}.{os.urandom(8).hex()}"
+    if reserved:
+        temporary_path, mode = reserved, "r+b"
+    else:
+        temporary_path, mode = f"{path}.{os.urandom(8).hex()}", "xb"
     try:
-        with open(partial, "r+b" if reserved else "xb") as file:
-            file.write(zlib.compress(content, 1))
-        os.replace(partial, path)
+        with open(temporary_path, mode) as file:
+            file.write(zlib.compress(content, level=1))
+        os.replace(temporary_path, path)
     except OSError:
-        remove(partial)
+        remove(temporary_path)
         return False
     return True
 
 
 def reserve(folder: str) -> str:
-    """For a folder that holds one result: take away every record, and every other process's reservation."""
+    """Claim a folder that has room for one result only, and return the path of the reservation, for `write`.
+
+    This removes every record in the folder, and the reservation of any other process.
+    """
     reserved = os.path.join(folder, f"{_PREFIX}{os.urandom(8).hex()}{_SUFFIX}.reserved")
     with contextlib.suppress(OSError):
         os.makedirs(folder, exist_ok=True)
         open(reserved, "xb").close()
-    for path in _paths(folder, ""):
+    for path in _paths(folder):
         if path != reserved:
             remove(path)
     return reserved
 
 
+def remove(path: str) -> None:
+    """Remove a file if that is possible."""
+    with contextlib.suppress(OSError):
+        os.unlink(path)
+
+
+def remove_all(folder: str) -> None:
+    """Remove all records and reservations in a folder."""
+    for path in _paths(folder):
+        remove(path)
+
+
+def clean(folder: str) -> None:
+    """Remove the records, of any format, whose rows are gone; and the unfinished files that a killed process left."""
+    for path in _paths(folder):
+        data = _read_json(path)
+        if _size_of(os.path.join(folder, str(data.get("file")))) != data.get("size"):
+            remove(path)
+
+
+# Reading
+
+
 def read(folder: str, key: str) -> Iterator[tuple[str, Record]]:
-    """The path and content of each record of a key, the newest first. Without a key, of all records."""
-    for path in sorted(_paths(folder, key and f"{key}-"), key=_age):
+    """Yield the path and content of each record of ``key``, the newest first. An empty key stands for all keys."""
+    for path in sorted(_paths(folder, key), key=_mtime_of, reverse=True):
         record = load(path)
         if record is not None:
             yield path, record
 
 
 def load(path: str) -> Record | None:
-    data = _json(path)
-    if data.pop("format", None) != FORMAT or not _fits(data, _RECORD):
+    """Return the record in a file, or None if the file is not a well-formed record of this format."""
+    data = _read_json(path)
+    if data.pop("format", None) != FORMAT or not _has_shape_of_record(data):
         return None
     record = Record(**data)
     return record if _is_sound(record) else None
 
 
-def remove(path: str) -> None:
-    with contextlib.suppress(OSError):
-        os.unlink(path)
-
-
-def remove_all(folder: str) -> None:
-    for path in _paths(folder, ""):
-        remove(path)
-
-
 def has_any(folder: str) -> bool:
-    return bool(_paths(folder, ""))
+    """Whether the folder has a record of any key or format, or a file that is to become one."""
+    return bool(_paths(folder))
 
 
-def clean(folder: str) -> None:
-    """Remove the records, of any format, that have lost their files; and what a killed process left."""
-    for path in _paths(folder, ""):
-        data = _json(path)
-        if not _has_file(folder, str(data.get("file")), data.get("size")):
-            remove(path)
-
-
-def _has_file(folder: str, file: str, size: object) -> bool:
-    return files.state(os.path.join(folder, file))[0] == size
-
-
-def _paths(folder: str, start: str) -> list[str]:
+def _paths(folder: str, key: str = "") -> list[str]:
+    """Return the paths of the records of ``key``, or of all keys. Unfinished files and reservations are among them."""
+    prefix = f"{_PREFIX}{key}-" if key else _PREFIX
     try:
         names = os.listdir(folder)
     except OSError:
         return []
-    return [os.path.join(folder, name) for name in names if name.startswith(_PREFIX + start) and _SUFFIX in name]
+    return [os.path.join(folder, name) for name in names if name.startswith(prefix) and _SUFFIX in name]
 
 
-def _age(path: str) -> int:
-    return -files.state(path)[1]
+def _size_of(path: str) -> int:
+    """Return a file's size, or a negative number if there is no such file."""
+    size, _, _ = files.state(path)
+    return size
 
 
-def _json(path: str) -> dict[str, Any]:
-    """Empty if the file isn't a finished record, is too large, or holds no JSON object."""
-    if not path.endswith(_SUFFIX) or not 0 < files.state(path)[0] <= LIMIT:
+def _mtime_of(path: str) -> int:
+    _, mtime, _ = files.state(path)
+    return mtime
+
+
+def _read_json(path: str) -> dict[str, Any]:
+    """Return a record's JSON, or an empty dict if the file is unfinished, is too large or has no JSON object."""
+    if not path.endswith(_SUFFIX) or not 0 < _size_of(path) <= LIMIT:
         return {}
     try:
         with open(path, "rb") as file:
-            packed = file.read()
-        data = None if _expands_too_far(packed) else json.loads(zlib.decompress(packed))
+            compressed = file.read()
+        if _expands_past_limit(compressed):
+            return {}
+        data = json.loads(zlib.decompress(compressed))
     except (OSError, ValueError, RecursionError, zlib.error):
         return {}
     return data if type(data) is dict else {}
 
 
-def _expands_too_far(packed: bytes) -> bool:
-    """Counts without keeping the bytes. zlib expands at most about 1,000 times, so each piece stays small."""
-    piece, size, unpacker = 16 << 10, 0, zlib.decompressobj()
-    if len(packed) <= piece:
+def _expands_past_limit(compressed: bytes) -> bool:
+    """Whether the data would be larger than `LIMIT`. This counts piece by piece, and so needs little memory."""
+    if len(compressed) <= _PIECE:
         return False
-    for start in range(0, len(packed), piece):
-        size += len(unpacker.decompress(packed[start : start + piece]))
+    decompressor = zlib.decompressobj()
+    size = 0
+    for start in range(0, len(compressed), _PIECE):
+        size += len(decompressor.decompress(compressed[start : start + _PIECE]))
         if size > LIMIT:
             return True
     return False
 
 
-# The shape of a record, for `_fits`: [x] is a list of x, {str: x} a dict of x, and a tuple is a list of fixed length.
-_FILES = {"paths": [str], "sizes": [int], "times": [int], "contents": {str: (int, object)}}
-_RECORD = {
-    **dict.fromkeys(["obstacle", "before", "after", "result", "rows", "file"], str),
-    **dict.fromkeys(["workers", "rank", "shards", "size"], int),
-    **dict.fromkeys(["is_stateful", "reaches_out", "is_random", "is_left_unset"], bool),
-    **{name: {str: str} for name in ("draws", "conditions", "imported")},
-    "inputs": [{"files": _FILES, "is_opened": bool, "answers": [(str, list, str)]}],
-    "outputs": _FILES,
-    "logs": [str],
-    "edits": [(str, str)],
-    "ends": {str: object},
-}
+# What a record must look like
 
-
-def _fits(value: Any, shape: Any) -> bool:
-    if type(shape) is type:
-        return shape is object or type(value) is shape
-    if type(shape) is tuple:
-        return type(value) is list and len(value) == len(shape) and all(map(_fits, value, shape))
-    if type(shape) is list and type(shape[0]) is type:  # a million paths are checked in C
-        return type(value) is list and set(map(type, value)) <= {shape[0]}
-    if type(shape) is list:
-        return type(value) is list and all(_fits(item, shape[0]) for item in value)
-    if str in shape:
-        return type(value) is dict and all(_fits(item, shape[str]) for item in value.values())
-    return type(value) is dict and value.keys() == shape.keys() and all(_fits(value[key], shape[key]) for key in shape)
+_STR = exactly(str)
+_INT = exactly(int)
+_BOOL = exactly(bool)
+_FILES = fields(
+    {
+        "paths": list_of_type(str),
+        "sizes": list_of_type(int),
+        "times": list_of_type(int),
+        "contents": dict_of(sequence(_INT, anything)),
+    }
+)
+_ANSWER = sequence(_STR, exactly(list), _STR)
+_has_shape_of_record = fields(
+    {
+        "inputs": list_of(fields({"files": _FILES, "is_opened": _BOOL, "answers": list_of(_ANSWER)})),
+        "draws": dict_of(_STR),
+        "conditions": dict_of(_STR),
+        "is_stateful": _BOOL,
+        "workers": _INT,
+        "outputs": _FILES,
+        "logs": list_of_type(str),
+        "edits": list_of(sequence(_STR, _STR)),
+        "ends": dict_of(anything),  # `draws.can_restore` checks these
+        "obstacle": _STR,
+        "reaches_out": _BOOL,
+        "is_random": _BOOL,
+        "is_left_unset": _BOOL,
+        "before": _STR,
+        "after": _STR,
+        "imported": dict_of(_STR),
+        "rank": _INT,
+        "shards": _INT,
+        "result": _STR,
+        "rows": _STR,
+        "file": _STR,
+        "size": _INT,
+    }
+)
 
 
 def _is_sound(record: Record) -> bool:
-    """Whether its lists are in step, and whatever becomes part of a file's name stays inside the folder."""
-    lists = [record.outputs, *(each["files"] for each in record.inputs)]
-    are_in_step = all(len(each["paths"]) == len(each["sizes"]) == len(each["times"]) for each in lists)
-    are_hex = all(map(_HEX.fullmatch, [record.result, record.rows, *(digest for _, digest in record.edits)]))
-    is_inside = not PurePath(record.file).anchor and os.pardir not in PurePath(record.file).parts
-    return are_in_step and are_hex and is_inside and 0 <= record.rank < record.shards
+    """Whether a record of the right shape is consistent, and can't lead us to a file outside its folder."""
+    for group in (record.outputs, *(inputs["files"] for inputs in record.inputs)):
+        if not len(group["paths"]) == len(group["sizes"]) == len(group["times"]):
+            return False
+
+    parts_of_file_names = [record.result, record.rows, *record.private_digests]
+    if not all(map(_HEX.fullmatch, parts_of_file_names)):
+        return False
+
+    file = PurePath(record.file)
+    if file.anchor or os.pardir in file.parts:
+        return False
+    return 0 <= record.rank < record.shards

@@ -1,4 +1,9 @@
-"""The paths that are no step's inputs or outputs: the system's, installed packages, credentials, the caches' own."""
+"""The paths that are never a step's inputs or outputs.
+
+A step opens many files that say nothing about its rows, or that count in another way: the system's files, installed
+packages (which count by their versions), credentials, and the files of the caches themselves. A watch asks
+``path in skipped`` of each path that it is told about.
+"""
 
 from __future__ import annotations
 
@@ -9,60 +14,86 @@ from typing import Iterable, NamedTuple
 from .._base.sites import is_in_site
 from .._files.checksums import cache_folder
 
-_SYSTEM = (
+_SYSTEM_PREFIXES = (
     *("/proc/", "/sys/", "/bin/", "/sbin/", "/lib/", "/lib64/", "/usr/bin/", "/usr/sbin/", "/usr/lib/", "/usr/lib64/"),
     *("/etc/host", "/etc/resolv.conf", "/etc/os-release", "/etc/passwd", "/etc/machine-id", "/etc/ssl/", "/etc/pki/"),
     *("/run/secrets/", "/var/run/secrets/"),
 )
-_OURS = r"(checksums|steps|why|files-\d+)/"  # in SHIMS_CACHE
-_CREDENTIALS = (".aws", ".azure", ".config/gcloud", ".kube", ".ssh", ".netrc", ".pgpass", ".git-credentials")
+_SHIMS_CACHE_PATTERN = r"(checksums|steps|why|files-\d+)/"
+_CREDENTIALS_IN_HOME = (".aws", ".azure", ".config/gcloud", ".kube", ".ssh", ".netrc", ".pgpass", ".git-credentials")
+_CREDENTIALS_IN_HF_HOME = ("token", "stored_tokens")
+# Each of these environment variables holds the path of a file with credentials.
 _CREDENTIAL_VARIABLES = ("AWS_WEB_IDENTITY_TOKEN_FILE", "GOOGLE_APPLICATION_CREDENTIALS", "HF_TOKEN_PATH", "NETRC")
 
 
 class Layout(NamedTuple):
-    """A cache's own files in a folder. The user chose that folder, and may keep inputs there too."""
+    """A cache's own files in a folder. The user chose the folder and may keep inputs there, so not all is skipped.
+
+    The pattern must match the start of the path inside the folder, with a "/" after each name, even a file's.
+    ``Layout("/data", "cache-[^/]*/")`` covers "/data/cache-1.arrow", but not "/data/stop.txt".
+    """
 
     folder: str
-    pattern: str  # for the start of the path inside it, with a / after each name
+    pattern: str  # a regular expression
 
 
 class Skipped:
-    """Holds absolute paths. A path among ``own`` stands for that file or folder."""
+    """The set of skipped paths for one step. All paths that it is asked about must be absolute."""
 
     def __init__(self, own: Iterable[str | Layout]) -> None:
-        self._starts: tuple[str, ...] = _SYSTEM
+        """``own`` has the paths that this step skips besides the usual ones, as for `add`."""
+        self._prefixes: tuple[str, ...] = _SYSTEM_PREFIXES
         self._layouts: set[Layout] = set()
-        self._above: set[str] = set()  # the folders that lead to a cache
-        home, ours = os.path.expanduser("~"), os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-        hub = os.environ.get("HF_HOME") or os.path.join(home, ".cache", "huggingface")
-        found = [*own, os.path.dirname(os.__file__), ours, Layout(cache_folder(""), _OURS)]
-        found += [os.path.join(home, *name.split("/")) for name in _CREDENTIALS]
-        found += [os.path.join(hub, name) for name in ("token", "stored_tokens")]
-        found += filter(None, map(os.environ.get, _CREDENTIAL_VARIABLES))
-        self.add(found)
+        self._cache_ancestors: set[str] = set()  # the folder of each layout, and all folders above it
+
+        standard_library = os.path.dirname(os.__file__)
+        shims_package = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+        shims_cache = Layout(cache_folder(""), _SHIMS_CACHE_PATTERN)
+        self.add([*own, standard_library, shims_package, shims_cache, *_credential_paths()])
 
     def add(self, own: Iterable[str | Layout]) -> None:
-        starts, layouts = set(self._starts), set(self._layouts)  # copies, as other threads may be reading
-        for each in own:
-            if isinstance(each, str):
-                starts.add(os.path.join(each, ""))
+        """Skip more paths. A string stands for that file, or for that folder with all that is in it."""
+        # These are copies, as other threads may be reading the originals.
+        prefixes = set(self._prefixes)
+        layouts = set(self._layouts)
+        for path_or_layout in own:
+            if isinstance(path_or_layout, str):
+                prefixes.add(os.path.join(path_or_layout, ""))
                 continue
-            folder = os.path.abspath(each.folder)
-            layouts.add(Layout(os.path.join(folder, ""), each.pattern))
-            while folder not in self._above:
-                self._above.add(folder)
+            folder = os.path.abspath(path_or_layout.folder)
+            layouts.add(Layout(os.path.join(folder, ""), path_or_layout.pattern))
+            while folder not in self._cache_ancestors:
+                self._cache_ancestors.add(folder)
                 folder = os.path.dirname(folder)
-        self._starts, self._layouts = tuple(starts), layouts
+        self._prefixes = tuple(prefixes)
+        self._layouts = layouts
 
     def leads_to_a_cache(self, path: str) -> bool:
-        """A cache makes sure that such a folder exists. If that counted, a cache that was moved would miss."""
-        return path in self._above
+        """Whether ``path`` is a cache's folder, or a folder above one.
+
+        A cache makes sure that such a folder exists. If that counted as an input, a cache that was moved would miss.
+        """
+        return path in self._cache_ancestors
 
     def __contains__(self, path: str) -> bool:
-        path = (os.path.normpath(path) if os.curdir + os.sep in path else path) + os.sep
-        if path.startswith("/dev/") and not path.startswith("/dev/shm/"):
+        if os.curdir + os.sep in path:  # The path may have "./" or "../" in it.
+            path = os.path.normpath(path)
+        path += os.sep
+        if path.startswith("/dev/") and not path.startswith("/dev/shm/"):  # /dev/shm has ordinary files.
             return True
         for folder, pattern in self._layouts:
             if path.startswith(folder) and re.match(pattern, path[len(folder) :].replace(os.sep, "/")):
                 return True
-        return path.startswith(self._starts) or is_in_site(path)  # installed packages count by their versions
+        return path.startswith(self._prefixes) or is_in_site(path)
+
+
+def _credential_paths() -> list[str]:
+    home = os.path.expanduser("~")
+    hf_home = os.environ.get("HF_HOME") or os.path.join(home, ".cache", "huggingface")
+    paths = [os.path.join(home, *name.split("/")) for name in _CREDENTIALS_IN_HOME]
+    paths += [os.path.join(hf_home, name) for name in _CREDENTIALS_IN_HF_HOME]
+    for variable in _CREDENTIAL_VARIABLES:
+        path = os.environ.get(variable)
+        if path:
+            paths.append(path)
+    return paths

@@ -1,14 +1,34 @@
-"""One step of datasets: look it up, and then skip it or compute it."""
+"""One step of datasets: look it up, and then either skip it or compute it.
+
+`hashers.datasets` describes a call as a `Step`, and hands it to `run`. Take the package's example, where `clean` reads
+"stop.txt" and counts words in a global `counts`::
+
+    ds.map(clean, num_proc=2)
+
+The look-up (`_Attempt`)
+    1. Walk `clean`, its globals and the options. Their digest and the key of `ds` make the step's key.
+    2. Ask `search` for a *candidate*: a result stored under that key, with "stop.txt" as it is now.
+    3. Unless loading the rows is all that is left to do, take a snapshot of the values and prepare a `Job`.
+
+A hit (`_try_candidates`)
+    4. Pass over a candidate whose side effects can't be replayed, or whose batches were cut in a way that matters.
+    5. Have datasets load the rows. Then replay the side effects (`hit`). Without ``num_proc`` that would fill `counts`;
+       here the workers only changed their own copies.
+
+A miss (`_compute`)
+    4. Have datasets compute. Each worker watches its shard, and writes a provisional record for it (`job`).
+    5. The driver adds what the step did to its own process, and `known_by` gives the result's fingerprint.
+    6. Save the finished records beside the rows, one for each shard.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import itertools
-import os
 from dataclasses import replace
-from typing import Any, ContextManager, Iterator, NamedTuple
+from typing import Any, ContextManager, Iterator
 
-from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
+from xxhash import xxh3_128_hexdigest
 
 from .._base.errors import ShimsError, warn_once
 from .._base.guard import Guard
@@ -16,216 +36,238 @@ from .._base.switches import is_on
 from .._fingerprint.graph import Named
 from .._fingerprint.graph_hash import hash_graph
 from .._fingerprint.walk import Walk
-from . import draws, files, hit, listeners, lookup, private, record, settings, start
+from . import conditions, draws, files, hit, if_loaded, listeners, private, record, settings, walks
+from .if_loaded import IfLoaded
 from .job import Job
-from .lookup import Lookup, WouldBe
+from .lookup import Lookup
 from .record import Record
+from .search import Candidate, KeyParts, Search
 from .skipped import Layout
-from .start import Moment, Outlook, StepWalk
+from .walks import StepValues, StepWalk
+from .watch_setup import WatchSetup
 
-_OTHER_CUTS = "num_proc differs, and the rows may depend on where batches are cut"
-_CALL = "its code, its values or its input"  # a condition of a result that the user has named
-_AFTER_A_HIT = Guard("a cache hit")  # which has put its values back by then, and so must stand
+Result = Any  # what the step returns: a `datasets.Dataset`
+
+# Once a hit has changed the user's values, a fault must not lead to computing the step as well.
+_AFTER_A_HIT = Guard("a cache hit")
+
+# Reasons for a miss, as `why` shows them.
+_OTHER_BATCHES = "num_proc differs, and the rows may depend on where batches are cut"
+_SAMPLE_DIFFERS = "a few rows were computed again, and differ"
 
 
 class Step:
-    """A cache says what the step is, and how its results are made, loaded and compared."""
+    """What `run` needs to know of a call. A subclass says how results are computed, loaded and compared."""
 
-    root: Named  # its function, arguments and options
-    source = ""  # the key of its input
-    folder: str  # of its records
-    own_paths: list[str | Layout]  # the cache's own files
-    workers = 0
-    may_load = True
+    root: Named  # the function, with its arguments and options
+    source = ""  # the key of the input
+    folder: str  # where the records lie
+    own_paths: list[str | Layout]  # the cache's own files, which are neither inputs nor outputs
+    workers = 0  # the number of worker processes
+    may_load = True  # False if the user forces a new result
 
     @property
     def name(self) -> str:
-        """For messages."""
+        """The step's name in messages, such as ``map(clean)``."""
         raise NotImplementedError
 
     def key_in_its_own_way(self, error: ShimsError) -> str:
-        """For a step with a part that can't be read."""
+        """Return the cache's own hash of the step. This is called if some part of the step can't be fingerprinted."""
         raise NotImplementedError
 
-    def compute(self, job: Job, found: Lookup) -> tuple[Any, list[Record]]:
-        """The result, and the finished records of all its shards or of none. It may use ``found.shards``."""
+    def compute(self, job: Job, found: Lookup) -> tuple[Result, list[Record]]:
+        """Run the step under ``job``. Returns the result, and the finished records of all its shards or of none.
+
+        The step may reuse ``found.shards``, and should remove ``found.outdated``.
+        """
         raise NotImplementedError
 
-    def load(self, records: list[Record]) -> Any:
+    def load(self, records: list[Record]) -> Result:
+        """Return the cached result that these records describe."""
         raise NotImplementedError
 
     def is_cut_otherwise(self, records: list[Record]) -> bool:
-        """Whether its function would now see other batches than it did."""
+        """Whether the function would now get other batches than it got for these records."""
         return False
 
-    def depends_on_cuts(self, result: Any, records: list[Record]) -> bool:
-        """Call the function on single rows and on a batch as it would now be cut, and compare."""
+    def depends_on_cuts(self, result: Result, records: list[Record]) -> bool:
+        """Whether single rows, or a batch as it would now be cut, give other rows than ``result`` has."""
         raise NotImplementedError
 
-    def sample_differs(self, result: Any, records: list[Record]) -> bool:
-        """Compute a few rows again, and compare."""
+    def sample_differs(self, result: Result, records: list[Record]) -> bool:
+        """Whether a few rows that are computed again differ from those in ``result``."""
         raise NotImplementedError
 
-    def lock(self, key: str) -> ContextManager[Any]:
+    def lock(self, key: str) -> ContextManager[object]:
+        """Return a context to compute in. It gives None, unless it may have waited for another process."""
         return contextlib.nullcontext()
 
     def keyed(self, walk: Walk, digest: bytes) -> None:
-        """Called with the sealed walk that the key is taken from."""
+        """Called with the hashed walk from which the key is taken."""
 
     def decided(self, hit: bool, reasons: list[str]) -> None:
-        """Called once, with what has changed among its inputs."""
+        """Called once, when the step is known to hit or to miss. ``reasons`` say why a record could not be used."""
 
 
-class _Candidate(NamedTuple):
-    """A result whose inputs hold."""
+def run(step: Step) -> Result:
+    """Return the step's result: a cached one if that is still valid, or else a new one."""
+    with _releasing(_Attempt(step)) as attempt:
+        if not step.may_load:
+            _reject_all_candidates(attempt)
+        result = _try_candidates(attempt)
+        if result is not None:
+            return result
 
-    found: Lookup
-    records: list[Record]
-    loaded: WouldBe | None  # if it is stored under the digest that the values would have with a lazy load
+        with step.lock(attempt.lookup.key) as may_have_waited:
+            if may_have_waited is not None and step.may_load:  # Another process may just have computed the step.
+                attempt.candidates = attempt.search.candidates(may_load=True)
+                result = _try_candidates(attempt)
+            if result is None:
+                result = _compute(attempt)
+            return result
+
+
+# The look-up
 
 
 class _Attempt:
-    """One look-up. ``given_name`` is for a result that the user has named, whose record is found by that name."""
+    """The state of one call of `run` or `run_named`. To make one is to walk the step and to begin the search."""
 
     def __init__(self, step: Step, given_name: str = "") -> None:
-        self.step, self._given_name = step, given_name
-        fields = {**step.root.fields, "<settings>": settings.PYTHON, "<libraries' settings>": settings.IfLibraries()}
-        self.root = Named(step.root.name, fields, step.root.narrow)
-        self.job: Job | None = None
+        self.step = step
+        self.root = settings.added_to(step.root)
+        self.job: Job | None = None  # None if the first candidate only needs to be loaded
         listeners.skip(step.own_paths)
+
         with listeners.unwatched(), StepWalk(self.root) as walk:
-            self.digest, self._unread = _digest(step, walk)
-            self._conditions = start.conditions(walk)
-            self.found = self._lookup(self.digest)
-            self.candidates = self.search()
-            first = next(self.candidates, None) if step.may_load else None
-            self.candidates = itertools.chain([first] if first else [], self.candidates)
-            if first is None or given_name or not _is_plain(step, first.records):  # a snapshot takes time
-                before = Moment(walk, self.digest, is_start=True)
-                self.job = Job(self.found.key, before, Outlook(walk, step.own_paths), self._conditions_of(self.digest))
+            self.key_parts = _key_parts(step, walk)
+            self.search = Search(step.folder, step.workers, self.key_parts, conditions.of_walk(walk), given_name)
+            self.lookup = self.search.lookup
+            self.candidates = self.search.candidates(may_load=step.may_load)
 
-    def search(self) -> Iterator[_Candidate]:
-        for records in self.found.results():
-            yield _Candidate(self.found, records, None)
-        loaded = lookup.would_be.get(self.digest)
-        if loaded is not None and self.step.may_load and self.found.holds(loaded.inputs):
-            other = self._lookup(loaded.digest)
-            for records in other.results():
-                yield _Candidate(other, records, loaded)
+            # A job needs a snapshot, which takes time and needs this walk. The first candidate shows whether to bother.
+            first = self._peek() if step.may_load else None
+            if first is None or given_name or not _only_needs_loading(step, first.records):
+                before = StepValues(walk, self.key_parts.digest, is_start=True)
+                setup = WatchSetup(walk, step.own_paths)
+                self.job = Job(self.lookup.key, before, setup, self.search.conditions_for(self.key_parts))
 
-    def key_of(self, digest: str) -> str:
-        observes = is_on("SHIMS_OBSERVE", default=True)
-        return xxh3_64_hexdigest(ascii((self.step.source, digest, self._unread, observes)).encode())
-
-    def _lookup(self, digest: str) -> Lookup:
-        key = xxh3_64_hexdigest(ascii(self._given_name).encode()) if self._given_name else self.key_of(digest)
-        return Lookup(self.step.folder, key, self.step.workers, self._conditions_of(digest))
-
-    def _conditions_of(self, digest: str) -> dict[str, Any]:
-        if not self._given_name:
-            return self._conditions
-        key = self.key_of(digest)
-        return {**self._conditions, _CALL: lambda: key}
+    def _peek(self) -> Candidate | None:
+        """Return the next candidate, and leave it in `candidates`."""
+        candidate = next(self.candidates, None)
+        if candidate is not None:
+            self.candidates = itertools.chain([candidate], self.candidates)
+        return candidate
 
 
 @contextlib.contextmanager
-def _letting_go(attempt: _Attempt) -> Iterator[_Attempt]:
-    """Of the step's objects, at once. Left to the garbage collector, a dropped model would keep its memory."""
+def _releasing(attempt: _Attempt) -> Iterator[_Attempt]:
+    """Drop all references to the step's objects on exit, so that a model which the user deletes is freed at once."""
     try:
         yield attempt
     finally:
         vars(attempt).clear()
 
 
-def _digest(step: Step, walk: Walk) -> tuple[str, str]:
-    """Of all that can be read; and the cache's own key, if something can't be."""
+def _key_parts(step: Step, walk: Walk) -> KeyParts:
+    """Hash the walk. If some part of the step can't be read, the cache's own hash counts too."""
     try:
         digest = hash_graph(walk)
     except ShimsError as error:
-        return "", step.key_in_its_own_way(error)
+        return KeyParts(step.source, "", step.key_in_its_own_way(error))
     step.keyed(walk, digest)
     failure = walk.first_failure()
-    return digest.hex(), step.key_in_its_own_way(failure) if failure else ""
+    fallback = step.key_in_its_own_way(failure) if failure else ""
+    return KeyParts(step.source, digest.hex(), fallback)
 
 
-def _is_plain(step: Step, records: list[Record]) -> bool:
-    """Whether to load the rows is all that there is to do."""
+def _only_needs_loading(step: Step, records: list[Record]) -> bool:
+    """Whether a hit on these records is certain, and needs no snapshot of the step's values."""
     return not (records[0].edits or records[0].obstacle or step.is_cut_otherwise(records) or is_on("SHIMS_VERIFY"))
 
 
-def run(step: Step) -> Any:
-    with _letting_go(_Attempt(step)) as attempt:
-        if not step.may_load:
-            for candidate in attempt.candidates:
-                attempt.found.reject(candidate.records, "", is_outdated=True)
-            attempt.found.shards, attempt.found.orphan = {}, []
-        result = _skip(attempt)
-        if result is not None:
-            return result
-        with step.lock(attempt.found.key) as waited:
-            if waited is not None and step.may_load:  # another process may just have computed it
-                attempt.candidates = attempt.search()
-                result = _skip(attempt)
-            return _compute(attempt) if result is None else result
-
-
-def _skip(attempt: _Attempt) -> Any:
-    """The result of the first candidate that can be used, with what the step did put back. None if there is none."""
-    step, job = attempt.step, attempt.job
+def _reject_all_candidates(attempt: _Attempt) -> None:
+    """Mark every cached result as one that the new result replaces, and leave nothing to reuse."""
     for candidate in attempt.candidates:
-        found, records, _ = candidate
+        attempt.lookup.reject(candidate.records, "", is_outdated=True)
+    attempt.lookup.shards = {}
+    attempt.lookup.orphan = []
+
+
+# A hit
+
+
+def _try_candidates(attempt: _Attempt) -> Result | None:
+    """Load the first usable candidate, and replay its side effects. Returns None if the step must be computed."""
+    step = attempt.step
+    job = attempt.job
+    for candidate in attempt.candidates:
+        lookup, records, _ = candidate
         if records[0].obstacle:
-            found.reject(records, hit.warn_of_obstacle(step.name, records[0]), is_outdated=True)
+            hit.warn_that_it_runs_each_time(step.name, records[0])
+            lookup.reject(records, records[0].cause_of_obstacle, is_outdated=True)
             continue
-        effects = hit.effects_of(records[0], found.key, job.before if job else None)
+
+        effects = hit.load_side_effects(records[0], lookup.key, job.before if job else None)
         if effects is None:
-            found.reject(records, hit.NOT_HERE, is_outdated=False)
+            lookup.reject(records, hit.CHANGES_UNAVAILABLE, is_outdated=False)
             continue
+
         result = step.load(records)
-        if job and step.is_cut_otherwise(records) and not _is_free_of_cuts(step, job, result, records):
-            found.reject(records, _OTHER_CUTS, is_outdated=False)
+        if job and step.is_cut_otherwise(records) and not _ignores_batch_cuts(step, job, result, records):
+            lookup.reject(records, _OTHER_BATCHES, is_outdated=False)
             continue
-        if job and is_on("SHIMS_VERIFY") and _fails_check(step, job, effects, result, records):
-            attempt.found.reject(records, "a few rows were computed again, and differ", is_outdated=True)
-            attempt.found.shards = {}
+        if job and is_on("SHIMS_VERIFY") and _fails_verification(step, job, effects, result, records):
+            attempt.lookup.reject(records, _SAMPLE_DIFFERS, is_outdated=True)
+            attempt.lookup.shards = {}
             return None
-        _put_back(attempt, candidate, effects)
+
+        _replay(attempt, candidate, effects)
         with _AFTER_A_HIT:
             step.decided(True, [])
         return result
     return None
 
 
-def _put_back(attempt: _Attempt, candidate: _Candidate, effects: hit.Effects) -> None:
-    """Where something stays unloaded, note what the digest would be: the next split is stored under that."""
-    _, records, loaded = candidate
-    if loaded is not None:
-        listeners.adopt([Record(loaded.inputs)])
-    hit.put_back(effects, records)
-    if loaded is not None or records[0].is_left_unset:
+def _replay(attempt: _Attempt, candidate: Candidate, effects: hit.SideEffects) -> None:
+    """Do to this process what the skipped step did, but for its lazy loads."""
+    if candidate.if_loaded is not None:  # A step around this one depends on what the lazy load would have read.
+        listeners.adopt([Record(candidate.if_loaded.inputs)])
+    hit.replay(effects, candidate.records)
+    if candidate.if_loaded is not None or candidate.records[0].is_left_unset:
         with _AFTER_A_HIT, listeners.unwatched():
-            now = start.digest_of(attempt.root) if effects.edits else attempt.digest
-            inputs = (loaded.inputs if loaded else []) + (records[0].inputs if records[0].is_left_unset else [])
-            lookup.would_be[now] = WouldBe(records[0].after, inputs)
+            _remember_digest_if_loaded(attempt, candidate, effects)
 
 
-def _is_free_of_cuts(step: Step, job: Job, result: Any, records: list[Record]) -> bool:
-    """This calls the user's function unasked, and so is only for one that does nothing but return rows."""
-    if any(each.has_effects or each.logs or each.is_random for each in records):
+def _remember_digest_if_loaded(attempt: _Attempt, candidate: Candidate, effects: hit.SideEffects) -> None:
+    """Tell later steps which digest the values would have now if the lazy loads had been done. See `if_loaded`."""
+    stored = candidate.records[0]
+    digest_now = walks.digest_of(attempt.root) if effects.edits else attempt.key_parts.digest
+    inputs = []
+    if candidate.if_loaded is not None:
+        inputs += candidate.if_loaded.inputs
+    if stored.is_left_unset:
+        inputs += stored.inputs
+    if_loaded.by_digest[digest_now] = IfLoaded(stored.after, inputs)
+
+
+def _ignores_batch_cuts(step: Step, job: Job, result: Result, records: list[Record]) -> bool:
+    """Whether a sample shows that the cached rows are right for other batches too.
+
+    This calls the user's function unasked, and so is only tried for a function that does nothing but return rows.
+    """
+    if any(shard.has_effects or shard.logs or shard.is_random for shard in records):
         return False
     try:
         with job.checking():
             return not step.depends_on_cuts(result, records)
-    except Exception:  # it can't take a batch of one
+    except Exception:  # The function can't take a batch of one row.
         return False
 
 
-def _fails_check(step: Step, job: Job, effects: hit.Effects, result: Any, records: list[Record]) -> bool:
-    """For SHIMS_VERIFY. It passes over a step for which any sample is right, or whose calls can't be undone."""
-    has_state_in_workers = bool(records[0].workers) and any(each.is_stateful for each in records)
-    if has_state_in_workers or not effects.can_be_rewound:
-        return False
-    if any(each.is_random or each.outputs["paths"] for each in records):
+def _fails_verification(step: Step, job: Job, effects: hit.SideEffects, result: Result, records: list[Record]) -> bool:
+    """For SHIMS_VERIFY: compute a few rows again, undo the side effects of that, and warn if the rows differ."""
+    if not _can_be_verified(effects, records):
         return False
     generators = draws.states()
     try:
@@ -241,86 +283,132 @@ def _fails_check(step: Step, job: Job, effects: hit.Effects, result: Any, record
     return differs
 
 
-def _compute(attempt: _Attempt) -> Any:
-    step, job, found, generators = attempt.step, attempt.job, attempt.found, draws.states()
+def _can_be_verified(effects: hit.SideEffects, records: list[Record]) -> bool:
+    """False if the step uses an unseeded generator, has state in workers, or has side effects that we can't undo."""
+    has_state_in_workers = bool(records[0].workers) and any(shard.is_stateful for shard in records)
+    if has_state_in_workers or not effects.can_be_rewound:
+        return False
+    return not any(shard.is_random or shard.outputs["paths"] for shard in records)
+
+
+# A miss
+
+
+def _compute(attempt: _Attempt) -> Result:
+    """Run the step, and save its records."""
+    step = attempt.step
+    job = attempt.job
     assert job is not None
-    step.decided(False, found.reasons)
+    generators = draws.states()
+    step.decided(False, attempt.lookup.reasons)
     try:
-        result, records = step.compute(job, found)
+        result, records = step.compute(job, attempt.lookup)
     except Exception as error:
-        gone = found.gone_file_behind(error)
-        if gone is None or found.orphan[0].obstacle or step.is_cut_otherwise(found.orphan):
+        orphan = _fall_back_on_orphan(attempt, job, error, generators)
+        if orphan is None:
             raise
-        effects = hit.effects_of(found.orphan[0], found.key, job.before)
-        if effects is None:
-            raise
-        job.rewind(generators)
-        _put_back(attempt, _Candidate(found, found.orphan, None), effects)
-        hit.warn_of_orphan(step.root.name, gone)
-        return step.load(found.orphan)
+        return step.load(orphan)
+
     with listeners.unwatched():
-        for each in records:
-            record.write(step.folder, job.key, each)
-        if job.only_loads and len(records) == 1 and records[0].after != attempt.digest:
-            # So that running a notebook's cell again hits, now that the model is there.
-            loaded = replace(records[0], edits=[], is_left_unset=False)
-            record.write(step.folder, attempt.key_of(loaded.after), loaded)
+        for shard in records:
+            record.write(step.folder, job.key, shard)
+        if job.only_loads and len(records) == 1 and records[0].after != attempt.key_parts.digest:
+            # The step only loaded a model, but that changed its key. So that a notebook's cell hits when it is run
+            # again, the result gets a second record under the new key.
+            when_loaded = replace(records[0], edits=[], is_left_unset=False)
+            record.write(step.folder, attempt.key_parts.with_digest(when_loaded.after).key(), when_loaded)
     return result
 
 
-def run_named(step: Step, given_name: str) -> Any:
-    """For a result that the user has named. datasets serves it if it is there, and we can only warn.
+def _fall_back_on_orphan(
+    attempt: _Attempt, job: Job, error: Exception, generators: draws.States
+) -> list[Record] | None:
+    """If the step failed because an input of its last run is gone, replay that run and return its records.
 
-    None if the step can't be followed, and hasn't been run.
+    ``generators`` are the states from before the failed computation. Returns None if the error must reach the user.
     """
-    try:
-        attempt = _Attempt(step, given_name)
-    except ShimsError:  # its values can't be walked, which may be why it has a name
+    lookup = attempt.lookup
+    gone_path = lookup.gone_file_behind(error)
+    if gone_path is None or lookup.orphan[0].obstacle or attempt.step.is_cut_otherwise(lookup.orphan):
         return None
-    with _letting_go(attempt):
-        return _serve(attempt, given_name)
-
-
-def _serve(attempt: _Attempt, given_name: str) -> Any:
-    step, found, job = attempt.step, attempt.found, attempt.job
-    assert job is not None
-    candidate = next(attempt.candidates, None) if step.may_load else None
-    result, records = step.compute(job, found)
-    if records:
-        with listeners.unwatched():
-            forget(step.folder, found.key, [each for _, each in record.read(step.folder, found.key)])
-            for each in records:
-                record.write(step.folder, found.key, each)
-        return result
-    effects = hit.effects_of(candidate.records[0], found.key, job.before) if candidate else None
-    if candidate and effects is not None and not candidate.records[0].obstacle:
-        _put_back(attempt, candidate, effects)
-    elif step.may_load and (candidate or found.reasons):
-        reason = (candidate.records[0].cause_of_obstacle or hit.NOT_HERE) if candidate else found.reasons[0]
-        warn_once(
-            f"{step.name} is loaded from {given_name}, as you gave it that name, but may be stale: "
-            f"{reason.rstrip('.')}.\nTo compute it anew, give it another name or none."
-        )
-    return result
-
-
-def forget(folder: str, key: str, records: list[Record]) -> None:
-    """Remove these records of a key, and their private files."""
-    for path, each in record.read(folder, key) if records else ():
-        if each in records:
-            record.remove(path)
-            for _, digest in each.edits:
-                private.remove(key, digest)
+    effects = hit.load_side_effects(lookup.orphan[0], lookup.key, job.before)
+    if effects is None:
+        return None
+    job.rewind(generators)
+    _replay(attempt, Candidate(lookup, lookup.orphan, None), effects)
+    hit.warn_of_orphan(attempt.step.root.name, gone_path)
+    return lookup.orphan
 
 
 def known_by(rows: str, key: str, records: list[Record]) -> str:
-    """What later steps know a result by: its rows, if the step did nothing but return them.
+    """Return the digest by which later steps know a new result. ``rows`` is the digest of its rows.
 
-    Otherwise its key and outputs count too, as the same rows may stand for other things: paths, say, or a store's ids.
+    If the step did nothing but return rows, those are all that counts. Otherwise its key and outputs count too, since
+    the same rows may stand for other things: they may be the paths of files that it wrote, or the ids in a store.
     """
-    if not records:  # what else it did is unknown
-        return os.urandom(16).hex()
-    if not any(each.has_effects for each in records):
+    if not records:  # What else the step did is unknown.
+        return walks.unmatchable_digest()
+    if not any(shard.has_effects for shard in records):
         return rows
-    outputs = sorted({found for each in records for found in files.summary(each.outputs)}, key=ascii)
-    return xxh3_128_hexdigest(ascii((rows, key, outputs)).encode())
+    outputs = {output for shard in records for output in files.summary(shard.outputs)}
+    return xxh3_128_hexdigest(ascii((rows, key, sorted(outputs, key=ascii))).encode())
+
+
+def forget(folder: str, key: str, records: list[Record]) -> None:
+    """Delete the files of these records of ``key``, and the private files that they refer to. The rows stay."""
+    if not records:
+        return
+    for path, stored in record.read(folder, key):
+        if stored in records:
+            record.remove(path)
+            for digest in stored.private_digests:
+                private.remove(key, digest)
+
+
+# A result that the user has named
+
+
+def run_named(step: Step, given_name: str) -> Result | None:
+    """Run a step whose result the user has named. datasets serves such a result if it exists, so we can only warn.
+
+    Returns None, without having run the step, if the step's values can't be walked.
+    """
+    try:
+        attempt = _Attempt(step, given_name)
+    except ShimsError:  # This may be why the user gave a name.
+        return None
+    with _releasing(attempt):
+        return _serve_named(attempt, given_name)
+
+
+def _serve_named(attempt: _Attempt, given_name: str) -> Result:
+    """Let datasets compute or load the result. Then save the records, replay the side effects, or warn."""
+    step = attempt.step
+    lookup = attempt.lookup
+    job = attempt.job
+    assert job is not None
+    candidate = next(attempt.candidates, None) if step.may_load else None
+    result, records = step.compute(job, lookup)
+
+    if records:  # datasets computed the result, and so overwrote any earlier one.
+        with listeners.unwatched():
+            forget(step.folder, lookup.key, [stored for _, stored in record.read(step.folder, lookup.key)])
+            for shard in records:
+                record.write(step.folder, lookup.key, shard)
+    elif candidate is not None:
+        stored = candidate.records[0]
+        effects = hit.load_side_effects(stored, lookup.key, job.before)
+        if effects is not None and not stored.obstacle:
+            _replay(attempt, candidate, effects)
+        else:
+            _warn_of_stale_name(step, given_name, stored.cause_of_obstacle or hit.CHANGES_UNAVAILABLE)
+    elif step.may_load and lookup.reasons:
+        _warn_of_stale_name(step, given_name, lookup.reasons[0])
+    return result
+
+
+def _warn_of_stale_name(step: Step, given_name: str, reason: str) -> None:
+    warn_once(
+        f"{step.name} is loaded from {given_name}, as you gave it that name, but may be stale: "
+        f"{reason.rstrip('.')}.\nTo compute it anew, give it another name or none."
+    )

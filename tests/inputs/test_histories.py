@@ -13,32 +13,42 @@ from .histories import History
 
 pytestmark = needs("datasets", "joblib")
 
-RUNS = 5
-# Each breaks one half of the rule, in the runs that have shims.
+RUNS = 5  # in each history
+# Each of these lines sabotages one part of shims. The histories must notice, or they would prove nothing.
 BROKEN = {
     "outputs aren't checked": "watch.Watch.outputs = lambda watch: []",
     "values aren't put back": "changes.put_back = lambda edits: None",
-    "a change that can't be put back is let pass": "job.Job._obstacle = lambda *args, **kwargs: ''",
+    "a change that can't be put back is let pass": "job.Job._unreplayable_side_effect = lambda *args, **kwargs: ''",
 }
-# In these, a step's rows show that a file was missing before the step wrote it. docs/fingerprints.md lists that limit.
+# With these seeds, a step's rows show that a file was missing before the step wrote it. docs/fingerprints.md lists that limit.
 OUT_OF_SIGHT = (885, 1991)
 
 
-def first_wrong_run(judge, seed, broken=""):
-    history, cached, uncached = History(seed), judge.new_copy(cached=True), judge.new_copy(cached=False)
-    start = f"from shims._inputs import changes, job, watch\n{broken}\n" if broken else ""
+def first_wrong_run(judge, seed, sabotage=""):
+    """Play one history with and without a cache. Returns a report on the first run that differs, or None."""
+    history = History(seed)
+    cached = judge.new_copy(cached=True)
+    uncached = judge.new_copy(cached=False)
+    preamble = f"from shims._inputs import changes, job, watch\n{sabotage}\n" if sabotage else ""
     for _ in range(RUNS):
-        truth, done = uncached.write(history.text()).run(), cached.write(start + history.text()).run()
-        assert truth.rows is not None or "ZeroDivisionError" in truth.errors, truth.errors
-        if done.rows != truth.rows:
-            return f"{history.text()}\nwith shims: {done.rows}\nno cache:   {truth.rows}\n{done.errors}"
-        to_outputs = history.edit()
-        for folder in (cached.folder / "out", uncached.folder / "out"):
-            if to_outputs == "delete":
-                shutil.rmtree(folder)
-            for path in sorted(folder.iterdir())[:1] if to_outputs == "spoil" else ():
-                path.write_text("8")
+        truth = uncached.write(history.text()).run()
+        run = cached.write(preamble + history.text()).run()
+        assert truth.rows is not None or "ZeroDivisionError" in truth.errors, truth.errors  # Some fail on purpose.
+        if run.rows != truth.rows:
+            return f"{history.text()}\nwith shims: {run.rows}\nno cache:   {truth.rows}\n{run.errors}"
+        action = history.edit()
+        for copy in (cached, uncached):
+            tamper_with_outputs(copy.folder / "out", action)
     return None
+
+
+def tamper_with_outputs(folder, action):
+    """Do what `History.edit` asks for: delete all outputs, overwrite the first one, or nothing."""
+    if action == "delete":
+        shutil.rmtree(folder)
+    elif action == "spoil":
+        for path in sorted(folder.iterdir())[:1]:
+            path.write_text("8")
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("TEST_HISTORIES", 40))))
