@@ -1,4 +1,13 @@
-"""The user's part of a library's object: a subclass, and attributes."""
+"""Users subclass a library's class and set attributes on its objects. A copy must have both.
+
+A recipe rebuilds the library's part of an object. The functions here read the user's part, and give it to the copy:
+
+    def reduce(tagger):
+        return rebuild, (type(tagger), tagger.path), state(tagger, internal=["handle", "path"])
+
+    def rebuild(cls, path):
+        return construct(cls, Tagger, path)
+"""
 
 from __future__ import annotations
 
@@ -9,40 +18,53 @@ from .._base.definitions import namespace_of
 
 
 def attributes(obj: object, internal: Container[str] = ()) -> dict[str, Any]:
-    """The attributes of ``obj``, but for those that rebuilding it sets."""
+    """A copy of the object's ``__dict__``, without the names in ``internal``, which rebuilding the object sets."""
     return {name: value for name, value in getattr(obj, "__dict__", {}).items() if name not in internal}
 
 
 def slots(obj: object) -> dict[str, Any]:
-    members = (item for cls in type(obj).__mro__ if "__slots__" in vars(cls) for item in vars(cls).items())
-    return {
-        name: getattr(obj, name) for name, kind in members if type(kind) is MemberDescriptorType and hasattr(obj, name)
-    }
+    """The values of the object's ``__slots__`` that are set, by name. Fields of a native class are not among them."""
+    values = {}
+    for cls in type(obj).__mro__:
+        if "__slots__" not in vars(cls):
+            continue
+        for name, member in vars(cls).items():
+            if type(member) is MemberDescriptorType and hasattr(obj, name):
+                values[name] = getattr(obj, name)
+    return values
 
 
 def state(obj: object, internal: Container[str] = ()) -> Any:
-    """The third item of a recipe."""
-    plain, slotted = attributes(obj, internal) or None, slots(obj)
-    return (plain, slotted) if slotted else plain
+    """The object's attributes and slots as the third item of a recipe, in the form that pickle sets on a copy."""
+    in_dict = attributes(obj, internal) or None
+    in_slots = slots(obj)
+    if in_slots:
+        return in_dict, in_slots
+    return in_dict
 
 
 def pickles_itself(obj: object, library: str) -> bool:
-    """Whether a subclass from outside the library has its own way to be pickled, which then stays in charge."""
+    """Whether a class from outside the package ``library`` gives the object a ``__getstate__``.
+
+    The author of that class has seen to its pickle already, so a shim should leave the object alone.
+    """
+    # The last base is `object`, which has a `__getstate__` from Python 3.11.
     outside = (cls for cls in type(obj).__mro__[:-1] if cls.__module__.partition(".")[0] != library)
     return any("__getstate__" in vars(cls) for cls in outside)
 
 
 def construct(cls: Any, base: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """An instance of ``cls`` made by the library's own constructor, as a subclass's may take other arguments."""
+    """An instance of ``cls`` made by the constructor of ``base``, as a subclass's own may take other arguments."""
     obj = base.__new__(cls)
     base.__init__(obj, *args, **kwargs)
     return obj
 
 
 def put_attributes(obj: object, values: dict[str, Any]) -> None:
-    """Past any ``__setattr__`` of its class."""
+    """Set attributes and slots without calling any ``__setattr__`` of the object's class."""
     for name, value in values.items():
-        if type(getattr(type(obj), name, None)) is MemberDescriptorType:
-            getattr(type(obj), name).__set__(obj, value)
+        member = getattr(type(obj), name, None)
+        if type(member) is MemberDescriptorType:
+            member.__set__(obj, value)
         else:
             namespace_of(obj)[name] = value

@@ -1,9 +1,19 @@
-"""Putting a recipe in pickle's way."""
+"""`shims.recipe` and `shims.refuse`: making pickle ask a shim how an object is rebuilt.
+
+A recipe is a *reducer*: a function from an object to ``(rebuild, args)``, as ``__reduce__`` is. On activation the class
+gets a ``__reduce_ex__`` of ours, which chooses between the recipe and the class's own way to be pickled:
+
+- The class's own way is used if the recipe returns ``NotImplemented`` or has a fault, if a subclass has its own
+  ``__reduce__``, and while Python exits.
+- `copy.copy` also calls ``__reduce_ex__``. It gets the class's own way if that makes a plain shallow copy.
+- Otherwise the recipe's result is wrapped in a call of `_loader.load`, which verifies files and reports errors.
+"""
 
 from __future__ import annotations
 
 import copy
 import copyreg
+import functools
 import sys
 
 from .. import _loader
@@ -12,33 +22,36 @@ from .._base.definitions import ABSENT
 from .._base.errors import ShimsError, type_name
 from .._base.guard import Guard
 from .._registry import activation, declared, stand_ins
+from .instances import pickles_itself
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from types import FrameType
     from typing import Any, Callable, TypeVar
 
-    F = TypeVar("F", bound=declared.View)
+    Reduced = Any  # what `__reduce__` returns: mostly (rebuild, args, state, ...). From a reducer, also NotImplemented.
+    Reducer = Callable[[Any], Reduced]
+    F = TypeVar("F", bound=Reducer)
 
 
-_NOT_THE_SHIMS = (RecursionError, MemoryError, Warning)  # these are no reason to settle for the library's pickle
+# These come from the object or the program, not from a fault in the shim. So they are raised, and not guarded against.
+_NOT_THE_SHIMS = (RecursionError, MemoryError, Warning)
 
 
-def recipe(cls: type | str) -> Callable[[F], F]:
+def recipe(cls: type | str, *, unless_getstate: bool = False) -> Callable[[F], F]:
     """Register a reducer for ``cls`` and its subclasses: it returns ``(rebuild, args)`` or ``(rebuild, args, state)``.
 
     It may return ``NotImplemented`` to leave an object to the library's own pickle, or raise `ShimsError` to refuse.
     The name and arguments of ``rebuild`` end up in users' pickles, so they must keep working.
     ``cls`` may be ``"module:Class"``, which waits for that module to be imported.
+
+    A subclass's own ``__reduce__`` always wins over the recipe. With ``unless_getstate=True``, so does a
+    ``__getstate__`` from outside the package that defines ``cls``.
     """
 
     def register(reducer: F) -> F:
-        def declare(found: type) -> None:
-            declared.recipes[found] = reducer
-            if stand_ins.is_stand_in(found) or found.__module__.startswith("shims."):
-                with ledger.on_behalf_of(ledger.OWN):
-                    _attach(found, reducer)
-            else:
-                activation.on_activation(reducer.__module__, lambda: _attach(found, reducer))
+        def declare(resolved: type) -> None:
+            _declare(resolved, _unless_getstate(resolved, reducer) if unless_getstate else reducer)
 
         activation.with_class(reducer.__module__, cls, declare)
         return reducer
@@ -54,24 +67,69 @@ def refuse(cls: type | str, why: str, *, when: Callable[[Any], bool] = lambda ob
             raise ShimsError(why)
         return NotImplemented
 
-    reducer.__module__ = sys._getframe(1).f_globals.get("__name__", "")
+    reducer.__module__ = sys._getframe(1).f_globals.get("__name__", "")  # which tells whose declaration this is
     recipe(cls)(reducer)
 
 
-def _attach(cls: type, reducer: declared.View) -> None:
+def _unless_getstate(cls: type, reducer: Reducer) -> Reducer:
+    """A reducer that passes over the objects to which a subclass gives a ``__getstate__``."""
+    librarys_class = vars(cls).get("__shims_original__", cls)  # a stand-in is defined in the shim
+
+    @functools.wraps(reducer)
+    def reduce(obj: object) -> Reduced:
+        # Looked up each time, as activation may correct a native class's `__module__`.
+        if pickles_itself(obj, librarys_class.__module__.partition(".")[0]):
+            return NotImplemented
+        return reducer(obj)
+
+    return reduce
+
+
+def _declare(cls: type, reducer: Reducer) -> None:
+    """Fingerprints use the recipe from now on. A library's class is changed only when its shim is activated."""
+    declared.recipes[cls] = reducer
+    is_ours = stand_ins.is_stand_in(cls) or cls.__module__.startswith("shims.")
+    if is_ours:
+        with ledger.on_behalf_of(ledger.OWN):
+            _attach(cls, reducer)
+    else:
+        activation.on_activation(reducer.__module__, lambda: _attach(cls, reducer))
+
+
+def _attach(cls: type, reducer: Reducer) -> None:
+    """Put the recipe where pickle looks: in the class, or in copyreg's dispatch table if the class is sealed."""
+    reduce_ex = _make_reduce_ex(cls, reducer)
+    try:
+        ledger.set_attribute(cls, "__reduce_ex__", reduce_ex, "reducer")
+    except (TypeError, AttributeError):  # the dispatch table matches the class itself, but not its subclasses
+        ledger.set_item(copyreg.dispatch_table, "copyreg.dispatch_table", cls, reduce_ex, "reducer")
+    else:
+        if cls in copyreg.dispatch_table:  # pickle would prefer that entry to the method
+            ledger.set_item(copyreg.dispatch_table, "copyreg.dispatch_table", cls, ABSENT, "removed")
+
+
+def _make_reduce_ex(cls: type, reducer: Reducer) -> Callable[[object, int], Reduced]:
+    """A guarded ``__reduce_ex__`` that tries the recipe, and falls back on the way that the class has now."""
+    # The class may have a method of its own, and an entry in the dispatch table. If either is from an earlier recipe,
+    # take what that one fell back on, so that a second recipe replaces the first.
     own: Any = vars(cls).get("__reduce_ex__")
-    own = getattr(own, "own", own)  # a second recipe replaces the first
+    own = getattr(own, "own", own)
     registered: Any = copyreg.dispatch_table.get(cls)
     registered = getattr(registered, "registered", registered)
-    is_exiting, where = sys.is_finalizing, f"the recipe for {type_name(cls)} in {reducer.__module__}"
-    exact_type, above = type, super  # builtins too are gone at exit
+    where = f"the recipe for {type_name(cls)} in {reducer.__module__}"
+    # An object may be pickled while Python exits, when globals and builtins are gone. The closure keeps these.
+    is_exiting = sys.is_finalizing
+    exact_type = type
+    above = super
 
-    def by_itself(obj: Any, protocol: int) -> Any:
+    def by_itself(obj: Any, protocol: int) -> Reduced:
         if registered and exact_type(obj) is cls:
             return registered(obj)
-        return own(obj, protocol) if own else above(cls, obj).__reduce_ex__(protocol)
+        if own:
+            return own(obj, protocol)
+        return above(cls, obj).__reduce_ex__(protocol)
 
-    def __reduce_ex__(obj: Any, protocol: int = 4) -> Any:
+    def __reduce_ex__(obj: Any, protocol: int = 4) -> Reduced:
         if not is_exiting():
             with Guard(where, but=_NOT_THE_SHIMS), forks.must_wait:
                 reduced = _reduce(obj, cls, reducer, lambda: by_itself(obj, protocol))
@@ -79,66 +137,81 @@ def _attach(cls: type, reducer: declared.View) -> None:
                     return reduced
         return by_itself(obj, protocol)
 
-    vars(__reduce_ex__).update(recipe=reducer, own=own, registered=registered)  # all of it that counts in a key
-    table = copyreg.dispatch_table, "copyreg.dispatch_table"
-    try:
-        ledger.set_attribute(cls, "__reduce_ex__", __reduce_ex__, "reducer")
-    except (TypeError, AttributeError):  # a native type: copyreg matches it, but not its subclasses
-        ledger.set_item(*table, cls, __reduce_ex__, "reducer")
-    else:
-        if cls in copyreg.dispatch_table:
-            ledger.set_item(*table, cls, ABSENT, "removed")
+    # In the key of a user's class, this method counts by these three attributes and by nothing else.
+    vars(__reduce_ex__).update(recipe=reducer, own=own, registered=registered)
+    return __reduce_ex__
 
 
-def _reduce(obj: Any, cls: type, reducer: declared.View, by_itself: Callable[[], Any]) -> Any:
-    """`copy.copy` asks for a pickle too, but must not get a second client or open file, nor a refusal."""
+def _reduce(obj: object, cls: type, reducer: Reducer, by_itself: Callable[[], Reduced]) -> Reduced:
+    """What pickle or `copy` is to get, or NotImplemented for the class's own way, which ``by_itself`` gives."""
     if type(obj) is not cls and declared.has_own_reduce(type(obj), cls):
         return NotImplemented
-    if not _is_for_shallow_copy():
-        return _by_recipe(obj, cls, reducer)
-    try:
-        own = by_itself()
-    except Exception:  # there is no such copy without shims
-        return _by_recipe(obj, cls, reducer)
-    try:  # a library's way that rebuilds the object may lose state, as its pickle does
-        return own if _shares_fields(own, obj) else _by_recipe(obj, cls, reducer)
-    except ShimsError:
-        return own
+    if _is_for_shallow_copy():
+        return _for_shallow_copy(obj, cls, reducer, by_itself)
+    return _by_recipe(obj, cls, reducer)
 
 
 def _is_for_shallow_copy() -> bool:
-    frame: Any = sys._getframe(1)
+    """Whether `copy.copy` is the caller, past the frames of this module and of any subclass's ``__reduce_ex__``."""
+    frame: FrameType | None = sys._getframe(1)
     while frame is not None and (frame.f_globals is globals() or frame.f_code.co_name == "__reduce_ex__"):
         frame = frame.f_back
     return frame is not None and frame.f_code is copy.copy.__code__
 
 
-def _shares_fields(reduced: Any, obj: Any) -> bool:
-    """Whether this is what `object.__reduce_ex__` gives for attributes and slots, with no attribute dropped."""
+def _for_shallow_copy(obj: object, cls: type, reducer: Reducer, by_itself: Callable[[], Reduced]) -> Reduced:
+    """A shallow copy that works without shims must not get a second client or open file, nor a refusal."""
+    try:
+        without_shims = by_itself()
+    except Exception:  # there is no such copy without shims
+        return _by_recipe(obj, cls, reducer)
+    try:
+        if _shares_fields(without_shims, obj):
+            return without_shims
+        # The library rebuilds the object for a copy, and may lose state on the way, as its pickle does.
+        return _by_recipe(obj, cls, reducer)
+    except ShimsError:
+        return without_shims
+
+
+def _shares_fields(reduced: Reduced, obj: object) -> bool:
+    """Whether ``reduced`` is what `object.__reduce_ex__` gives for attributes and slots, with no attribute dropped."""
     if type(reduced) is not tuple or reduced[0] is not copyreg.__newobj__:  # type: ignore[attr-defined]
         return False
     state = reduced[2] if len(reduced) > 2 else None
-    parts = [part for part in (state if type(state) is tuple else [state]) if part is not None]
-    return all(type(part) is dict for part in parts) and set(getattr(obj, "__dict__", ())) <= set().union(*parts)
+    parts = state if type(state) is tuple else (state,)  # (attributes, slots), or the attributes alone
+    names: set[str] = set()
+    for part in parts:
+        if type(part) is dict:
+            names.update(part)
+        elif part is not None:
+            return False
+    return names.issuperset(getattr(obj, "__dict__", ()))
 
 
-def _by_recipe(obj: Any, cls: type, reducer: declared.View) -> Any:
+def _by_recipe(obj: object, cls: type, reducer: Reducer) -> Reduced:
+    """Call the reducer. A refusal is raised as an error of pickle's kind, with the name of the object's type."""
     try:
         reduced = reducer(obj)
-        if reduced is NotImplemented or type(reduced) is declared.Direct:
-            return getattr(reduced, "reduced", reduced)
+        if reduced is NotImplemented:
+            return NotImplemented
+        if type(reduced) is declared.Direct:
+            return reduced.reduced
         return _through_loader(obj, cls, reducer.__module__, reduced)
     except ShimsError as error:
         raise refusal.of(type(obj), error) from error.__cause__
 
 
-def _through_loader(obj: Any, cls: type, shim: str, reduced: Any) -> tuple[Any, ...]:
+def _through_loader(obj: object, cls: type, shim: str, reduced: Reduced) -> tuple[Any, ...]:
+    """Wrap a recipe's call in one of `_loader.load`. Any state stays outside, for pickle to set afterwards."""
     if not (isinstance(reduced, tuple) and len(reduced) >= 2 and callable(reduced[0]) and type(reduced[1]) is tuple):
         raise ShimsError(f"its recipe in {shim} returned a {type(reduced).__name__}. Return (rebuild, (args, ...)).")
     rebuild, args, *rest = reduced
     subclass = None
     if stand_ins.is_stand_in(cls):
+        # The recipe rebuilds the bare stand-in. The user's subclass and attributes are added here.
         if rest:
             raise ShimsError(f"its recipe in {shim} returned a state. For a stand-in, pass it among the arguments.")
-        subclass, rest = stand_ins.subclass_of(obj), [stand_ins.attributes(obj) or None]
+        subclass = stand_ins.subclass_of(obj)
+        rest = [stand_ins.attributes(obj) or None]
     return (*_loader.pack(shim, type_name(type(obj)), rebuild, args, subclass), *rest)

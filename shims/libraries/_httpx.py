@@ -15,10 +15,6 @@ from typing import Any
 import shims
 from shims import kit
 
-from . import _clients
-from ._clients import Built
-from ._handles import blank
-
 _TRANSPORTS = ("HTTPTransport", "AsyncHTTPTransport")
 _CLIENTS = ("Client", "AsyncClient")
 # A pool's connections and what guards them; and the way in which it opens sockets, chosen on first use.
@@ -34,15 +30,15 @@ def _library(obj: object) -> Any:
 
 
 def url(value: Any) -> Any:
-    return Built(type(value), _clients.address(str(value)))
+    return kit.Built(type(value), kit.mark_secrets(str(value)))
 
 
-def _headers(headers: Any) -> Built:
+def _headers(headers: Any) -> kit.Built:
     def mark(name: bytes, value: bytes) -> Any:
-        is_hidden = _clients.is_credential(name.decode("latin-1"))
+        is_hidden = kit.is_credential(name.decode("latin-1"))
         return kit.secret(value.decode() if value.isascii() else value) if is_hidden else value
 
-    return Built(type(headers), [(name, mark(name, value)) for name, value in headers.raw], headers._encoding)
+    return kit.Built(type(headers), [(name, mark(name, value)) for name, value in headers.raw], headers._encoding)
 
 
 def _login(user: bytes, password: bytes) -> tuple[Any, ...]:
@@ -53,9 +49,9 @@ def _login(user: bytes, password: bytes) -> tuple[Any, ...]:
 def _auth(auth: Any, library: Any) -> Any:
     if type(auth) is library.BasicAuth:
         user, _, password = base64.b64decode(auth._auth_header.split()[1]).partition(b":")
-        return Built(type(auth), *_login(user, password))
+        return kit.Built(type(auth), *_login(user, password))
     if type(auth) is library.DigestAuth:
-        return Built(type(auth), *_login(auth._username, auth._password))
+        return kit.Built(type(auth), *_login(auth._username, auth._password))
     return kit.secret(auth) if type(auth) is getattr(library, "NetRCAuth", None) else auth
 
 
@@ -69,28 +65,33 @@ def _cookies(cls: Any, jar: Any, policy: Any, cookies: list[Any]) -> Any:
 
 def _settings(client: Any) -> dict[str, Any]:
     library, jar = _library(client), client._cookies.jar
-    policy = Built(blank, type(jar._policy), kit.attributes(jar._policy, ("_now",)))
-    params = [(name, _clients.marked({name: value})[name]) for name, value in client._params.multi_items()]
+    policy = kit.Built(kit.blank, type(jar._policy), kit.attributes(jar._policy, ("_now",)))
+    cookies = kit.Built(_cookies, type(client._cookies), (type(jar), kit.attributes(jar, _JAR)), policy, list(jar))
+    params = [(name, kit.mark_secrets({name: value})[name]) for name, value in client._params.multi_items()]
     return {
         **vars(client),
         "_base_url": url(client._base_url),
         "_auth": _auth(client._auth, library),
-        "_params": Built(type(client._params), params),
+        "_params": kit.Built(type(client._params), params),
         "_headers": _headers(client._headers),
-        "_cookies": Built(_cookies, type(client._cookies), (type(jar), kit.attributes(jar, _JAR)), policy, list(jar)),
+        "_cookies": cookies,
         "_state": client._state if client.is_closed else type(client._state).UNOPENED,
     }
 
 
+def as_state(obj: object, attributes: dict[str, Any]) -> Any:
+    """These attributes and the object's slots, as a recipe's state. Unlike arguments, a state may lead back to it."""
+    slots = kit.slots(obj)
+    return (attributes, slots) if slots else attributes
+
+
 def _reduce_client(client: Any) -> Any:
-    package = _library(client).__name__
-    reduced = _clients.by_attributes(client, package, _settings(client))
-    return reduced if reduced is NotImplemented else (_client, (package, type(client)), reduced[2])
+    return _client, (_library(client).__name__, type(client)), as_state(client, _settings(client))
 
 
 def _client(package: str, cls: type) -> Any:
     install(package)
-    return blank(cls)
+    return kit.blank(cls)
 
 
 def _proxy(cls: Any, address: Any, auth: Any, headers: Any) -> Any:
@@ -99,7 +100,7 @@ def _proxy(cls: Any, address: Any, auth: Any, headers: Any) -> Any:
 
 def _reduce_transport(transport: Any) -> Any:
     library = _library(transport)
-    if kit.pickles_itself(transport, library.__name__) or "_pool" not in vars(transport):
+    if "_pool" not in vars(transport):
         return NotImplemented
     pool, given = kit.require(_given.get(transport))
     if pool != id(transport._pool):
@@ -113,7 +114,7 @@ def _reduce_transport(transport: Any) -> Any:
     if proxy is not None:
         proxy = proxy if isinstance(proxy, library.Proxy) else library.Proxy(proxy)
         auth = proxy.auth and (proxy.auth[0], kit.secret(proxy.auth[1]))
-        given["proxy"] = Built(_proxy, type(proxy), url(proxy.url), auth, _headers(proxy.headers))
+        given["proxy"] = kit.Built(_proxy, type(proxy), url(proxy.url), auth, _headers(proxy.headers))
     if isinstance(given.get("cert"), tuple):
         given["cert"] = (*given["cert"][:2], *map(kit.secret, given["cert"][2:]))
     base = next(name for name in _TRANSPORTS if isinstance(transport, getattr(library, name)))
@@ -132,7 +133,7 @@ def _identity_of_transport(transport: Any) -> Any:
     for name in ("_ssl_context", "_proxy_ssl_context"):  # certificates say whom to trust, not what is asked
         pool[name] = pool.get(name) and (pool[name].verify_mode, pool[name].check_hostname)
     headers = pool.get("_proxy_headers", ())
-    pool["_proxy_headers"] = [each for each in headers if not _clients.is_credential(each[0].decode("latin-1"))]
+    pool["_proxy_headers"] = [each for each in headers if not kit.is_credential(each[0].decode("latin-1"))]
     pool["_proxy_auth"] = kit.secret(pool.get("_proxy_auth"))
     backend = getattr(transport._pool, "_network_backend", None)
     pool["_network_backend"] = None if type(backend).__module__.startswith("httpcore") else backend
@@ -165,9 +166,10 @@ def install(package: str) -> None:
     if library.__name__ != package:  # httpx2 can take the name of httpx
         return install(library.__name__)
     declare(package)
-    for name in (*_CLIENTS, *_TRANSPORTS):
+    for name in _CLIENTS:
+        shims.recipe(getattr(library, name), unless_getstate=True)(_reduce_client)
+    for name in _TRANSPORTS:
         cls = getattr(library, name)
-        shims.recipe(cls)(_reduce_client if name in _CLIENTS else _reduce_transport)
-        if name in _TRANSPORTS:
-            code = cls.__init__.__code__
-            kit.after(cls, "__init__", functools.partial(_note, code.co_varnames[1 : code.co_argcount]))
+        shims.recipe(cls, unless_getstate=True)(_reduce_transport)
+        code = cls.__init__.__code__
+        kit.after(cls, "__init__", functools.partial(_note, code.co_varnames[1 : code.co_argcount]))

@@ -1,23 +1,131 @@
-"""What openai and anthropic share: one generator writes both, around an httpx client."""
+"""The shim of openai and of anthropic. One generator writes both libraries, around an httpx client.
+
+A client holds an httpx client, its credentials, and each resource (such as ``client.chat``) that has been used. Clients
+and resources are copied by their attributes. Credentials are marked, and a resource that the client would make again
+on first use is left out, so that using a client doesn't change its key.
+"""
 
 from __future__ import annotations
 
 import functools
+import importlib
 import sys
 from types import FunctionType, MethodType
-from typing import Any
+from typing import Any, Callable
 
 import shims
 from shims import kit
 
-from . import _clients, _httpx
+from . import _httpx
+
+Client = Any  # a library's BaseClient
+
+
+def declare(
+    shim: str,
+    package: str,
+    *,
+    credentials: dict[str, tuple[str, ...]],
+    token_sources: tuple[str, ...],
+    adjust: Callable[[Client, dict[str, Any]], None],
+) -> None:
+    """Declare the clients and resources of ``package``, on behalf of the module named ``shim``.
+
+    ``credentials`` gives, for each attribute that holds one, the variables that the library reads it from.
+    ``token_sources`` are attributes that fetch tokens. They don't count in a key, and a client with one isn't copied.
+    ``adjust(client, settings)`` edits the attributes that are particular to this library.
+    """
+
+    def settings_of(client: Client) -> dict[str, Any]:
+        settings = _settings(client, package, credentials)
+        adjust(client, settings)
+        return settings
+
+    def client_identity(client: Client) -> dict[str, Any]:
+        return {name: value for name, value in settings_of(client).items() if name not in token_sources}
+
+    def reduce_client(client: Client) -> Any:
+        settings = settings_of(client)
+        if any(vars(client).get(name) is not None for name in token_sources):
+            raise shims.ShimsError(
+                "it gets its tokens from a provider whose state can't be copied. "
+                "Give it a key or a token, or create it inside the function."
+            )
+        return kit.blank, (type(client),), _httpx.as_state(client, settings)
+
+    def resource_identity(resource: Any) -> dict[str, Any]:
+        return _attributes(resource, resource._client, package)
+
+    def reduce_resource(resource: Any) -> Any:
+        return kit.blank, (type(resource),), _httpx.as_state(resource, resource_identity(resource))
+
+    # A function's module says whose declaration it is, and so which shim a pickle activates when it is loaded.
+    for function in (client_identity, reduce_client, resource_identity, reduce_resource):
+        function.__module__ = shim
+
+    base_client = importlib.import_module(f"{package}._base_client").BaseClient
+    resources = importlib.import_module(f"{package}._resource")
+    for transport in _transports(package):
+        _httpx.declare(transport)
+        why = "an API's answers don't depend on the cookies that its load balancer sets"
+        for cls in (sys.modules[transport].Client, sys.modules[transport].AsyncClient):
+            shims.noise(cls, why, "_cookies", inside=base_client)
+    shims.recipe(base_client, unless_getstate=True)(reduce_client)
+    shims.identity(base_client)(client_identity)
+    for cls in (resources.AsyncAPIResource, resources.SyncAPIResource):
+        shims.recipe(cls, unless_getstate=True)(reduce_resource)
+        shims.identity(cls)(resource_identity)
+
+
+def install(package: str) -> None:
+    for transport in _transports(package):
+        _httpx.install(transport)
+        # Importing the SDK renames this class as its own, so other clients' keys and pickles would depend on that.
+        kit.put(sys.modules[transport].Timeout, "__module__", transport)
+
+
+def _transports(package: str) -> list[str]:
+    """The packages that this version of the SDK sends its requests with."""
+    imported = vars(importlib.import_module(f"{package}._base_client"))
+    return [name for name in ("httpx", "httpx2") if imported.get(name) is sys.modules.get(name, False)]
+
+
+def _settings(client: Client, package: str, credentials: dict[str, tuple[str, ...]]) -> dict[str, Any]:
+    """The client's attributes, with its credentials marked."""
+    settings = _attributes(client, client, package)
+    settings["_platform"] = None  # the client finds this out on first use
+    for name, value in settings.items():
+        if name in credentials:
+            settings[name] = kit.secret(value, *credentials[name])
+        elif name in ("_custom_headers", "_custom_query"):
+            settings[name] = kit.Built(dict, kit.mark_secrets(value))
+        elif type(value).__name__ == "URL" and type(value).__module__ in ("httpx", "httpx2"):
+            settings[name] = _httpx.url(value)
+    return settings
+
+
+def _attributes(owner: object, client: Client, package: str) -> dict[str, Any]:
+    """The attributes of a client or a resource, without the resources that it would make again on first use."""
+    attributes = {
+        name: value
+        for name, value in vars(owner).items()
+        if not (_is_cached(owner, name) and _is_as_made(value, client, package, set()))
+    }
+    for name in ("with_raw_response", "with_streaming_response"):
+        if name in attributes and _is_as_made(attributes[name], client, package, set()):
+            attributes[name] = _OnFirstUse(type(attributes[name]), owner)
+    return attributes
 
 
 class _OnFirstUse:
-    """For the views that older versions build with each client and resource, out of closures."""
+    """Takes the place of ``with_raw_response`` and its kin, which older versions build at once, out of closures.
+
+    Pickles and keys hold this class's name and attributes.
+    """
 
     def __init__(self, cls: type, client: Any) -> None:
-        self._cls, self._client = cls, client
+        self._cls = cls
+        self._client = client
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -29,74 +137,21 @@ def _is_cached(owner: object, name: str) -> bool:
     return isinstance(getattr(type(owner), name, None), functools.cached_property)
 
 
-def _is_as_made(part: Any, client: Any, package: str, seen: set[int]) -> bool:
+def _is_as_made(part: Any, client: Client, package: str, visited: set[int]) -> bool:
     """Whether all of a resource is the library's own. Tracing tools put their wrappers in the place of its methods."""
-    if part is client or id(part) in seen:
+    if part is client or id(part) in visited:
         return True
-    seen.add(id(part))
+    visited.add(id(part))
     if type(part) is MethodType:
-        is_own = getattr(type(part.__self__), part.__name__, None) is part.__func__
-        return is_own and _is_as_made(part.__self__, client, package, seen)
+        is_of_its_class = getattr(type(part.__self__), part.__name__, None) is part.__func__
+        return is_of_its_class and _is_as_made(part.__self__, client, package, visited)
     if type(part) is FunctionType:
-        is_own = part.__globals__.get("__name__", "").partition(".")[0] == package
-        return is_own and _is_as_made(getattr(part, "__wrapped__", client), client, package, seen)
+        is_librarys = part.__globals__.get("__name__", "").partition(".")[0] == package
+        return is_librarys and _is_as_made(getattr(part, "__wrapped__", client), client, package, visited)
     if type(part).__module__.partition(".")[0] != package or not hasattr(part, "__dict__"):
         return False
-    return all(
-        (_is_cached(part, name) or not hasattr(type(part), name)) and _is_as_made(value, client, package, seen)
-        for name, value in vars(part).items()
-    )
-
-
-def attributes(obj: Any, client: Any, package: str) -> dict[str, Any]:
-    """Without the resources that it has made on first use, and would make again."""
-    found = {
-        name: value
-        for name, value in vars(obj).items()
-        if not (_is_cached(obj, name) and _is_as_made(value, client, package, set()))
-    }
-    for name in ("with_raw_response", "with_streaming_response"):
-        if name in found and _is_as_made(found[name], client, package, set()):
-            found[name] = _OnFirstUse(type(found[name]), obj)
-    return found
-
-
-def of_client(client: Any, package: str, credentials: dict[str, tuple[str, ...]]) -> dict[str, Any]:
-    """``credentials`` gives, for each attribute that holds one, the variables that the library reads it from."""
-    found: dict[str, Any] = {**attributes(client, client, package), "_platform": None}  # found out on first use
-    for name, value in found.items():
-        if name in credentials:
-            found[name] = kit.secret(value, *credentials[name])
-        elif name in ("_custom_headers", "_custom_query"):
-            found[name] = _clients.Built(dict, _clients.marked(value))
-        elif type(value).__name__ == "URL" and type(value).__module__ in ("httpx", "httpx2"):
-            found[name] = _httpx.url(value)
-    return found
-
-
-def refuse_token_sources(client: Any, names: tuple[str, ...]) -> None:
-    if any(vars(client).get(name) is not None for name in names):
-        raise shims.ShimsError(
-            "it gets its tokens from a provider whose state can't be copied. "
-            "Give it a key or a token, or create it inside the function."
-        )
-
-
-def _transports(base_client: Any) -> list[str]:
-    """The packages that this version sends its requests with."""
-    return [name for name in ("httpx", "httpx2") if vars(base_client).get(name) is sys.modules.get(name, False)]
-
-
-def declare(base_client: Any) -> None:
-    for package in _transports(base_client):
-        _httpx.declare(package)
-        for cls in (sys.modules[package].Client, sys.modules[package].AsyncClient):
-            why = "an API's answers don't depend on the cookies that its load balancer sets"
-            shims.noise(cls, why, "_cookies", inside=base_client.BaseClient)
-
-
-def install(base_client: Any) -> None:
-    for package in _transports(base_client):
-        _httpx.install(package)
-        # Importing the SDK renames this class as its own, so other clients' keys and pickles would depend on that.
-        kit.put(sys.modules[package].Timeout, "__module__", package)
+    for name, value in vars(part).items():
+        hides_a_member = not _is_cached(part, name) and hasattr(type(part), name)
+        if hides_a_member or not _is_as_made(value, client, package, visited):
+            return False
+    return True

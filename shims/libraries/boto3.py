@@ -23,9 +23,6 @@ from botocore.config import Config
 import shims
 from shims import kit
 
-from . import _clients
-from ._clients import Built
-
 _CHANGES = ("register", "register_first", "register_last", "unregister")
 _AGENT = ("user_agent_name", "user_agent_version", "user_agent_extra")
 _FIX = "Create it inside the function."
@@ -56,8 +53,8 @@ def _unsigned() -> Any:
 
 
 def _options(options: dict[str, Any]) -> dict[str, Any]:
-    options = {name: Built(_unsigned) if value is botocore.UNSIGNED else value for name, value in options.items()}
-    return _clients.marked(dict(sorted(options.items())))
+    options = {name: kit.Built(_unsigned) if value is botocore.UNSIGNED else value for name, value in options.items()}
+    return kit.mark_secrets(dict(sorted(options.items())))
 
 
 def _handlers(events: Any) -> list[Any]:
@@ -101,7 +98,7 @@ def _core(settings: dict[str, Any], keys: Any, cls: type = boto3.Session) -> Any
 
 def _without_class(reduced: Any) -> Any:
     """A class that was made at run time leads to all the caches of its session."""
-    return reduced if reduced is NotImplemented else kit.SameAs(Built(reduced[0], *reduced[1], *reduced[2:]))
+    return reduced if reduced is NotImplemented else kit.SameAs(kit.Built(reduced[0], *reduced[1], *reduced[2:]))
 
 
 @shims.identity(boto3.Session)
@@ -109,10 +106,8 @@ def _identity_of_session(session: Any) -> Any:
     return {**_of_session(session._session), **kit.attributes(session, ("_session", "_loader", "resource_factory"))}
 
 
-@shims.recipe(boto3.Session)
+@shims.recipe(boto3.Session, unless_getstate=True)
 def _reduce_session(session: Any) -> Any:
-    if kit.pickles_itself(session, "boto3"):
-        return NotImplemented
     core = session._session
     settings = _of_session(core)
     if core._credentials is None and not _is_usual(core.get_component("credential_provider")):
@@ -145,9 +140,9 @@ def _of_client(client: Any) -> dict[str, Any]:
     arguments = {**made["arguments"], "api_version": meta.service_model.api_version}
     return {
         "session": made["settings"],
-        "arguments": _clients.marked({**arguments, "verify": client._endpoint.http_session._verify}),
+        "arguments": kit.mark_secrets({**arguments, "verify": client._endpoint.http_session._verify}),
         "config": _options(options),
-        "endpoint": _clients.address(meta.endpoint_url),
+        "endpoint": kit.mark_secrets(meta.endpoint_url),
         "handlers": _handlers(meta.events),
     }
 

@@ -56,7 +56,7 @@ def _arguments(model: Any) -> tuple[Any, ...]:
 
 
 def _reduce(model: Any) -> Any:
-    return NotImplemented if kit.pickles_itself(model, "ctranslate2") else (_model, _arguments(model), kit.state(model))
+    return _model, _arguments(model), kit.state(model)
 
 
 def _model(cls: type, kind: str, source: Any, options: dict[str, Any], is_loaded: bool) -> Any:
@@ -84,7 +84,7 @@ for models in _KINDS.values():
     models.reads("generate", "generate_batch", "generate_iterable", "generate_tokens", "async_generate_tokens")
     models.reads("score_batch", "score_file", "score_iterable")
     models.reads("translate_batch", "translate_file", "translate_iterable")
-    shims.recipe(models.cls)(_reduce)
+    shims.recipe(models.cls, unless_getstate=True)(_reduce)
     shims.identity(models.cls)(_identity)
     shims.noise(models.cls, "every rank of a job must reach one key", "options.device_index")
     shims.noise(models.cls, "how many batches run or wait", "options.inter_threads", "options.max_queued_batches")

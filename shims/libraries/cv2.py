@@ -56,8 +56,6 @@ _STRUCTS = ("KeyPoint", "DMatch", "SimpleBlobDetector_Params")  # by name: pickl
 
 
 def _reduce_struct(struct: Any) -> Any:
-    if kit.pickles_itself(struct, "cv2"):
-        return NotImplemented
     kind = next(name for name in _STRUCTS if isinstance(struct, getattr(cv2, name)))
     base = getattr(cv2, kind)
     fields = {name: value for name in _names(base) if not callable(value := getattr(struct, name))}
@@ -72,7 +70,7 @@ def _struct(kind: str, subclass: type | None, fields: dict[str, Any]) -> Any:
 
 
 for _name in _STRUCTS:
-    shims.recipe(getattr(cv2, _name))(_reduce_struct)
+    shims.recipe(getattr(cv2, _name), unless_getstate=True)(_reduce_struct)
 
 
 # Objects that are made again by their calls.

@@ -18,8 +18,6 @@ import duckdb
 import shims
 from shims import kit
 
-from . import _clients
-
 _Connection = duckdb.DuckDBPyConnection
 _FIX = "Connect inside the function."
 _CREDENTIALS = ("http_proxy_password", "s3_access_key_id", "s3_secret_access_key", "s3_session_token")
@@ -102,8 +100,8 @@ def _set_up(connection: Any) -> dict[str, Any]:
     }
     return {
         "extensions": extensions,
-        "settings": _clients.marked({k: v for k, v in changed.items() if k not in _OF_THE_FILE}, *_CREDENTIALS),
-        "calls": [_clients.Built(_call, method, name, *_held(calls[method, name])) for method, name in sorted(needed)],
+        "settings": kit.mark_secrets({k: v for k, v in changed.items() if k not in _OF_THE_FILE}, *_CREDENTIALS),
+        "calls": [kit.Built(_call, method, name, *_held(calls[method, name])) for method, name in sorted(needed)],
     }
 
 
@@ -195,7 +193,7 @@ def _reduce(connection: Any) -> Any:
         databases.append((name, _files(path) if path else _content(connection, name)))
     first = databases[0][1]
     config = _configs.get(os.path.realpath(first[0].path), {}) if isinstance(first, list) else {}
-    return _connection, (databases, _clients.marked(config, *_CREDENTIALS), set_up)
+    return _connection, (databases, kit.mark_secrets(config, *_CREDENTIALS), set_up)
 
 
 @contextlib.contextmanager

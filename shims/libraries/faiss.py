@@ -67,10 +67,8 @@ def _settings(index: Any) -> dict[str, Any]:
     return {key: value for key, value in values.items() if type(value) in _SCALARS and spent.isdisjoint(key.split("."))}
 
 
-@shims.recipe(faiss.Index)
+@shims.recipe(faiss.Index, unless_getstate=True)
 def _reduce_index(index: Any) -> Any:
-    if kit.pickles_itself(index, "faiss"):
-        return NotImplemented
     added = _added(index)
     if type(index) in (faiss.IndexFlat, faiss.IndexFlatL2, faiss.IndexFlatIP) and not added:  # these have no settings
         return NotImplemented
@@ -85,10 +83,8 @@ def _reduce_index(index: Any) -> Any:
     return _index, (type(index), data, settings, kit.carry(index, added))
 
 
-@shims.recipe(faiss.IndexBinary)
+@shims.recipe(faiss.IndexBinary, unless_getstate=True)
 def _reduce_binary_index(index: Any) -> Any:
-    if kit.pickles_itself(index, "faiss"):
-        return NotImplemented
     try:
         data = faiss.serialize_index_binary(index)
     except RuntimeError as error:
@@ -145,15 +141,13 @@ def _unwritable(error: RuntimeError) -> shims.ShimsError:
     return shims.ShimsError(f"faiss can't write it ({reason}). Use its shards, or faiss.index_gpu_to_cpu() of it.")
 
 
-@shims.recipe(faiss.VectorTransform)
-@shims.recipe(faiss.ProductQuantizer)
-@shims.recipe(faiss.ClusteringParameters)
-@shims.recipe(faiss.ProgressiveDimIndexFactory)
-@shims.recipe(faiss.SearchParameters)
+@shims.recipe(faiss.VectorTransform, unless_getstate=True)
+@shims.recipe(faiss.ProductQuantizer, unless_getstate=True)
+@shims.recipe(faiss.ClusteringParameters, unless_getstate=True)
+@shims.recipe(faiss.ProgressiveDimIndexFactory, unless_getstate=True)
+@shims.recipe(faiss.SearchParameters, unless_getstate=True)
 def _reduce_struct(obj: Any) -> Any:
     """Field by field: the file format would turn an OPQMatrix into a LinearTransform, and drop training options."""
-    if kit.pickles_itself(obj, "faiss"):
-        return NotImplemented
     cls = type(obj)
     if isinstance(obj, faiss.VectorTransform) and _is_faiss(cls):  # index.chain.at(0) comes as the base class
         obj = faiss.downcast_VectorTransform(obj)

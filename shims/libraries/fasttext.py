@@ -18,8 +18,6 @@ import fasttext_pybind
 import shims
 from shims import kit
 
-from . import _handles
-
 _Native: Any = fasttext_pybind.fasttext
 _Model: Any = fasttext.FastText._FastText
 _DEFAULT_PREFIX = fasttext_pybind.args().label
@@ -145,7 +143,7 @@ def _change(original: Any, native: Any, *args: Any, **kwargs: Any) -> Any:
 
 def _view(original: Any, native: Any, *args: Any, **kwargs: Any) -> Any:
     """The view is writable, but fastText's own methods only copy it."""
-    if _handles.calling_module() == _Model.__module__:
+    if kit.calling_module() == _Model.__module__:
         return original(native, *args, **kwargs)
     return _change(original, native, *args, **kwargs)
 

@@ -12,7 +12,7 @@ import fugashi
 import shims
 from shims import kit
 
-from . import _handles, _mecab
+from . import _mecab
 
 _native = sys.modules[fugashi.GenericTagger.__module__]
 _NativeGeneric: Any = fugashi.GenericTagger
@@ -99,7 +99,7 @@ def sample() -> Any:
 
 
 def _note_wrapper(cls: Any, *args: Any, **kwargs: Any) -> None:
-    cls.__module__ = _handles.calling_module()  # `namedtuple` has taken ours
+    cls.__module__ = kit.calling_module()  # `namedtuple` has taken ours
     shims.recipe(cls)(_reduce_features)
 
 

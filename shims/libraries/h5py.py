@@ -7,14 +7,14 @@ from __future__ import annotations
 
 import contextlib
 import os
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 
 import shims
 from shims import kit
 
-from . import _handles, _hdf5
+from . import _hdf5
 
 
 def _writes(file: Any, name: Any = None, mode: Any = "r", *args: Any, **kwargs: Any) -> bool:
@@ -28,32 +28,36 @@ _KINDS = {"File": h5py.File, "Group": h5py.Group, "Dataset": h5py.Dataset, "Data
 _INTERNAL = {"_id", "_libver", "_dxpl", "_readonly", "_cache_props", "_local", "_dcpl", "_filters"}
 _INTERNAL |= {name for name, member in vars(h5py.Dataset).items() if type(member).__name__ == "cached_property"}
 
-_opened: dict[str, tuple[Any, str, tuple[int, ...]]] = {}  # by name as given: HDF5's file number, path and stamp
+
+class _Opening(NamedTuple):
+    number: Any  # HDF5's own number for the open file
+    path: str
+    stamp: kit.Stamp
 
 
-def _stamp(status: os.stat_result) -> tuple[int, ...]:
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+_openings: dict[str, _Opening] = {}  # by the name that the file was opened with
 
 
 def _path(file: Any) -> str:
     """Where the content that an open file reads is now."""
-    number, path, then = _opened.get(file.filename, (None, "", ()))
-    if file.driver == "sec2":
+    opening = _openings.get(file.filename)
+    if opening is not None and opening.number != file.id.fileno:  # it is that of another file with this name
+        opening = None
+    if file.driver == "sec2":  # the default driver, which tells its descriptor
         descriptor = file.id.get_vfd_handle()
-        now = _stamp(os.fstat(descriptor))
-        if number != file.id.fileno:
-            path, then = os.path.abspath(file.filename), now
-        paths = [path, os.path.realpath(f"/proc/self/fd/{descriptor}")]  # it may have moved, or we may have
+        if opening is None:
+            opening = _Opening(file.id.fileno, os.path.abspath(file.filename), kit.Stamp.of(os.fstat(descriptor)))
+        paths = [opening.path, os.path.realpath(f"/proc/self/fd/{descriptor}")]  # it may have moved, or we may have
     elif file.driver not in ("core", "stdio", "windows"):
         raise shims.ShimsError(f"its {file.driver} driver reads from no one file. Open a local file by its path.")
-    elif number != file.id.fileno:
+    elif opening is None:
         raise kit.Unrecorded
     else:
-        paths = [path]
-    for each in paths:
-        if os.path.exists(each) and _stamp(os.stat(each)) == then:
-            return each
-    raise shims.ShimsError(f"{path} changed or was removed since it was opened. Close it, and open it again.")
+        paths = [opening.path]
+    for path in paths:
+        if os.path.exists(path) and kit.Stamp.of(os.stat(path)).is_unwritten_since(opening.stamp):
+            return path
+    raise shims.ShimsError(kit.CHANGED.format(opening.path))
 
 
 def _options(file: Any) -> dict[str, Any]:
@@ -70,7 +74,7 @@ def _options(file: Any) -> dict[str, Any]:
 
 def _arguments(obj: Any) -> tuple[Any, ...]:
     if not obj.id.valid:
-        raise shims.ShimsError("it is closed. Open it again, or drop it from the object that holds it.")
+        raise shims.ShimsError(kit.CLOSED)
     opened = h5py.File(obj.id)
     if opened.mode != "r":
         raise shims.ShimsError(
@@ -88,10 +92,8 @@ def _arguments(obj: Any) -> tuple[Any, ...]:
     return type(obj), kind, file, name, options, linked
 
 
-@shims.recipe(h5py.HLObject)
+@shims.recipe(h5py.HLObject, unless_getstate=True)
 def _reduce(obj: Any) -> Any:
-    if kit.pickles_itself(obj, "h5py"):
-        return NotImplemented
     return _open, _arguments(obj), kit.state(obj, _INTERNAL)
 
 
@@ -99,7 +101,7 @@ def _open(cls: type, kind: str, file: shims.File, name: bytes, options: dict[str
     opened = kit.construct(cls if kind == "File" else h5py.File, h5py.File, os.fspath(file), "r", **options)
     plain = h5py.File(opened.id)
     _path(plain)  # HDF5 shares what it has read of a file that is already open, however stale
-    if linked and _handles.checksums(_hdf5.linked_files(plain, file, options)) != _handles.checksums(linked):
+    if linked and not kit.same_content(_hdf5.linked_files(plain, file, options), linked):
         raise shims.ShimsError(f"the links in {file.path} lead to other files here. Keep them together as they were.")
     if kind == "File":
         return opened
@@ -131,9 +133,10 @@ def sample() -> Any:
 def _note_opening(_: None, file: Any, name: Any, *args: Any, **kwargs: Any) -> None:
     if isinstance(name, (str, bytes, os.PathLike)):
         given, number = os.fsdecode(name), file.id.fileno
-        if _opened.get(given, (None,))[0] != number:  # the same number means the same caches, from that opening
+        earlier = _openings.get(given)
+        if earlier is None or earlier.number != number:  # the same number means the same caches, from that opening
             with contextlib.suppress(OSError, ValueError):
-                _opened[given] = number, os.path.join(os.getcwd(), given), _stamp(os.stat(given))
+                _openings[given] = _Opening(number, os.path.join(os.getcwd(), given), kit.Stamp.of(os.stat(given)))
 
 
 def install() -> None:

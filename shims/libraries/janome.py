@@ -14,8 +14,6 @@ from xxhash import xxh3_128_hexdigest
 import shims
 from shims import kit
 
-from . import _handles
-
 _MATCHER = "janome.fst:Matcher"
 _IN_MEMORY = "janome.dic:RAMDictionary"
 _MAPPED = "janome.dic:MMapDictionary"
@@ -56,7 +54,7 @@ def _reduce_matcher(matcher: Any) -> Any:
 
 def _matcher(cls: type, data: list[bytes] | None) -> Any:
     data = data or _system().all_fstdata()
-    return _handles.blank(cls, {"dict_data": data, "cache": [OrderedDict() for _ in data], "lock": threading.Lock()})
+    return kit.blank(cls, {"dict_data": data, "cache": [OrderedDict() for _ in data], "lock": threading.Lock()})
 
 
 @shims.identity(_IN_MEMORY)
@@ -64,17 +62,15 @@ def _dictionary_identity(dictionary: Any) -> dict[str, Any]:
     return {**vars(dictionary), **{name: _checksum(getattr(dictionary, name)) for name in ("entries", "connections")}}
 
 
-@shims.recipe(_IN_MEMORY)
+@shims.recipe(_IN_MEMORY, unless_getstate=True)
 def _reduce_dictionary(dictionary: Any) -> Any:
-    if kit.pickles_itself(dictionary, "janome"):
-        return NotImplemented
     entries = pickle.dumps(dictionary.entries, 4)  # as bytes, since dill is slow over so many
     state = kit.state(dictionary, ("entries", "connections"))
     return _dictionary, (type(dictionary), entries, _pack_costs(dictionary.connections)), state
 
 
 def _dictionary(cls: type, entries: bytes, costs: str | bytes) -> Any:
-    return _handles.blank(cls, {"entries": pickle.loads(entries), "connections": _unpack_costs(costs)})
+    return kit.blank(cls, {"entries": pickle.loads(entries), "connections": _unpack_costs(costs)})
 
 
 def _pack_costs(connections: Any) -> str | bytes:
@@ -102,10 +98,10 @@ def _is_system(dictionary: Any) -> bool:
     return bool(dictionary.open_files) and all(str(file.name).startswith(folder) for file in dictionary.open_files)
 
 
-@shims.recipe(_MAPPED)
+@shims.recipe(_MAPPED, unless_getstate=True)
 def _reduce_mapped(dictionary: Any) -> Any:
     """Users edit its table of unknown words, so that symbols aren't taken for nouns."""
-    if not _is_system(dictionary) or kit.pickles_itself(dictionary, "janome"):
+    if not _is_system(dictionary):
         return NotImplemented
     tables = kit.attributes(dictionary, (*_OPEN_FILES, "connections"))
     return _mapped, (type(dictionary), _pack_costs(dictionary.connections), tables)
@@ -123,12 +119,10 @@ def _mapped(cls: Any, costs: str | bytes, tables: dict[str, Any]) -> Any:
     return dictionary
 
 
-@shims.recipe("janome.tokenizer:Token")
+@shims.recipe("janome.tokenizer:Token", unless_getstate=True)
 def _reduce_token(token: Any) -> Any:
     """Its __getattr__ answers None when pickle asks for __setstate__, which pickle then calls."""
-    if kit.pickles_itself(token, "janome"):
-        return NotImplemented
-    return _handles.blank, (type(token), dict(vars(token)))
+    return kit.blank, (type(token), dict(vars(token)))
 
 
 def sample() -> Any:

@@ -68,10 +68,8 @@ shims.noise(
 )
 
 
-@shims.recipe(jieba.Tokenizer)
+@shims.recipe(jieba.Tokenizer, unless_getstate=True)
 def _reduce(tokenizer: Any) -> Any:
-    if any("__getstate__" in vars(cls) for cls in type(tokenizer).__mro__[:-1]):
-        return NotImplemented  # a subclass that already sees to its own pickling
     state = {name: value for name, value in vars(tokenizer).items() if name not in ("lock", "FREQ", "total")}
     is_stock = not (tokenizer.initialized or tokenizer.dictionary or tokenizer.cache_file or tokenizer.tmp_dir)
     # As bytes, since dill takes seconds over half a million entries.

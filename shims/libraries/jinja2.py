@@ -17,8 +17,6 @@ import jinja2
 import shims
 from shims import kit
 
-from . import _handles
-
 _COMPILED = {"blocks", "environment", "filename", "globals", "name", "root_render_func"}
 _COMPILED |= {"_debug_info", "_module", "_uptodate"}
 _LOADS = ("get_or_select_template", "get_template", "select_template")
@@ -109,11 +107,11 @@ def _reference(loader: Any) -> Any:
     return weakref.ref(loader)
 
 
-@shims.recipe(jinja2.Environment)
+@shims.recipe(jinja2.Environment, unless_getstate=True)
 def _reduce_environment(environment: Any) -> Any:
     is_selected = getattr(environment.autoescape, "__code__", None) in jinja2.select_autoescape.__code__.co_consts[1:]
     is_selected = is_selected and type(environment.autoescape) is FunctionType
-    if kit.pickles_itself(environment, "jinja2") or not (environment.cache or is_selected):
+    if not (environment.cache or is_selected):
         return NotImplemented
     state, escaping = dict(vars(environment)), None
     state["cache"] = jinja2.environment.copy_cache(environment.cache)
@@ -127,7 +125,7 @@ def _reduce_environment(environment: Any) -> Any:
 
 
 def _environment(cls: type, escaping: list[Any] | None) -> Any:
-    return _handles.blank(cls, escaping and {"autoescape": jinja2.select_autoescape(*escaping)})  # type: ignore[arg-type]
+    return kit.blank(cls, escaping and {"autoescape": jinja2.select_autoescape(*escaping)})  # type: ignore[arg-type]
 
 
 def _names(code: CodeType) -> Iterator[str | None]:
@@ -176,10 +174,8 @@ shims.noise(jinja2.Template, "whether its file changed since", "_uptodate", unle
 shims.noise(jinja2.Template, "filled by use", "_module", unless=())
 
 
-@shims.recipe(jinja2.Template)
+@shims.recipe(jinja2.Template, unless_getstate=True)
 def _reduce_template(template: Any) -> Any:
-    if kit.pickles_itself(template, "jinja2"):
-        return NotImplemented
     environment, root = template.environment, template.root_render_func
     source = _sources.get(getattr(root, "__code__", None))
     if source is None and environment.loader and template.name:  # it may have come from a bytecode cache

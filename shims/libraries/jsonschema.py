@@ -17,8 +17,6 @@ from jsonschema import TypeChecker, validators
 import shims
 from shims import kit
 
-from . import _handles
-
 _HOMES = ("jsonschema._types", "jsonschema.validators", "referencing.jsonschema")
 _CLASS_FIELDS = {"meta_schema": "META_SCHEMA", "validators": "VALIDATORS", "type_checker": "TYPE_CHECKER"}
 _CLASS_FIELDS.update(format_checker="FORMAT_CHECKER", id_of="ID_OF", applicable_validators="_APPLICABLE_VALIDATORS")
@@ -54,11 +52,11 @@ def _reduce_types(checker: Any) -> Any:
     return TypeChecker, (dict(sorted(checker._type_checkers.items())),)
 
 
-@shims.recipe(vars(validators).get("_RefResolver") or validators.RefResolver)
+@shims.recipe(vars(validators).get("_RefResolver") or validators.RefResolver, unless_getstate=True)
 def _reduce_resolver(resolver: Any) -> Any:
     """Without its two caches, unless they are the user's own."""
     cached = [getattr(getattr(resolver, name), "__wrapped__", None) for name in ("_urljoin_cache", "_remote_cache")]
-    if cached != [urljoin, resolver.resolve_from_url] or kit.pickles_itself(resolver, "jsonschema"):
+    if cached != [urljoin, resolver.resolve_from_url]:
         return NotImplemented
     return _resolver, (type(resolver),), kit.state(resolver, ("_urljoin_cache", "_remote_cache"))
 
@@ -67,7 +65,7 @@ shims.unordered("jsonschema._utils:URIDict", "store")
 
 
 def _resolver(cls: type) -> Any:
-    resolver = _handles.blank(cls)
+    resolver = kit.blank(cls)
     resolver._urljoin_cache = functools.lru_cache(1024)(urljoin)
     resolver._remote_cache = functools.lru_cache(1024)(resolver.resolve_from_url)
     return resolver
@@ -96,7 +94,7 @@ def _extension(name: str, arguments: dict[str, Any]) -> _Extension:
 
 
 def _validator(extension: _Extension) -> Any:
-    return _handles.blank(extension.cls)
+    return kit.blank(extension.cls)
 
 
 def _members(cls: type) -> dict[str, int]:

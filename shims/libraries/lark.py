@@ -15,8 +15,6 @@ from lark.load_grammar import Grammar
 import shims
 from shims import kit
 
-from . import _handles
-
 _BUILT = {"lexer", "lexer_conf", "options", "parser", "rules", "terminals"}
 _BUILT |= {"_callbacks", "_parse_tree_builder", "_terminals_dict"}
 # What these options did is in the rules and terminals.
@@ -52,10 +50,8 @@ shims.noise(
 shims.noise(lark.Lark, "where it was read from", "source_path", "options.source_path", "options.cache", unless=())
 
 
-@shims.recipe(lark.Lark)
+@shims.recipe(lark.Lark, unless_getstate=True)
 def _reduce(parser: Any) -> Any:
-    if kit.pickles_itself(parser, "lark"):
-        return NotImplemented
     options = parser.options.options
     if options["parser"] == "lalr":  # its table takes seconds to build
         data, memo = parser.memo_serialize([TerminalDef, Rule])
@@ -69,11 +65,11 @@ def _reduce(parser: Any) -> Any:
 
 
 def _from_table(cls: type, data: dict[str, Any], memo: Any, options: dict[str, Any]) -> Any:
-    return lark.Lark._load(_handles.blank(cls), {"data": {**data, "options": options}, "memo": memo})
+    return lark.Lark._load(kit.blank(cls), {"data": {**data, "options": options}, "memo": memo})
 
 
 def _from_rules(cls: type, compiled: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    grammar = _handles.blank(Grammar, {"compile": lambda *_: compiled})
+    grammar = kit.blank(Grammar, {"compile": lambda *_: compiled})
     applied = {name: value for name, value in _APPLIED.items() if name in options}
     parser = kit.construct(cls, lark.Lark, grammar, **{**options, **applied})
     parser.options.options.update(options)

@@ -74,7 +74,7 @@ def _flags(env: Any) -> dict[str, Any] | None:
 def _reduce(env: Any) -> Any:
     flags = _flags(env)
     if flags is None:
-        raise shims.ShimsError("it is closed. Open it again, or drop it from the object that holds it.")
+        raise shims.ShimsError(kit.CLOSED)
     if not flags["readonly"]:
         raise shims.ShimsError(
             "it is open for writing, so its content can change under a copy. Close it, and open it with readonly=True."

@@ -15,8 +15,6 @@ import nltk.data
 import shims
 from shims import kit
 
-from . import _handles
-
 _READER = "nltk.corpus.reader.api:CorpusReader"
 _WORDNET = "nltk.corpus.reader.wordnet:WordNetCorpusReader"
 _VIEW = "nltk.corpus.reader.util:StreamBackedCorpusView"
@@ -56,7 +54,7 @@ def _lazy_corpus(lazy: Any) -> Any:
 
     then, reader = _loaded.get(lazy) or ("", None)
     if reader is None or then != inputs(reader):
-        reader = _handles.blank(type(lazy), vars(lazy))
+        reader = kit.blank(type(lazy), vars(lazy))
         try:
             reader._LazyCorpusLoader__load()
         except (LookupError, OSError, ValueError):  # it is yet to be downloaded, or would fail when used
@@ -72,7 +70,7 @@ def _corpus(reader: Any) -> Any:
     if kit.pickles_itself(reader, "nltk"):
         return NotImplemented
     if getattr(reader, "_f2c", ()) is None:  # its categories, which it reads on first use
-        reader = _handles.blank(type(reader), vars(reader))
+        reader = kit.blank(type(reader), vars(reader))
         kit.attempt(reader._init)
     fields = dict(vars(reader))
     for name in ("_c2f", "_f2c", "_lemma_pos_offset_map"):  # a look-up adds an empty entry to these
@@ -87,11 +85,11 @@ shims.noise("nltk.corpus.reader.wordnet:Synset", "filled by use", "_all_hypernym
 shims.unordered(_WORDNET, "map30")
 
 
-@shims.recipe(_READER)
+@shims.recipe(_READER, unless_getstate=True)
 def _reduce_corpus(reader: Any) -> Any:
     """Without a lazy corpus's closure, and without WordNet's open files."""
     state = kit.attributes(reader, ["_unload"])
-    if kit.pickles_itself(reader, "nltk") or not ("_unload" in vars(reader) or "_data_file_map" in state):
+    if not ("_unload" in vars(reader) or "_data_file_map" in state):
         return NotImplemented
     if "_data_file_map" in state:
         state.update(copy.deepcopy(_WORDNET_CACHES), _synset_offset_cache=copy.copy(state["_synset_offset_cache"]))
@@ -107,9 +105,9 @@ def _view(view: Any) -> Any:
 shims.noise(_VIEW, "opened again when it is needed", "_stream", unless=())
 
 
-@shims.recipe(_VIEW)
+@shims.recipe(_VIEW, unless_getstate=True)
 def _reduce_view(view: Any) -> Any:
-    if view._stream is None or kit.pickles_itself(view, "nltk"):
+    if view._stream is None:
         return NotImplemented
     return kit.Direct(object.__new__, (type(view),), {**vars(view), "_stream": None})
 
@@ -125,12 +123,12 @@ if hasattr(sys.modules.get("nltk.redos"), "_UNSET"):
     shims.recipe("nltk.redos:TimedPattern")(lambda pattern: kit.Direct(type(pattern), _pattern_arguments(pattern)))
 
 
-@shims.recipe("nltk.tokenize.punkt:PunktLanguageVars")
+@shims.recipe("nltk.tokenize.punkt:PunktLanguageVars", unless_getstate=True)
 def _reduce_language(variables: Any) -> Any:
     """Its own pickle has no state, so a subclass's instance loses the characters that it was given."""
-    if not kit.attributes(variables) or kit.pickles_itself(variables, "nltk"):
+    if not kit.attributes(variables):
         return NotImplemented
-    return _handles.blank, (type(variables), kit.attributes(variables))
+    return kit.blank, (type(variables), kit.attributes(variables))
 
 
 @shims.identity("nltk.tokenize.punkt:PunktParameters")
@@ -145,7 +143,7 @@ def _punkt(parameters: Any) -> dict[str, Any]:
 @shims.identity("nltk.stem.lancaster:LancasterStemmer")
 def _lancaster(stemmer: Any) -> dict[str, Any]:
     if not stemmer.rule_dictionary:  # first use fills it
-        stemmer = _handles.blank(type(stemmer), vars(stemmer))
+        stemmer = kit.blank(type(stemmer), vars(stemmer))
         kit.attempt(stemmer.parseRules)
     return dict(vars(stemmer))
 

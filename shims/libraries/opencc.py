@@ -58,8 +58,6 @@ def _note_files(converter: Any, arguments: dict[str, Any]) -> None:
 
 
 def _reduce(converter: Any) -> Any:
-    if kit.pickles_itself(converter, "opencc"):
-        return NotImplemented
     options = converters.arguments(converter)
     arguments = type(converter), options.pop("config"), options.pop("files", None), options
     return _converter, arguments, kit.state(converter)
@@ -92,7 +90,7 @@ if hasattr(opencc, "opencc_clib"):
     converters = shims.recorded(opencc.OpenCC)
     converters.starts("__init__", after=_note_files)
     converters.reads("convert")
-    shims.recipe(opencc.OpenCC)(_reduce)
+    shims.recipe(opencc.OpenCC, unless_getstate=True)(_reduce)
     shims.identity(opencc.OpenCC)(_identity)
     shims.noise(opencc.OpenCC, "where its config lies", "config", unless=())
 

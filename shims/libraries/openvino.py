@@ -86,11 +86,9 @@ def _serialized(model: Any) -> tuple[bytes, bytes]:
         return graph.read_bytes(), weights.read_bytes()
 
 
-@shims.recipe(_ov.Model)
-@shims.recipe(_Native)
+@shims.recipe(_ov.Model, unless_getstate=True)
+@shims.recipe(_Native, unless_getstate=True)
 def _reduce_model(model: Any) -> Any:
-    if kit.pickles_itself(model, "openvino"):
-        return NotImplemented
     if type(model) not in (_ov.Model, _Native):
         raise shims.ShimsError("a copy can't be of its subclass. Hold an openvino.Model instead.")
     return _model, _serialized(model), kit.state(model, ["_Model__model"])
@@ -129,7 +127,7 @@ class _Source(NamedTuple):
     model: Any  # a Model, or its files
     device: str | None
     config: dict[str, Any]
-    mapped: dict[str, os.stat_result]  # the files that a Model's weights may lie in, as they were
+    mapped: dict[str, kit.Stamp]  # the files that a Model's weights may lie in, as they were
 
 
 _sources: kit.Records[_Source | shims.ShimsError] = kit.Records()
@@ -153,19 +151,21 @@ def _source(core: Any, given: dict[str, Any]) -> _Source:
     if given.get("weights") is not None or not isinstance(device, (str, type(None))):
         raise shims.ShimsError("it was compiled from buffers or for a context. Compile a Model, for a device's name.")
     if isinstance(model, (str, os.PathLike)):
-        model, mapped = _files(os.fspath(model)), {}
-    else:  # a clone shares the weights, and later edits of the graph don't reach it
-        model, mapped = _clone(model), {path: os.stat(path) for path in list(_read_paths) if os.path.exists(path)}
+        model = _files(os.fspath(model))
+        mapped = {}
+    else:
+        model = _clone(model)  # a clone shares the weights, and later edits of the graph don't reach it
+        mapped = {path: kit.Stamp.of(os.stat(path)) for path in list(_read_paths) if os.path.exists(path)}
     return _Source(cores.calls(core)[1:], model, device, _plain(given.get("config") or {}), mapped)
 
 
 def _checked(source: _Source | shims.ShimsError | None) -> tuple[Any, ...]:
     found = kit.require(source)
     for path, then in found.mapped.items():
-        now = os.stat(path) if os.path.exists(path) else then
-        if os.path.samestat(now, then) and (now.st_size, now.st_mtime_ns) != (then.st_size, then.st_mtime_ns):
+        now = kit.Stamp.of(os.stat(path)) if os.path.exists(path) else then
+        if now.is_same_file(then) and not now.is_unwritten_since(then):  # a removed or replaced file stays mapped
             raise shims.ShimsError(f"{path}, which it may still read, was overwritten. Read and compile it again.")
-    return found[:4]
+    return found.core, found.model, found.device, found.config
 
 
 def _refuse_state(request: Any) -> None:
@@ -173,10 +173,8 @@ def _refuse_state(request: Any) -> None:
         raise shims.ShimsError("its model keeps a state between inferences. Compile it anew, or where it is used.")
 
 
-@shims.recipe(_ov.CompiledModel)
+@shims.recipe(_ov.CompiledModel, unless_getstate=True)
 def _reduce_compiled(compiled: Any) -> Any:
-    if kit.pickles_itself(compiled, "openvino"):
-        return NotImplemented
     _refuse_state(getattr(compiled, "_infer_request", None))
     return _compiled, _checked(_sources.get(compiled)), kit.state(compiled, ["_infer_request", "_weights"])
 
@@ -202,10 +200,10 @@ def _precision(compiled: Any) -> Any:
 
 @shims.identity(_ov.CompiledModel)
 def _compiled_identity(compiled: Any) -> Any:
-    reduced = _reduce_compiled(compiled)
-    if reduced is NotImplemented:
-        return reduced
-    return {**dict(zip(_Source._fields, reduced[1])), "precision": _precision(compiled), "<state>": reduced[2]}
+    if kit.pickles_itself(compiled, "openvino"):
+        return NotImplemented
+    _, source, state = _reduce_compiled(compiled)
+    return {**dict(zip(_Source._fields, source)), "precision": _precision(compiled), "<state>": state}
 
 
 @shims.recipe(_ov._pyopenvino.ConstOutput)

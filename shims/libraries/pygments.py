@@ -28,10 +28,8 @@ def _state(lexer: Any) -> tuple[str | None, dict[str, Any]]:
     return variant, kit.attributes(lexer, () if variant is None else ("_tokens",))
 
 
-@shims.recipe("pygments.lexer:RegexLexer")
+@shims.recipe("pygments.lexer:RegexLexer", unless_getstate=True)
 def _reduce_lexer(lexer: Any) -> Any:
-    if kit.pickles_itself(lexer, "pygments"):
-        return NotImplemented
     variant, attributes = _state(lexer)
     return _lexer, (type(lexer), variant), (attributes, kit.slots(lexer)) if kit.slots(lexer) else attributes
 

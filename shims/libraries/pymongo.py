@@ -11,23 +11,19 @@ import pymongo
 import shims
 from shims import kit
 
-from . import _clients, _handles
-
 
 def _base(obj: object) -> Any:
     return next(cls for cls in type(obj).__mro__ if cls.__module__.partition(".")[0] == "pymongo")
 
 
 def _reduce(client: Any) -> Any:
-    if kit.pickles_itself(client, "pymongo"):
-        return NotImplemented
     own = vars(client)
     given = own.get("_init_kwargs") or own.get("_MongoClient__init_kwargs")
     if given is None or any(name.lower() == "auto_encryption_opts" and given[name] for name in given):
         raise shims.ShimsError("its settings or its encryption keys can't be copied. Create it inside the function.")
     if own.get("_closed"):
         raise shims.ShimsError("it is closed. Create it anew, or drop it from the object that holds it.")
-    options = _clients.marked({name: given[name] for name in sorted(given) if name != "connect"})
+    options = kit.mark_secrets({name: given[name] for name in sorted(given) if name != "connect"})
     if "_shims_made" not in own and type(client) is not _base(client):
         raise kit.Unrecorded
     internal = own.get("_shims_made", own)
@@ -39,9 +35,7 @@ def _client(cls: type, base: type, options: dict[str, Any]) -> Any:
 
 
 def _reduce_part(part: Any) -> Any:
-    if kit.pickles_itself(part, "pymongo"):
-        return NotImplemented
-    return _handles.blank, (type(part), dict(vars(part)))
+    return kit.blank, (type(part), dict(vars(part)))
 
 
 def _note(_: None, client: Any, /, *args: Any, **kwargs: Any) -> None:
@@ -54,8 +48,10 @@ _PARTS: list[Any] = [pymongo.database.Database, pymongo.collection.Collection]
 if hasattr(pymongo, "AsyncMongoClient"):
     _CLIENTS.append(pymongo.AsyncMongoClient)
     _PARTS += [pymongo.asynchronous.database.AsyncDatabase, pymongo.asynchronous.collection.AsyncCollection]
-for _cls in (*_CLIENTS, *_PARTS):
-    shims.recipe(_cls)(_reduce if _cls in _CLIENTS else _reduce_part)
+for _cls in _CLIENTS:
+    shims.recipe(_cls, unless_getstate=True)(_reduce)
+for _cls in _PARTS:
+    shims.recipe(_cls, unless_getstate=True)(_reduce_part)
 
 
 def install() -> None:

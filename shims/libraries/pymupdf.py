@@ -11,9 +11,6 @@ import pymupdf
 import shims
 from shims import kit
 
-from . import _open_files
-from ._open_files import NOTE
-
 shims.opens("pymupdf:Document.__init__", "filename", 1)
 
 Document: Any = pymupdf.Document
@@ -21,13 +18,14 @@ Page: Any = pymupdf.Page
 _OPTIONS = ("filename", "stream", "filetype", "rect", "width", "height", "fontsize", "archive")
 # These change how a document is shown, and leave no trace in its objects.
 _VIEWS = ("authenticate", "layout", "apply_css", "switch_layer", "set_layer_ui_config")
+_HISTORY = "_shims_opened"  # the attribute in which a document keeps its `_History`
 # What opening sets, and what use fills. `is_encrypted` follows from the calls of `authenticate`.
-_INTERNAL = {"this", "thisown", "this_is_pdf", "page_count2", "is_closed", "is_encrypted", "stream", "_name", NOTE}
-
-_histories: kit.Records[_History] = kit.Records(attribute=NOTE)
-_INTERNAL |= {"FontInfos", "Graftmaps", "ShownPages", "InsertedImages", "_page_refs", "_graft_id", "_outline"}
+_INTERNAL = {"this", "thisown", "this_is_pdf", "page_count2", "is_closed", "is_encrypted", "stream", "_name"}
+_INTERNAL |= {"FontInfos", "Graftmaps", "ShownPages", "InsertedImages", "_page_refs", "_graft_id", "_outline", _HISTORY}
 _OF_PAGES = {"this", "thisown", "parent", "number", "_annot_refs"}
 _EDITED = "it differs from its file. Save it and open the result, or hold `document.tobytes()`."
+
+_histories: kit.Records[_History] = kit.Records(attribute=_HISTORY)
 
 
 class _History:
@@ -40,7 +38,7 @@ class _History:
 
 def _arguments(document: Any) -> tuple[Any, ...]:
     if document.is_closed:
-        raise shims.ShimsError(_open_files.CLOSED)
+        raise shims.ShimsError(kit.CLOSED)
     history: _History = kit.require(_histories.get(document))
     options = dict(sorted(history.options.items()))
     name, stream = options.pop("filename", None), options.pop("stream", None)
@@ -48,7 +46,7 @@ def _arguments(document: Any) -> tuple[Any, ...]:
         raise shims.ShimsError("its archive can't be followed. Convert it with convert_to_pdf(), and open that.")
     if stream is None and not (name and document.name):
         raise shims.ShimsError("it was built in memory. Open `document.tobytes()` as a stream, and hold that.")
-    source = _open_files.file_of(history.opening) if stream is None else bytes(document.stream)
+    source = kit.opened_file(history.opening) if stream is None else bytes(document.stream)
     if not options.get("filetype"):  # a copy's file may have another name
         options["filetype"] = os.path.splitext(str(document.name))[1][1:] if stream is None else name
     calls = [
@@ -61,7 +59,9 @@ def _arguments(document: Any) -> tuple[Any, ...]:
                 getattr(fresh, method)(*args, **kwargs)
             if _is_edited(document, fresh, history.was_rewritten):
                 raise shims.ShimsError(_EDITED)
-    return type(document), source, options, _open_files.given_name(document.name, source), calls
+    # Without a name of its own, a copy reports the path at which it finds the file.
+    own_name = None if document.name == getattr(source, "path", None) else document.name
+    return type(document), source, options, own_name, calls
 
 
 def _is_edited(document: Any, fresh: Any, was_rewritten: bool) -> bool:
@@ -95,10 +95,8 @@ def _inherited(document: Any, number: int, key: str) -> Any:
     return next((value for value in found if value[0] != "null"), None)
 
 
-@shims.recipe(Document)
+@shims.recipe(Document, unless_getstate=True)
 def _reduce(document: Any) -> Any:
-    if kit.pickles_itself(document, "pymupdf"):
-        return NotImplemented
     slots = {name: value for name, value in kit.slots(document).items() if name not in _INTERNAL}
     attributes = kit.attributes(document, _INTERNAL)
     return _open, _arguments(document), (attributes, slots) if slots else attributes
@@ -176,7 +174,7 @@ def _start(original: Any, document: Any, /, *args: Any, **kwargs: Any) -> None:
     options = _options({**dict(zip(_OPTIONS, args)), **kwargs})
     name = options.get("filename")
     if options.get("stream") is None:
-        opening = _open_files.note(name if isinstance(name, (str, os.PathLike)) else getattr(name, "name", None))
+        opening = kit.remember_opening(name if isinstance(name, (str, os.PathLike)) else getattr(name, "name", None))
         options["filename"] = opening is not None or (isinstance(name, str) and bool(name))
     else:  # the document has the bytes
         opening, options["stream"] = None, True

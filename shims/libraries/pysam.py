@@ -15,8 +15,6 @@ import pysam
 import shims
 from shims import kit
 
-from . import _open_files
-
 # Each kind's leading parameters.
 _PARAMETERS = {
     "FastaFile": ("filename", "filepath_index", "filepath_index_compressed"),
@@ -41,7 +39,8 @@ class _Kind(abc.ABCMeta):
 
 
 def _note(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    return _open_files.note(args[0] if args else kwargs.get("filename", kwargs.get("filepath_or_object")))
+    source = args[0] if args else kwargs.get("filename", kwargs.get("filepath_or_object"))
+    return kit.remember_opening(source) if isinstance(source, (str, bytes, os.PathLike)) else None
 
 
 def _stand_in(name: str, kind: str) -> None:
@@ -50,13 +49,13 @@ def _stand_in(name: str, kind: str) -> None:
     def __new__(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
         opening = _note(args, kwargs)
         self = base.__new__(cls, *args, **kwargs)
-        self._opened = opening, _open_files.folder(), time.time_ns(), args, kwargs
+        self._opened = opening, kit.working_folder(), time.time_ns(), args, kwargs
         return self
 
     def open(self: Any, /, *args: Any, **kwargs: Any) -> None:
         opening = _note(args, kwargs)
         base.open(self, *args, **kwargs)
-        self._opened = opening, _open_files.folder(), time.time_ns(), args, kwargs
+        self._opened = opening, kit.working_folder(), time.time_ns(), args, kwargs
 
     def seek(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         self._was_moved = True
@@ -97,7 +96,7 @@ def _indexes(file: Any, path: str, given: dict[str, Any]) -> dict[str, Any]:
         wanted = {"index_filename": [f"{stem}.{end}" for end in endings for stem in (path, os.path.splitext(path)[0])]}
     found = {name: next(filter(os.path.exists, paths), None) for name, paths in wanted.items() if not given.get(name)}
     if any(path is None and name != "filepath_index_compressed" for name, path in found.items()):
-        raise _open_files.changed(f"the index of {path}")
+        raise shims.ShimsError(kit.CHANGED.format(f"the index of {path}"))
     return found
 
 
@@ -106,17 +105,17 @@ def _arguments(file: Any) -> tuple[Any, ...]:
     if kind == "FastxFile":
         raise shims.ShimsError("it can't tell how far it has read. Hold its path, or use an indexed FastaFile.")
     if file.closed:
-        raise shims.ShimsError(_open_files.CLOSED)
+        raise shims.ShimsError(kit.CLOSED)
     if getattr(file, "is_write", False):
-        raise shims.ShimsError(_open_files.WRITING)
+        raise shims.ShimsError(kit.WRITING)
     if len(args) > len(_PARAMETERS[kind]):
         raise shims.ShimsError("its options are unknown. Give them all to its constructor, by name.")
-    source, given = _open_files.file_of(opening), {**dict(zip(_PARAMETERS[kind], args)), **kwargs}
+    source, given = kit.opened_file(opening), {**dict(zip(_PARAMETERS[kind], args)), **kwargs}
     given.update(_indexes(file, source.path, given))
     given = {name: given[name] for name in sorted(given.keys() - {"filename", "filepath_or_object"})}
     options = {name: value for name, value in given.items() if value is not None}
     for name in options.keys() & _FILES:
-        options[name] = _open_files.side_file(os.path.join(folder, os.fsdecode(options[name])), opened_at)
+        options[name] = kit.side_file(os.path.join(folder, os.fsdecode(options[name])), opened_at)
     name = next(cls for cls in type(file).__mro__ if "_kind" in vars(cls)).__name__
     if kind in ("FastaFile", "TabixFile"):  # every fetch says where to start
         return name, source, options, None, None

@@ -15,15 +15,13 @@ import rasterio.vrt
 import shims
 from shims import kit
 
-from . import _handles, _open_files
-from ._open_files import NOTE
-
 Reader: Any = rasterio.io.DatasetReader
 Warped: Any = rasterio.vrt.WarpedVRT
+_OPENING = "_shims_opened"  # the attribute that says how a reader or a warped view was opened
 
 shims.opens("rasterio:open", "fp")
-shims.refuse(rasterio.io.DatasetWriter, _open_files.WRITING)
-shims.refuse(rasterio.io.BufferedDatasetWriter, _open_files.WRITING)
+shims.refuse(rasterio.io.DatasetWriter, kit.WRITING)
+shims.refuse(rasterio.io.BufferedDatasetWriter, kit.WRITING)
 
 
 def _quietly(path: str, **options: Any) -> Any:
@@ -61,15 +59,15 @@ def _shown(dataset: Any) -> str:
 
 def _arguments(dataset: Any) -> tuple[Any, ...]:
     if dataset.closed:
-        raise shims.ShimsError(_open_files.CLOSED)
-    opening, folder, opened_at = kit.require(vars(dataset).get(NOTE))
+        raise shims.ShimsError(kit.CLOSED)
+    opening, folder, opened_at = kit.require(vars(dataset).get(_OPENING))
     options, around = {"driver": dataset.driver, **dict(sorted(dataset.options.items()))}, ("", "")
     files: list[Any]
     if dataset.name.startswith("/vsimem/") and dataset.files == [dataset.name]:
         files = [_in_memory(dataset)]
     else:
-        if opening and dataset.name != opening[0] and folder != _open_files.folder():
-            with _quietly(os.fspath(_open_files.file_of(opening)), **options) as fresh:
+        if opening and dataset.name != opening[0] and folder != kit.working_folder():
+            with _quietly(os.fspath(kit.opened_file(opening)), **options) as fresh:
                 first, *others = _paths(fresh, folder)
             if others:  # GDAL looks for these when it first needs them
                 raise shims.ShimsError("its other files lie in a folder that we have left. Open it by a full path.")
@@ -80,8 +78,8 @@ def _arguments(dataset: Any) -> tuple[Any, ...]:
             if not found:
                 raise shims.ShimsError(f"its name doesn't hold its file, {first}. Open it by that path.")
             opening, around = None, (before, after)
-        own = _open_files.file_of(opening) if opening else _open_files.side_file(first, opened_at)
-        files = [own, *(_open_files.side_file(path, opened_at) for path in others)]
+        own = kit.opened_file(opening) if opening else kit.side_file(first, opened_at)
+        files = [own, *(kit.side_file(path, opened_at) for path in others)]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         with _open(Reader, files, around, options) as fresh:
@@ -90,11 +88,9 @@ def _arguments(dataset: Any) -> tuple[Any, ...]:
     return type(dataset), files, around, options
 
 
-@shims.recipe(Reader)
+@shims.recipe(Reader, unless_getstate=True)
 def _reduce(dataset: Any) -> Any:
-    if kit.pickles_itself(dataset, "rasterio"):
-        return NotImplemented
-    return _open_files.reduced(dataset, _open, _arguments(dataset), {NOTE})
+    return kit.recipe_with_state(dataset, _open, _arguments(dataset), {_OPENING})
 
 
 @rasterio.env.ensure_env  # type: ignore[untyped-decorator,unused-ignore]
@@ -110,7 +106,7 @@ def _open(cls: type, files: list[Any], around: tuple[str, str], options: dict[st
         dataset.__class__ = cls
         return dataset
     dataset = _construct(cls, Reader, os.fspath(files[0]).join(around), **options)
-    if _handles.checksums(map(shims.File, _paths(dataset, "")[1:])) != _handles.checksums(files[1:]):
+    if not kit.same_content(map(shims.File, _paths(dataset, "")[1:]), files[1:]):
         raise shims.ShimsError(f"other files lie with {files[0].path} now. Keep them as they were, or open it again.")
     return dataset
 
@@ -119,20 +115,18 @@ def _open(cls: type, files: list[Any], around: tuple[str, str], options: dict[st
 def _identity(dataset: Any) -> Any:
     _, files, around, options = _arguments(dataset)
     fields = {"content": files, "part": around, "options": options, "name": dataset.name, "files": dataset.files}
-    return {**kit.attributes(dataset, {NOTE}), **{f"file.{key}": value for key, value in fields.items()}}
+    return {**kit.attributes(dataset, {_OPENING}), **{f"file.{key}": value for key, value in fields.items()}}
 
 
 shims.noise(Reader, "where the files lie", "file.name", "file.files")
 
 
-@shims.recipe(Warped)
+@shims.recipe(Warped, unless_getstate=True)
 def _reduce_warped(view: Any) -> Any:
-    if kit.pickles_itself(view, "rasterio"):
-        return NotImplemented
     if view.closed:
-        raise shims.ShimsError(_open_files.CLOSED)
-    args, options, derived = kit.require(vars(view).get(NOTE))
-    return _open_files.reduced(view, _warp, (type(view), args, dict(sorted(options.items()))), {NOTE, *derived})
+        raise shims.ShimsError(kit.CLOSED)
+    args, options, derived = kit.require(vars(view).get(_OPENING))
+    return kit.recipe_with_state(view, _warp, (type(view), args, dict(sorted(options.items()))), {_OPENING, *derived})
 
 
 def _warp(cls: type, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
@@ -141,13 +135,13 @@ def _warp(cls: type, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
 
 def _note_opening(dataset: Any, cls: type, /, *args: Any, **kwargs: Any) -> None:
     path = args[0] if args else kwargs.get("path")
-    vars(dataset)[NOTE] = _open_files.note(getattr(path, "path", path)), _open_files.folder(), time.time_ns()
+    vars(dataset)[_OPENING] = kit.remember_opening(getattr(path, "path", path)), kit.working_folder(), time.time_ns()
 
 
 def _start_warping(original: Any, warped: Any, /, *args: Any, **kwargs: Any) -> None:
     own = set(vars(warped))
     original(warped, *args, **kwargs)
-    vars(warped)[NOTE] = args, kwargs, vars(warped).keys() - own
+    vars(warped)[_OPENING] = args, kwargs, vars(warped).keys() - own
 
 
 def install() -> None:

@@ -10,8 +10,6 @@ import redis
 import shims
 from shims import kit
 
-from . import _clients
-
 # What a pool adds to its connections' arguments: its own handlers, and a note of where it pointed at first.
 _ADDED = (
     *("himport_registry", "maint_notifications_pool_handler"),
@@ -37,7 +35,7 @@ def _options(pool: Any) -> dict[str, Any]:
             options[name] = vars(pool)[name]
     if vars(pool).get("_maint_notifications_pool_handler", True) is None:
         options["maint_notifications_config"] = redis.maint_notifications.MaintNotificationsConfig(enabled=False)
-    return _clients.marked(options, "credential_provider")
+    return kit.mark_secrets(options, "credential_provider")
 
 
 @functools.lru_cache(maxsize=None)
@@ -51,11 +49,9 @@ def _identity_of_pool(pool: Any) -> Any:
     return {**_options(pool), "<attributes>": kit.attributes(pool, _set_by(_base(pool)))}
 
 
-@shims.recipe("redis.asyncio.connection:ConnectionPool")
-@shims.recipe(redis.ConnectionPool)
+@shims.recipe("redis.asyncio.connection:ConnectionPool", unless_getstate=True)
+@shims.recipe(redis.ConnectionPool, unless_getstate=True)
 def _reduce_pool(pool: Any) -> Any:
-    if kit.pickles_itself(pool, "redis"):
-        return NotImplemented
     if getattr(pool, "cache", None) is not None or len(getattr(pool, "himport_registry", None) or ()):
         raise shims.ShimsError(f"it has a client-side cache or prepared imports, which a copy would lack. {_FIX}")
     return _pool, (type(pool), _base(pool), _options(pool)), kit.state(pool, _set_by(_base(pool)))

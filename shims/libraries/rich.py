@@ -35,10 +35,8 @@ def _attributes(console: Any) -> dict[str, Any]:
     return {**kit.attributes(console, _RUNNING), "_render_hooks": hooks, "_file": file}
 
 
-@shims.recipe(_CONSOLE)
+@shims.recipe(_CONSOLE, unless_getstate=True)
 def _reduce(console: Any) -> Any:
-    if kit.pickles_itself(console, "rich"):
-        return NotImplemented
     attributes = _attributes(console)
     if console._buffer_index:
         raise shims.ShimsError("it is capturing or paging its output. Pickle it outside that block.")
@@ -85,9 +83,9 @@ def _style(style: Any) -> dict[str, Any]:
     return {**kit.attributes(style), **kit.slots(style)}
 
 
-@shims.recipe(_STYLE)
+@shims.recipe(_STYLE, unless_getstate=True)
 def _reduce_style(style: Any) -> Any:
-    if sys.modules["rich.style"].Style()._hash is not None or kit.pickles_itself(style, "rich"):
+    if sys.modules["rich.style"].Style()._hash is not None:
         return NotImplemented  # older versions hash at once, and don't compare by it
     state = kit.attributes(style) or None, {**kit.slots(style), "_hash": None}
     return kit.Direct(copyreg.__newobj__, (type(style),), state)  # type: ignore[attr-defined]

@@ -135,10 +135,8 @@ def _fields(tree: Any) -> dict[str, Any]:
     return dict(settings=kept, attributes=attributes, changes=changes, payloads=log.payloads, objects=objects)
 
 
-@shims.recipe(index.Index)
+@shims.recipe(index.Index, unless_getstate=True)
 def _reduce(tree: Any) -> Any:
-    if kit.pickles_itself(tree, "rtree"):
-        return NotImplemented
     fields = _fields(tree)
     files = fields.pop("files", None)
     if files is None:

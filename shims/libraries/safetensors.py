@@ -9,8 +9,6 @@ import safetensors
 import shims
 from shims import kit
 
-from . import _open_files
-
 shims.opens("safetensors:safe_open.__init__", "filename", 1)
 shims.opens("safetensors:serialize_file", "filename", 1, writes=True)
 
@@ -24,9 +22,9 @@ def _reduce(tensors: Any) -> Any:
     try:
         tensors.metadata()
     except safetensors.SafetensorError:
-        raise shims.ShimsError(_open_files.CLOSED) from None
+        raise shims.ShimsError(kit.CLOSED) from None
     options = {"device": "cpu", **dict(zip(("framework", "device"), args)), **options}
-    return _open, (_open_files.file_of(opening), dict(sorted(options.items())))
+    return _open, (kit.opened_file(opening), dict(sorted(options.items())))
 
 
 def _open(file: shims.File, options: dict[str, Any]) -> Any:
@@ -34,7 +32,7 @@ def _open(file: shims.File, options: dict[str, Any]) -> Any:
 
 
 def _note_opening(_: None, tensors: Any, /, filename: Any = None, *args: Any, **kwargs: Any) -> None:
-    _opened[id(tensors)] = _open_files.note(filename), args, kwargs
+    _opened[id(tensors)] = kit.remember_opening(filename), args, kwargs
 
 
 def install() -> None:

@@ -29,9 +29,9 @@ def _changed(processor: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     return changed, dict(sorted((_calls.get(processor) or {}).items()))
 
 
-@shims.recipe(_Processor)
+@shims.recipe(_Processor, unless_getstate=True)
 def _reduce(processor: Any) -> Any:
-    if not _LOSES_OPTIONS or kit.pickles_itself(processor, "sentencepiece") or not any(_changed(processor)):
+    if not _LOSES_OPTIONS or not any(_changed(processor)):
         return NotImplemented
     attributes, calls = _changed(processor)
     return _processor, (type(processor), processor.__getstate__(), kit.carry(processor, attributes), calls)

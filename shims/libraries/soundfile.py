@@ -12,9 +12,6 @@ import soundfile
 import shims
 from shims import kit
 
-from . import _open_files
-from ._open_files import NOTE
-
 
 def _writes(sound: Any, file: Any = None, mode: Any = "r", *args: Any, **kwargs: Any) -> bool:
     return "r" not in str(mode)
@@ -22,31 +19,31 @@ def _writes(sound: Any, file: Any = None, mode: Any = "r", *args: Any, **kwargs:
 
 shims.opens("soundfile:SoundFile.__init__", "file", 1, writes=_writes)
 
-_INTERNAL = {"_file", "_info", "_name", "_virtual_io", NOTE}
+_OPENING = "_shims_opened"  # the attribute that says which file was opened, and whether from its start
+_INTERNAL = {"_file", "_info", "_name", "_virtual_io", _OPENING}
 
 
 def _arguments(sound: Any) -> tuple[Any, ...]:
     if sound.closed or getattr(sound.name, "closed", False):
-        raise shims.ShimsError(_open_files.CLOSED)
+        raise shims.ShimsError(kit.CLOSED)
     if set(sound.mode) & set("wx+"):
-        raise shims.ShimsError(_open_files.WRITING)
+        raise shims.ShimsError(kit.WRITING)
     if not sound.seekable():
         raise shims.ShimsError("it can't seek, so its position is unknown. Hold its path, and open it where it's read.")
-    name, (opening, is_from_start) = sound.name, kit.require(vars(sound).get(NOTE))
+    name, (opening, is_from_start) = sound.name, kit.require(vars(sound).get(_OPENING))
     if not is_from_start:
         raise shims.ShimsError("it was opened partway through a stream. Give it a BytesIO of the sound alone.")
-    source = name.getvalue() if type(name) is io.BytesIO else _open_files.file_of(opening)
+    source = name.getvalue() if type(name) is io.BytesIO else kit.opened_file(opening)
     # A file without a header was described by whoever opened it.
     described = ("samplerate", "channels", "subtype", "endian", "format") if sound.format == "RAW" else ()
-    name = _open_files.given_name(name, source) if isinstance(name, (str, bytes)) else None
+    if not isinstance(name, (str, bytes)) or name == getattr(source, "path", None):
+        name = None  # a copy then reports the path at which it finds the file
     return type(sound), source, {each: getattr(sound, each) for each in described}, name, sound.tell()
 
 
-@shims.recipe(soundfile.SoundFile)
+@shims.recipe(soundfile.SoundFile, unless_getstate=True)
 def _reduce(sound: Any) -> Any:
-    if kit.pickles_itself(sound, "soundfile"):
-        return NotImplemented
-    return _open_files.reduced(sound, _open, _arguments(sound), _INTERNAL)
+    return kit.recipe_with_state(sound, _open, _arguments(sound), _INTERNAL)
 
 
 def _open(cls: type, source: Any, options: dict[str, Any], name: Any, position: int) -> Any:
@@ -78,12 +75,9 @@ def sample() -> Any:
 def install() -> None:
     @kit.around(soundfile.SoundFile, "__init__")
     def __init__(original: Any, self: Any, /, file: Any, *args: Any, **kwargs: Any) -> None:
-        noted: tuple[Any, bool] = None, True
-        if isinstance(file, (str, bytes, os.PathLike)):
-            noted = _open_files.note(file), True
-        elif type(file) is io.BytesIO and not file.closed:
-            noted = None, not file.tell()
-        elif _open_files.is_local(file) and file.seekable():
-            noted = _open_files.note_stream(file), not file.tell()
+        opening = kit.remember_opening(file)
+        is_in_memory = type(file) is io.BytesIO and not file.closed
+        is_local_stream = opening is not None and type(file) in (io.BufferedReader, io.FileIO)
+        is_from_start = not (is_in_memory or is_local_stream) or file.tell() == 0
         original(self, file, *args, **kwargs)
-        vars(self)[NOTE] = noted
+        vars(self)[_OPENING] = opening, is_from_start

@@ -13,7 +13,7 @@ import sqlalchemy
 import shims
 from shims import kit
 
-from . import _clients, _sqlite
+from . import _sqlite
 
 _Engine = sqlalchemy.engine.Engine
 _FIELDS = ("echo", "hide_parameters")
@@ -86,8 +86,8 @@ def _settings(engine: Any) -> dict[str, Any]:
     query = {name: list(value) if type(value) is tuple else value for name, value in sorted(url.query.items())}
     parts = url.drivername, url.username, kit.secret(url.password), url.host, url.port, url.database
     return {
-        "url": [*parts, _clients.marked(query)],
-        "options": _clients.marked(dict(sorted(made["options"].items()))),
+        "url": [*parts, kit.mark_secrets(query)],
+        "options": kit.mark_secrets(dict(sorted(made["options"].items()))),
         "execution_options": dict(engine.get_execution_options()),
         "fields": {name: getattr(engine, name) for name in _FIELDS},
         "listeners": [each for each in _listeners(engine) if not any(each[3] is own for own in made["listeners"])],
@@ -151,10 +151,8 @@ def _with_options(engine: Any, options: dict[str, Any]) -> Any:
     return engine.execution_options(**options)
 
 
-@shims.recipe("sqlalchemy.orm.session:sessionmaker")
+@shims.recipe("sqlalchemy.orm.session:sessionmaker", unless_getstate=True)
 def _reduce_maker(maker: Any) -> Any:
-    if kit.pickles_itself(maker, "sqlalchemy"):
-        return NotImplemented
     made, base = maker.class_, maker.class_.__bases__[0]
     listeners = []
     for event in sorted(made.dispatch._event_names):

@@ -20,7 +20,6 @@ import shims
 from shims import kit
 
 from . import _sqlite
-from ._clients import Built
 
 _PARAMETERS = (
     "database", "timeout", "detect_types", "isolation_level", "check_same_thread", "factory", "cached_statements",
@@ -60,7 +59,7 @@ class Connection(sqlite3.Connection, metaclass=_PicklesAsBase):
     def __reduce__(self) -> Any:
         try:
             with _from_any_thread(self):
-                built = Built(_connection, *_arguments(self))
+                built = kit.Built(_connection, *_arguments(self))
         except (shims.ShimsError, sqlite3.Error) as error:
             raise shims.ShimsError(f"cannot pickle sqlite3.Connection: {error}") from None
         return (*built.__reduce_ex__(4), vars(self) or None)

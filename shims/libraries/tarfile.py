@@ -14,8 +14,7 @@ import tarfile
 import shims
 from shims import kit
 
-from . import _open_files
-from ._open_files import NOTE
+from . import _archives
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,7 +27,8 @@ _CODECS = {
     "lzma": ("LZMAFile", "_fp"),
     "compression.zstd": ("ZstdFile", "_fp"),
 }
-_INTERNAL = {"fileobj", "_extfileobj", "_mode", "name", NOTE}
+_OPENING = "_shims_opened"  # the attribute that says which file was opened
+_INTERNAL = {"fileobj", "_extfileobj", "_mode", "name", _OPENING}
 _PROGRESS = ("members", "firstmember", "offset", "_loaded", "pax_headers")
 _scans: dict[Any, int | None] = {}  # the last few, as one may have to decompress the whole archive
 
@@ -50,23 +50,23 @@ def _source(archive: Any) -> tuple[Any, str | None] | None:
     if archive.closed or (isinstance(stream, io.BytesIO) and (is_one_way or archive.mode != "r")):
         return None
     if archive.mode != "r":
-        raise shims.ShimsError(_open_files.WRITING)
+        raise shims.ShimsError(kit.WRITING)
     if getattr(stream, "closed", False):
-        raise shims.ShimsError(_open_files.CLOSED)
+        raise shims.ShimsError(kit.CLOSED)
     if is_one_way:
         raise shims.ShimsError('it is a stream, which a copy can\'t go back in. Open it with mode "r", not "r|".')
     if type(stream) is io.BytesIO:
         return stream.getvalue(), codec
-    if _open_files.is_local(stream):
-        return _open_files.file_of(vars(archive).get(NOTE) or _open_files.note_stream(stream)), codec
+    if _archives.is_local(stream):
+        return kit.opened_file(vars(archive).get(_OPENING) or kit.remember_opening(stream)), codec
     return None
 
 
 def _reduce(archive: Any) -> Any:
-    if kit.pickles_itself(archive, "tarfile") or type(archive.fileobj) is io.BytesIO or not (found := _source(archive)):
+    if type(archive.fileobj) is io.BytesIO or not (found := _source(archive)):
         return NotImplemented
-    name = _open_files.given_name(archive.name, found[0])
-    return _open_files.reduced(archive, _open, (type(archive), *found, name), _INTERNAL)
+    name = _archives.given_name(archive.name, found[0])
+    return kit.recipe_with_state(archive, _open, (type(archive), *found, name), _INTERNAL)
 
 
 def _stream(source: Any, codec: str | None) -> Any:
@@ -81,8 +81,8 @@ def _open(cls: type, source: Any, codec: str | None, name: Any) -> Any:
     archive = kit.construct(cls, tarfile.TarFile, fileobj=io.BytesIO(bytes(tarfile.BLOCKSIZE)))
     archive.fileobj, archive._extfileobj = _stream(source, codec), False
     archive.name = name or getattr(source, "path", None)
-    if _open_files.is_local(stream := _layers(archive)[0]):
-        vars(archive)[NOTE] = _open_files.note_stream(stream)
+    if _archives.is_local(stream := _layers(archive)[0]):
+        vars(archive)[_OPENING] = kit.remember_opening(stream)
     return archive
 
 
@@ -125,11 +125,11 @@ def _identity(archive: Any) -> Any:
 def _declare_keys() -> None:
     shims.identity(tarfile.TarFile)(_identity)
     shims.noise(tarfile.TarFile, "where the file lies", "name")
-    shims.noise(tarfile.TarFile, "only to see that the file hasn't changed", NOTE, unless=())
+    shims.noise(tarfile.TarFile, "only to see that the file hasn't changed", _OPENING, unless=())
     shims.noise(tarfile.TarFile, "members are read as they are needed", "<cursor>", unless=("next", *_PROGRESS))
 
 
-if not _open_files.is_being_imported(tarfile):
+if not _archives.is_being_imported(tarfile):
     _declare_keys()
 
 
@@ -142,10 +142,10 @@ def sample() -> Any:
 
 def _note_opening(_: None, archive: Any, /, *args: Any, **kwargs: Any) -> None:
     _declare_keys()
-    if _open_files.is_local(stream := _layers(archive)[0]):
-        vars(archive)[NOTE] = _open_files.note_stream(stream)
+    if _archives.is_local(stream := _layers(archive)[0]):
+        vars(archive)[_OPENING] = kit.remember_opening(stream)
 
 
 def install() -> None:
     kit.after(tarfile.TarFile, "__init__", _note_opening)
-    _open_files.on_first_pickle(tarfile.TarFile, lambda: shims.recipe(tarfile.TarFile)(_reduce))
+    _archives.on_first_pickle(tarfile.TarFile, lambda: shims.recipe(tarfile.TarFile, unless_getstate=True)(_reduce))

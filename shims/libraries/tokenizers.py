@@ -17,8 +17,6 @@ from tokenizers import Tokenizer, decoders, normalizers, pre_tokenizers
 import shims
 from shims import kit
 
-from . import _handles
-
 _PARTS = ("normalizer", "pre_tokenizer", "post_processor", "decoder")
 _UNSAVED = ("encode_special_tokens", "model.alpha", "model.nbest_size")
 _MENDED = b" "  # starts JSON that has more than the library's own
@@ -179,7 +177,7 @@ def _model_of(saved: bytes, settings: dict[str, Any]) -> Any:
 
 
 def _reduce_editable(tokenizer: Any) -> Any:
-    return (_handles.with_attributes, (*tokenizer.__reduce__(), vars(tokenizer))) if vars(tokenizer) else NotImplemented
+    return (kit.with_attributes, (*tokenizer.__reduce__(), vars(tokenizer))) if vars(tokenizer) else NotImplemented
 
 
 if hasattr(Tokenizer, "compile"):  # version 1

@@ -14,7 +14,7 @@ import zipfile
 import shims
 from shims import kit
 
-from . import _open_files
+from . import _archives
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -38,17 +38,17 @@ def _entries(archive: Any) -> Any:
 
 def _arguments(archive: Any) -> tuple[Any, ...]:
     if archive.mode != "r":
-        raise shims.ShimsError(_open_files.WRITING)
+        raise shims.ShimsError(kit.WRITING)
     if getattr(archive.fp, "closed", False):
-        raise shims.ShimsError(_open_files.CLOSED)
+        raise shims.ShimsError(kit.CLOSED)
     source, directory = archive.fp, (archive.filelist, archive.NameToInfo)
     options = {"metadata_encoding": archive.metadata_encoding} if getattr(archive, "metadata_encoding", None) else {}
-    if _open_files.is_local(source):
-        source = _open_files.file_of(_open_files.note_stream(source))
+    if _archives.is_local(source):
+        source = kit.opened_file(kit.remember_opening(source))
     elif type(source) is io.BytesIO:
         source = source.getvalue()
     is_as_read = source is not archive.fp and _is_as_read(archive, source, options)
-    name = _open_files.given_name(archive.filename, source)
+    name = _archives.given_name(archive.filename, source)
     return type(archive), source, options, name, kit.secret(archive.pwd), None if is_as_read else directory
 
 
@@ -61,13 +61,13 @@ def _is_as_read(archive: Any, source: Any, options: dict[str, Any]) -> bool:
                 return bool(archive.filelist) and _entries(archive) == _entries(fresh)
     except zipfile.BadZipFile:
         pass
-    raise _open_files.changed(getattr(source, "path", "its buffer"))
+    raise shims.ShimsError(kit.CHANGED.format(getattr(source, "path", "its buffer")))
 
 
 def _reduce(archive: Any) -> Any:
-    if _is_left_alone(archive) or kit.pickles_itself(archive, "zipfile"):
+    if _is_left_alone(archive):
         return NotImplemented
-    return _open_files.reduced(archive, _open, _arguments(archive), _INTERNAL)
+    return kit.recipe_with_state(archive, _open, _arguments(archive), _INTERNAL)
 
 
 def _open(cls: type, source: Any, options: dict[str, Any], name: Any, password: Any, directory: Any) -> Any:
@@ -119,7 +119,7 @@ def _declare_keys() -> None:
     shims.noise(zipfile.ZipFile, "where the file lies", "filename")
 
 
-if not _open_files.is_being_imported(zipfile):
+if not _archives.is_being_imported(zipfile):
     _declare_keys()
 
 
@@ -132,5 +132,5 @@ def sample() -> Any:
 
 def install() -> None:
     kit.after(zipfile.ZipFile, "__init__", lambda *args, **kwargs: _declare_keys())
-    _open_files.on_first_pickle(zipfile.ZipFile, lambda: shims.recipe(zipfile.ZipFile)(_reduce))
-    _open_files.on_first_pickle(zipfile.ZipExtFile, lambda: shims.recipe(zipfile.ZipExtFile)(_reduce_member))
+    _archives.on_first_pickle(zipfile.ZipFile, lambda: shims.recipe(zipfile.ZipFile, unless_getstate=True)(_reduce))
+    _archives.on_first_pickle(zipfile.ZipExtFile, lambda: shims.recipe(zipfile.ZipExtFile)(_reduce_member))

@@ -15,8 +15,6 @@ import zstandard
 import shims
 from shims import kit
 
-from . import _open_files
-
 Dictionary, Parameters = zstandard.ZstdCompressionDict, zstandard.ZstdCompressionParameters
 # What a constructor or method calls its leading arguments.
 _NAMES = {
@@ -66,9 +64,7 @@ def _precomputed(dictionary: Any) -> Any:
 
 
 def _reduce(obj: Any) -> Any:
-    if kit.pickles_itself(obj, "zstandard"):
-        return NotImplemented
-    return _open_files.reduced(obj, _build, _arguments(obj), _INTERNAL)
+    return kit.recipe_with_state(obj, _build, _arguments(obj), _INTERNAL)
 
 
 def _build(cls: type, kind: str, options: dict[str, Any], precomputed: dict[str, Any] | None) -> Any:
@@ -79,7 +75,7 @@ def _build(cls: type, kind: str, options: dict[str, Any], precomputed: dict[str,
 
 
 for _kind in _KINDS:
-    shims.recipe(getattr(zstandard, _kind))(_reduce)
+    shims.recipe(getattr(zstandard, _kind), unless_getstate=True)(_reduce)
 
 
 def sample() -> Any:

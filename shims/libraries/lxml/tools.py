@@ -15,8 +15,6 @@ from lxml import etree
 import shims
 from shims import kit
 
-from .. import _handles
-
 shims.opens("lxml.etree:parse", "source")
 shims.opens("lxml.objectify:parse", "f")
 shims.refuse(etree.iterparse, "it is part of the way through its file. Keep the path, and parse it where it is used.")
@@ -212,7 +210,7 @@ def _reduce_compiled(compiled: Any) -> Any:
 
 def _compiled(cls: Any, markup: bytes, url: str | None, linked: list[shims.File | None], options: Any) -> Any:
     compiled = cls(etree.fromstring(markup, etree.XMLParser(huge_tree=True), base_url=url), **options)
-    if _handles.checksums(kit.require(compiled._given[0])[2]) != _handles.checksums(linked):
+    if not kit.same_content(kit.require(compiled._given[0])[2], linked):
         raise shims.ShimsError(f"the links in {url} lead to other files here. Keep them where they were.")
     return compiled
 

@@ -13,8 +13,6 @@ import numpy as np
 import shims
 from shims import kit
 
-from .._arrays import pieces
-
 _PIECE = 8 << 20  # bytes
 _SMALL = 16 << 10  # a larger array is hashed where it lies
 
@@ -91,10 +89,10 @@ def _data(array: Any) -> Any:
     if dtype.char in "gG" and np.finfo(dtype).nmant == 63:  # 10 bytes of number, then garbage
         width = dtype.itemsize // (2 if dtype.char == "G" else 1)
         native = dtype.newbyteorder("=")
-        return (_bytes(_bytes(part.astype(native)).reshape(-1, width)[:, :10]).data for part in pieces(array))
+        return (_bytes(_bytes(part.astype(native)).reshape(-1, width)[:, :10]).data for part in kit.pieces(array))
     if array.flags.c_contiguous:
         return _bytes(array).data
-    return (_bytes(part).data for part in pieces(array, max(1, _PIECE // dtype.itemsize)))
+    return (_bytes(part).data for part in kit.pieces(array, max(1, _PIECE // dtype.itemsize)))
 
 
 def _bytes(array: Any) -> Any:

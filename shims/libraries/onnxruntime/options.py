@@ -27,10 +27,8 @@ def snapshot(options: Any) -> tuple[dict[str, Any], tuple[Any, ...]]:
     return {name: getattr(value, "name", value) for name, value in values.items()}, tuple(map(kit.require, calls))
 
 
-@shims.recipe(Options)
+@shims.recipe(Options, unless_getstate=True)
 def _reduce_options(options: Any) -> Any:
-    if kit.pickles_itself(options, "onnxruntime"):
-        return NotImplemented
     return rebuild_options, (type(options), *snapshot(options)), kit.state(options)
 
 

@@ -14,7 +14,6 @@ import onnxruntime
 import shims
 from shims import kit
 
-from .. import _handles
 from .options import Options, copy_record, rebuild_options, snapshot, unrepeatable
 
 _Session: Any = onnxruntime.InferenceSession
@@ -68,10 +67,8 @@ def _record(session: Any) -> _Record:
     return kit.require(_records.get(getattr(session, "_sess", None)))
 
 
-@shims.recipe(_Session)
+@shims.recipe(_Session, unless_getstate=True)
 def _reduce(session: Any) -> Any:
-    if kit.pickles_itself(session, "onnxruntime"):
-        return NotImplemented
     return _session, (type(session), *_record(session)), kit.state(session, _INTERNAL)
 
 
@@ -86,7 +83,7 @@ def _session(
     read_config_from_model: bool,
 ) -> Any:
     found, source = _weights(model, calls), model
-    if list(found) != list(weights) or _handles.checksums(found.values()) != _handles.checksums(weights.values()):
+    if list(found) != list(weights) or not kit.same_content(found.values(), weights.values()):
         if isinstance(model, bytes) or any(os.path.isabs(name) or ".." in name for name in weights):
             raise shims.ShimsError(f"its model finds other weights here, or none. Put {', '.join(weights)} beside it.")
         # They were found apart, as embedded files are. Copies, since onnxruntime refuses links that leave the folder.

@@ -57,11 +57,11 @@ def _serialized(series: Any) -> Iterator[Any]:
             )
 
 
-@shims.recipe(pl.DataFrame)
-@shims.recipe(pl.LazyFrame)
-@shims.recipe(pl.Series)
+@shims.recipe(pl.DataFrame, unless_getstate=True)
+@shims.recipe(pl.LazyFrame, unless_getstate=True)
+@shims.recipe(pl.Series, unless_getstate=True)
 def _reduce(obj: Any) -> Any:
-    if kit.pickles_itself(obj, "polars") or not attributes(obj):
+    if not attributes(obj):
         return NotImplemented
     return _with_attributes, (type(obj), obj.__getstate__(), kit.carry(obj, attributes(obj)))
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import io
 import os
 import sys
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -40,18 +40,22 @@ for _stream in (pa.RecordBatchReader, pa.ipc.RecordBatchStreamReader):
     shims.refuse(_stream, "its batches can't be read without using them up. Keep the table that read_all() gives.")
 
 _ON_DISK = (pa.MemoryMappedFile, pa.OSFile, io.BufferedReader, io.FileIO)
-_CLOSED = "it is closed. Open it again, or drop it from the object that holds it."
-# For each reader: its absolute path or the object that it reads, that file's stamp then, and its other arguments.
-_opened: kit.Records[tuple[Any, Any, tuple[Any, ...], dict[str, Any]] | shims.ShimsError] = kit.Records()
 
 
-def _stamp(file: str | int) -> tuple[int, ...]:
-    status = os.stat(file)
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+class _Opening(NamedTuple):
+    """What a reader's constructor was given."""
+
+    source: Any  # an absolute path, or the object that it reads from
+    stamp: kit.Stamp | None  # if that is a file on disk
+    args: tuple[Any, ...]
+    options: dict[str, Any]
 
 
-def _file(path: str, stamp: tuple[int, ...]) -> shims.File:
-    if not os.path.isfile(path) or _stamp(path) != stamp:
+_opened: kit.Records[_Opening | shims.ShimsError] = kit.Records()  # by reader
+
+
+def _file(path: str, stamp: kit.Stamp | None) -> shims.File:
+    if stamp is None or not os.path.isfile(path) or not kit.Stamp.of(os.stat(path)).is_unwritten_since(stamp):
         raise shims.ShimsError(f"{path} changed or was removed since it was opened. Open it again.")
     return shims.File(path, live=True)
 
@@ -66,16 +70,16 @@ def _path(descriptor: int) -> str:
     return os.readlink(f"/proc/self/fd/{descriptor}")
 
 
-def _content(source: Any, stamp: tuple[int, ...] | None = None) -> Any:
+def _content(source: Any, stamp: kit.Stamp | None = None) -> Any:
     """A `File`, or a buffer."""
     if isinstance(source, str):
-        return _file(source, stamp or ())
+        return _file(source, stamp)
     if getattr(source, "closed", False):
-        raise shims.ShimsError(_CLOSED)
+        raise shims.ShimsError(kit.CLOSED)
     if isinstance(source, _ON_DISK):
         if source.writable():
             raise shims.ShimsError('it is open for writing, so a copy would differ. Close it, and open it with "r".')
-        return _file(_path(source.fileno()), stamp or _stamp(source.fileno()))
+        return _file(_path(source.fileno()), stamp or kit.Stamp.of(os.fstat(source.fileno())))
     if isinstance(source, pa.BufferReader):
         return source.read_at(source.size(), 0)
     if isinstance(source, (pa.Buffer, bytes, bytearray, memoryview, io.BytesIO)):
@@ -109,14 +113,12 @@ def _handle(content: Any, is_mapped: bool, position: int = 0) -> Any:
     return handle
 
 
-@shims.recipe("pyarrow.parquet:ParquetFile")
-@shims.recipe(pa.ipc.RecordBatchFileReader)
+@shims.recipe("pyarrow.parquet:ParquetFile", unless_getstate=True)
+@shims.recipe(pa.ipc.RecordBatchFileReader, unless_getstate=True)
 def _reduce_reader(reader: Any) -> Any:
-    if kit.pickles_itself(reader, "pyarrow"):
-        return NotImplemented
     source, stamp, args, options = kit.require(_opened.get(reader))
     if getattr(reader, "closed", False):
-        raise shims.ShimsError(_CLOSED)
+        raise shims.ShimsError(kit.CLOSED)
     state = kit.state(reader, ("reader", "_close_source", "_nested_paths_by_prefix"))
     is_mapped = isinstance(source, pa.MemoryMappedFile)
     return _reader, (type(reader), _content(source, stamp), is_mapped, args, options), state
@@ -131,7 +133,7 @@ def _reader(cls: type, content: Any, is_mapped: bool, args: tuple[Any, ...], opt
     return kit.construct(cls, base, os.fspath(content) if is_path else _handle(content, is_mapped), *args, **options)
 
 
-def _opening(source: Any, args: tuple[Any, ...], given: dict[str, Any]) -> Any:
+def _opening(source: Any, args: tuple[Any, ...], given: dict[str, Any]) -> _Opening:
     # A memory pool says where the data is put, and the file system is settled here.
     options = {name: value for name, value in given.items() if name not in ("memory_pool", "filesystem")}
     options = {name: list(value) if type(value) is list else value for name, value in options.items()}
@@ -139,13 +141,14 @@ def _opening(source: Any, args: tuple[Any, ...], given: dict[str, Any]) -> Any:
         options["options"] = {name: getattr(ipc, name) for name in dir(ipc) if name[0] != "_"}
         options["options"]["included_fields"] = ipc.included_fields or None
     if not isinstance(source, (str, os.PathLike)):
-        return source, _stamp(source.fileno()) if isinstance(source, _ON_DISK) else None, args, options
+        stamp = kit.Stamp.of(os.fstat(source.fileno())) if isinstance(source, _ON_DISK) else None
+        return _Opening(source, stamp, args, options)
     path: Any = os.fsdecode(source)
     if given.get("filesystem") is not None:
         path = local_path(sys.modules["pyarrow.fs"]._ensure_filesystem(given["filesystem"]), path)
     if path is None or not os.path.isfile(path := os.path.expanduser(path)):
         raise shims.ShimsError("it wasn't opened by a local path. Keep a pyarrow.dataset, or open it where it is used.")
-    return os.path.join(os.getcwd(), path), _stamp(path), args, options
+    return _Opening(os.path.join(os.getcwd(), path), kit.Stamp.of(os.stat(path)), args, options)
 
 
 def _note_openings(cls: Any) -> None:

@@ -8,8 +8,8 @@ from spacy.pipeline.tok2vec import Tok2VecListener
 from thinc.api import Model, Shim
 
 import shims
+from shims import kit
 
-from .. import _handles
 from .vocab import fields_of
 
 _LAST_BATCH = ("_batch_id", "_outputs", "_backprop")
@@ -38,4 +38,4 @@ def _reduce_listener(listener: Any) -> Any:
         {**vars(listener), **dict.fromkeys(_LAST_BATCH)},
         {name: getattr(listener, name) for name in Model.__slots__},
     )
-    return _handles.blank, (type(listener),), state
+    return kit.blank, (type(listener),), state

@@ -15,9 +15,9 @@ from spacy.tokens import Doc
 from spacy.vocab import Vocab
 
 import shims
+from shims import kit
 
-from .. import _handles
-from .._handles import with_attributes
+from .._japanese import fingerprint_if_known
 from .vocab import fields_of
 
 _JAPANESE = "spacy.lang.ja:JapaneseTokenizer"
@@ -51,7 +51,7 @@ def _tokenizer(tokenizer: Any) -> dict[str, Any]:
 @shims.recipe(Tokenizer)
 def _reduce_tokenizer(tokenizer: Any) -> Any:
     lost = {} if tokenizer.faster_heuristics else {"faster_heuristics": False}
-    return (with_attributes, (*tokenizer.__reduce__()[:2], lost)) if lost else NotImplemented
+    return (kit.with_attributes, (*tokenizer.__reduce__()[:2], lost)) if lost else NotImplemented
 
 
 @shims.identity(_JAPANESE)
@@ -63,10 +63,10 @@ def _japanese(tokenizer: Any) -> dict[str, Any]:
 def _reduce_japanese(tokenizer: Any) -> Any:
     """Its own pickle makes a stock Sudachi tokenizer, and users put one with their own dictionary in its place."""
     rebuild, args = tokenizer.__reduce__()
-    current = _handles.fingerprint_if_recorded(tokenizer.tokenizer)
-    if current is None or current == _handles.fingerprint_if_recorded(rebuild(*args).tokenizer):
+    current = fingerprint_if_known(tokenizer.tokenizer)
+    if current is None or current == fingerprint_if_known(rebuild(*args).tokenizer):
         return NotImplemented
-    return _handles.blank, (type(tokenizer), dict(vars(tokenizer)))
+    return kit.blank, (type(tokenizer), dict(vars(tokenizer)))
 
 
 @shims.identity(Matcher)
@@ -81,7 +81,7 @@ def _reduce_matcher(matcher: Any) -> Any:
     """Its own pickle forgets ``greedy``."""
     is_lossy = any(matcher._filter.values())
     return (
-        (with_attributes, (*matcher.__reduce__()[:2], {"_filter": dict(matcher._filter)}))
+        (kit.with_attributes, (*matcher.__reduce__()[:2], {"_filter": dict(matcher._filter)}))
         if is_lossy
         else NotImplemented
     )

@@ -14,7 +14,6 @@ from thinc.api import to_numpy
 import shims
 from shims import kit
 
-from .._handles import with_attributes
 from .vocab import fields_of
 
 _PLACE = ("start", "end", "start_char", "end_char", "label", "kb_id", "id")
@@ -36,7 +35,7 @@ def _reduce_token(token: Any) -> Any:
 def _reduce_span(span: Any) -> Any:
     _require_inside(span.doc, span.start, span.end)
     attributes = {name: getattr(span, name) for name in (*_PLACE, "_vector", "_vector_norm")}
-    return with_attributes, (Span, (span.doc, span.start, span.end), attributes)
+    return kit.with_attributes, (Span, (span.doc, span.start, span.end), attributes)
 
 
 @shims.recipe(MorphAnalysis)

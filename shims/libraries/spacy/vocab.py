@@ -15,8 +15,7 @@ from spacy.vectors import Vectors
 from spacy.vocab import Vocab, pickle_vocab
 
 import shims
-
-from .._handles import with_attributes
+from shims import kit
 
 _LEXICAL = ("flags", "lower_", "norm_", "shape_", "prefix_", "suffix_", "lang_")
 _NO_RANK = 2**64 - 1
@@ -77,7 +76,7 @@ def _own_pickle_is_lossy(vocab: Any) -> bool:
 
 
 def _vocab(rebuild: Any, args: Any, getters: bytes, settings: dict[str, Any], edits: dict[str, Any]) -> Any:
-    vocab = with_attributes(rebuild, args, {**settings, "lex_attr_getters": srsly.pickle_loads(getters)})
+    vocab = kit.with_attributes(rebuild, args, {**settings, "lex_attr_getters": srsly.pickle_loads(getters)})
     vocab.vectors.strings = vocab.strings
     for word, values in edits.items():
         lexeme = vocab[word]

@@ -15,8 +15,7 @@ from typing import Any
 from torch.utils.hooks import RemovableHandle
 
 import shims
-
-from .. import _handles
+from shims import kit
 
 TABLES = frozenset(
     {"_forward_hooks", "_forward_hooks_with_kwargs", "_forward_hooks_always_called", "_forward_pre_hooks"}
@@ -70,7 +69,7 @@ def for_pickle(state: Any) -> Any:
 def _reduce_handle(handle: Any) -> Any:
     table, *rest = handle.__getstate__()
     twin = _twin(table)
-    return NotImplemented if twin is table else (_handles.blank, (type(handle),), (twin, *rest))
+    return NotImplemented if twin is table else (kit.blank, (type(handle),), (twin, *rest))
 
 
 def _twin(table: Any) -> Any:
@@ -87,7 +86,7 @@ def _twin(table: Any) -> Any:
 def _wrapped(hook: Any, key: int) -> Any:
     if type(hook).__name__ == "_WrappedHook":
         inner = _wrapped(hook.hook, key)
-        return hook if inner is hook.hook else _handles.blank(type(hook), {**vars(hook), "hook": inner})
+        return hook if inner is hook.hook else kit.blank(type(hook), {**vars(hook), "hook": inner})
     if not _is_libraries_local(hook) or _can_go_as_it_is(hook):
         return hook
     return LocalHook(hook, key) if _find(hook.__globals__["__name__"], hook.__qualname__) is hook.__code__ else hook

@@ -8,8 +8,7 @@ from typing import Any
 import torch
 
 import shims
-
-from .._arrays import pieces
+from shims import kit
 
 shims.opens("torch.serialization:_open_zipfile_writer_file.__init__", "name", 1, writes=True)  # for `torch.save`
 
@@ -70,7 +69,7 @@ def _values(tensor: Any) -> dict[str, Any]:
     if tensor.device.type == "cpu" and tensor.is_contiguous() and not (tensor.is_conj() or tensor.is_neg()):
         return {"<data>": _memory(tensor)}
     plain = torch.Tensor.as_subclass(tensor.detach(), torch.Tensor)
-    parts = pieces(plain, _SERIAL) if tensor.device.type == "cpu" else pieces(plain)
+    parts = kit.pieces(plain, _SERIAL) if tensor.device.type == "cpu" else kit.pieces(plain)
     return {
         "<data>": (_memory(part.resolve_conj().resolve_neg().cpu().contiguous()) for part in parts),
         **({} if tensor.is_contiguous() else {"strides": repr(tensor.stride())}),

@@ -9,8 +9,6 @@ from typing import Any
 import shims
 from shims import kit
 
-from .. import _handles
-
 _HOME = "transformers.modeling_utils"
 
 
@@ -38,4 +36,4 @@ def _reduce(model: Any) -> Any:
         return NotImplemented
     from ..torch.hooks import for_pickle
 
-    return _handles.blank, (type(model),), for_pickle(model.__getstate__())
+    return kit.blank, (type(model),), for_pickle(model.__getstate__())

@@ -8,7 +8,7 @@ from typing import Any
 import shims
 from shims import kit
 
-from .. import _handles
+from .._japanese import fingerprint_if_known
 
 _JAPANESE = "transformers.models.bert_japanese.tokenization_bert_japanese:BertJapaneseTokenizer"
 _JIEBA = "transformers.models.roformer.tokenization_utils:JiebaPreTokenizer"
@@ -25,23 +25,23 @@ def _reduce_japanese(tokenizer: Any) -> Any:
     if tokenizer.word_tokenizer_type not in ("mecab", "sudachi"):
         return NotImplemented
     if words is not None:
-        current = _handles.fingerprint_if_recorded(words)
+        current = fingerprint_if_known(words)
         if current is None:
             return NotImplemented
         options = {**(tokenizer.mecab_kwargs or {}), **(getattr(tokenizer, "sudachi_kwargs", None) or {})}
         if not any(map(options.get, _NAMES_FILES)) and options.get("mecab_dic", "") is not None:
-            twin = _handles.blank(type(tokenizer))
+            twin = kit.blank(type(tokenizer))
             twin.__setstate__(tokenizer.__getstate__())
             if shims.fingerprint(twin.word_tokenizer) == current:
                 return NotImplemented
-    return _handles.blank, (type(tokenizer), dict(vars(tokenizer)))
+    return kit.blank, (type(tokenizer), dict(vars(tokenizer)))
 
 
 @shims.recipe("transformers.models.roformer.tokenization_roformer:RoFormerTokenizer")
 def _reduce_roformer(tokenizer: Any) -> Any:
     """Its own pickle trips over its Python pre-tokenizer, which the tokenizers shim can carry."""
     state = dict(vars(tokenizer))
-    return (_handles.blank, (type(tokenizer), state)) if "_tokenizer" in state else NotImplemented
+    return (kit.blank, (type(tokenizer), state)) if "_tokenizer" in state else NotImplemented
 
 
 @shims.recipe(_JIEBA)

@@ -1,0 +1,13 @@
+"""The parts of `shims.kit` that solve a problem which unrelated libraries have in common.
+
+The rest of the kit is in `_declare`, and changes what shims knows of a type. Nothing in here declares anything.
+
+    open_files.py   an object that has a file open: which file that is, and whether the file has changed since
+    secrets.py      a client's URLs, headers and options: finding the credentials in them
+    state.py        a recipe that carries an object's attributes
+    arrays.py       hashing a large array piece by piece
+    callers.py      in a wrapper, finding out who called the library
+
+Pickles and keys hold the module's name of `kit.blank`, `kit.with_attributes` and `kit.Built`. So those three are
+defined in `libraries/_handles.py` and `libraries/_clients.py`, which is why this package lies above `libraries`.
+"""
