@@ -12,7 +12,7 @@ from types import CodeType
 import pytest
 
 from shims import fingerprint
-from shims._fingerprint.bytecode.flow import flow
+from shims._fingerprint.bytecode.analysis import flow_of
 from shims._fingerprint.bytecode.shapes import shape
 
 from ..support import needs
@@ -260,7 +260,7 @@ def test_real_code_is_read_without_error_and_none_of_its_globals_is_lost():
     for code in codes:
         codes.extend(each for each in code.co_consts if isinstance(each, CodeType))
         loaded = {step.argval for step in dis.get_instructions(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
-        assert loaded - {"super"} <= {name for kind, name in flow(code).uses if kind == "global"}, code
+        assert loaded - {"super"} <= flow_of(code).globals.keys(), code
     assert len({shape(code).digest for code in codes}) > 500
 
 
@@ -268,4 +268,4 @@ def test_many_aliases_cost_no_more_than_many_lines():
     lines = (f"    v{n + 1} = v{n}.{field}\n" for n, field in itertools.product(range(40), "ab"))
     namespace = {}
     exec("def f(v0):\n" + "".join(lines) + "    return v40", namespace)
-    assert len(flow(namespace["f"].__code__).uses["local", "v0"]) <= 1000
+    assert len(flow_of(namespace["f"].__code__).variables["v0"]) <= 1000

@@ -1,12 +1,16 @@
-"""Classes: the user's by value, an installed package's by name, plus what was patched into them."""
+"""The rule for a class that counts whole. For one of which only some members are reached, see `narrowing`.
+
+The user's class counts by its bases, its name and all its members. An installed class counts by its bases, its name and
+its package, plus what the user has patched into it.
+"""
 
 from __future__ import annotations
 
 from types import FunctionType
-from typing import Any
 
 from ..._base import definitions, origins
 from ..._base.definitions import HEAP_TYPE
+from ..._base.origins import Origin
 from ..._registry import declared
 from .. import packages
 from ..graph import FIELDS, Parts, Walker
@@ -14,41 +18,92 @@ from ..ignore import MARK, ignored_fields
 from ..rules import RULES
 from . import patches
 
-# Where the class was written, and what Python caches on it when it is used or pickled.
 _NOISE = frozenset(
-    {"__module__", "__firstlineno__", "__dict__", "__weakref__", "__slotnames__", "__annotations_cache__", MARK}
-    | {"_abc_impl", "_value2member_map_", "_hashable_values_", "__abstractmethods__", "__static_attributes__"}
+    {
+        # Where the class was written
+        "__module__",
+        "__firstlineno__",
+        # What Python derives from the rest of the class
+        "__dict__",
+        "__weakref__",
+        "__abstractmethods__",
+        "__static_attributes__",
+        # What Python caches on the class when it is used or pickled
+        "__slotnames__",
+        "__annotations_cache__",
+        "_abc_impl",
+        "_value2member_map_",
+        "_hashable_values_",
+        # The names given to `shims.ignore`
+        MARK,
+    }
 )
-_ROUTINES = (FunctionType, staticmethod, classmethod, property)
+_METHOD_TYPES = (FunctionType, staticmethod, classmethod, property)
+# The types of a constructor that is written in C, with pybind11, or with nanobind.
+_NATIVE_FUNCTION_TYPES = ("builtin_function_or_method", "wrapper_descriptor", "instancemethod", "nb_method")
 
 
 @RULES.subclasses_of(type)
 def _class(walk: Walker, cls: type) -> Parts:
     module = definitions.module_of(cls)
     origin = origins.of_module(module)
-    fields: dict[str, Any] = {f"<base {index}>": base for index, base in enumerate(cls.__bases__) if base is not object}
-    is_native = not cls.__flags__ & HEAP_TYPE or _has_native_constructor(cls)
-    if is_native or (origin is not None and (definitions.look_up(cls) is cls or cls in declared.replaced)):
-        fields["<name>"] = f"{module}.{cls.__qualname__}"
-        # Built-in types have no version, so that keys for plain data outlast an upgrade of Python.
-        fields["<package>"] = packages.loaded(origin) if origin and module != "builtins" else None
-        if origin is not None and cls.__flags__ & HEAP_TYPE:
-            patches.learn_names(walk, origin, vars(cls).values())
-            fields.update({**patches.in_class(cls), **patches.in_module(walk, module)})
-        return Parts("installed class", FIELDS, fields)
+    if _is_native(cls) or (origin is not None and _is_published(cls)):
+        return _class_by_name(walk, cls, module, origin)
+    return _class_by_value(walk, cls)
 
-    members = {name: value for name, value in vars(cls).copy().items() if name not in _NOISE}
-    if not members.get("__annotations__", True):
-        del members["__annotations__"]  # made when first looked at
-    if str(members.get("__doc__")).startswith(f"{cls.__name__}("):
-        del members["__doc__"]  # dataclasses write one, with the reprs of the defaults
-    # Attributes keep their order, which a metaclass may read. Methods can be moved freely.
-    routines = sorted(name for name, value in members.items() if isinstance(value, _ROUTINES))
-    fields.update({name: value for name, value in members.items() if not isinstance(value, _ROUTINES)})
-    fields.update({name: members[name] for name in routines})
-    fields.update({"<name>": cls.__name__, "__class__": type(cls)})
-    for more in declared.class_fields:
-        fields.update(more(cls))
+
+def _is_native(cls: type) -> bool:
+    """Whether the class is compiled, so that its members don't show what it does."""
+    if not cls.__flags__ & HEAP_TYPE:
+        return True
+    for name in ("__new__", "__init__"):
+        constructor = vars(cls).get(name)
+        # A constructor that is bound to another class was only borrowed from there.
+        if type(constructor).__name__ in _NATIVE_FUNCTION_TYPES and getattr(constructor, "__self__", cls) is cls:
+            return True
+    return False
+
+
+def _is_published(cls: type) -> bool:
+    """Whether the class's name leads to the class or to its stand-in. One that is made at run time has no such name."""
+    return definitions.look_up(cls) is cls or cls in declared.replaced
+
+
+def _base_fields(cls: type) -> dict[str, object]:
+    return {f"<base {index}>": base for index, base in enumerate(cls.__bases__) if base is not object}
+
+
+def _class_by_name(walk: Walker, cls: type, module: str, origin: Origin | None) -> Parts:
+    fields = _base_fields(cls)
+    fields["<name>"] = f"{module}.{cls.__qualname__}"
+    if origin is None or module == "builtins":
+        fields["<package>"] = None  # no version for built-in types, so that keys for plain data outlast an upgrade
+    else:
+        fields["<package>"] = packages.loaded(origin)
+    if origin is not None and cls.__flags__ & HEAP_TYPE:  # no other class can be patched
+        patches.learn_names(walk, origin, vars(cls).values())
+        fields.update(patches.in_class(cls))
+        fields.update(patches.in_module(walk, module))
+    return Parts("installed class", FIELDS, fields)
+
+
+def _class_by_value(walk: Walker, cls: type) -> Parts:
+    fields = _base_fields(cls)
+    members = _members_that_count(cls)
+    # Attributes keep their order, which a metaclass may read. Methods are sorted, so that they can be moved freely.
+    methods = []
+    for name, value in members.items():
+        if isinstance(value, _METHOD_TYPES):
+            methods.append(name)
+        else:
+            fields[name] = value
+    for name in sorted(methods):
+        fields[name] = members[name]
+    fields["<name>"] = cls.__name__
+    fields["__class__"] = type(cls)
+    for fields_from_shim in declared.class_fields:
+        fields.update(fields_from_shim(cls))
+
     parts = Parts("class", FIELDS, fields)
     for name in ignored_fields(cls).intersection(fields):
         parts.leave_out(name, "shims.ignore")
@@ -56,7 +111,10 @@ def _class(walk: Walker, cls: type) -> Parts:
     return parts
 
 
-def _has_native_constructor(cls: type) -> bool:
-    made_by = (vars(cls).get(name) for name in ("__new__", "__init__"))
-    kinds = ("builtin_function_or_method", "wrapper_descriptor", "instancemethod", "nb_method")
-    return any(type(function).__name__ in kinds and getattr(function, "__self__", cls) is cls for function in made_by)
+def _members_that_count(cls: type) -> dict[str, object]:
+    members = {name: value for name, value in vars(cls).copy().items() if name not in _NOISE}
+    if "__annotations__" in members and not members["__annotations__"]:
+        del members["__annotations__"]  # Python adds an empty one when it is first asked for
+    if str(members.get("__doc__")).startswith(f"{cls.__name__}("):
+        del members["__doc__"]  # dataclasses write this docstring, with the reprs of the defaults
+    return members

@@ -1,17 +1,29 @@
-"""Functions and methods: the user's by value, an installed package's by name."""
+"""The rules for functions and methods.
+
+A Python function counts in one of four ways:
+
+- A function that an installed package defines under its own name counts by that name, and by the package.
+- A closure or a wrapper that a library made at run time counts by its code and its closure variables. Those may hold
+  the user's function, as under `contextlib.contextmanager`.
+- A function of the user's that is only ever called counts by its shape (see `..bytecode.shapes`), and by what it reads
+  of its defaults, closure variables, globals and imports. Renaming it or its variables changes nothing.
+- Any other function of the user's may be inspected by whoever gets it. Its names, docstring, annotations and attributes
+  count too.
+"""
 
 from __future__ import annotations
 
 import os
 import sys
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType
-from typing import Any
+from typing import Iterable
 
 from ..._base import definitions, origins, replacements
 from ..._base.definitions import is_module, namespace_of
 from ..._base.origins import Origin
 from .. import packages
-from ..bytecode.flow import parameters
+from ..bytecode.flow import Call, Use
+from ..bytecode.instructions import parameters
 from ..bytecode.shapes import shape
 from ..bytecode.summaries import summarize
 from ..graph import FIELDS, SAME, Parts, Walker
@@ -27,18 +39,16 @@ _DISPATCH_CACHE = ("dispatch_cache", "cache_token", "_clear_cache")
 def _function(walk: Walker, function: FunctionType) -> Parts:
     origin = origins.of_function(function)
     if origin is not None and _is_published(function):
-        # A wrapper of ours stands in a library's place.
-        return _by_name(walk, function, (origin is origins.SHIMS and origins.of_module(function.__module__)) or origin)
+        return _published_function(walk, function, origin)
     if replacements.is_replacement(function) and hasattr(function, "__wrapped__"):
-        return Parts(SAME, FIELDS, {"": narrowing.narrowed(function.__wrapped__, walk.uses)})  # it only takes notes
-    if origin is origins.SHIMS and "recipe" in vars(function):  # the `__reduce_ex__` that we gave a class of the user's
-        return Parts("function", FIELDS, _attributes(function))
-    parts = _users(walk, function) if origin is None else _librarys(walk, function, origin)
-    ignored = ignored_arguments(function)
-    for label in list(parts.content) if ignored else ():
-        variable = label.partition(".")[2]
-        if not label.startswith("<attributes>") and (variable.partition(".")[0] in ignored or variable in ignored):
-            parts.leave_out(label, "shims.ignore")
+        # A replacement of ours only observes the calls, so it counts as the function that it wraps.
+        return Parts(SAME, FIELDS, {"": narrowing.narrowed(function.__wrapped__, walk.uses)})
+    if origin is origins.SHIMS and "recipe" in vars(function):
+        # This is the `__reduce_ex__` that we gave a class of the user's. Its recipe counts, and our code doesn't.
+        return Parts("function", FIELDS, _attribute_fields(function))
+
+    parts = _users_function(walk, function) if origin is None else _library_closure(function, origin)
+    _leave_out_ignored(function, parts)
     walk.facts.mention(parts.content.values())
     return parts
 
@@ -48,126 +58,210 @@ def _native_like(walk: Walker, function: replacements.NativeLike) -> Parts:
     return Parts(SAME, FIELDS, {"": function.__wrapped__})
 
 
-def _users(walk: Walker, function: FunctionType) -> Parts:
-    code, calls = function.__code__, narrowing.calls(walk, function)
-    summary, scope = summarize(code), scopes.of_function(walk, function)
-    walk.facts.learn(summary)
-    named = {**variables.closure_fields(walk, code, scope), **variables.global_fields(walk, code, scope)}
-    fields: dict[str, Any] = {"<code>": summary.digest if calls is None else shape(code).digest}
-    parts = Parts("function", FIELDS, fields)
-    if calls is None:  # whoever is handed it can read all of it
-        fields.update({f"<defaults>.{name}": value for name, value in _defaults(function).items()})
-        fields.update({"__name__": function.__name__, "__doc__": function.__doc__})
-        fields.update({"__annotations__": _annotations(function) or None, **_attributes(function), **named})
+def _leave_out_ignored(function: FunctionType, parts: Parts) -> None:
+    """Drop the variables that `shims.ignore` names. "config" and "config.size" both match "<globals>.config.size"."""
+    ignored = ignored_arguments(function)
+    if not ignored:
+        return
+    for label in list(parts.content):
+        if label.startswith("<attributes>"):
+            continue
+        path = label.partition(".")[2]
+        variable = path.partition(".")[0]
+        if variable in ignored or path in ignored:
+            parts.leave_out(label, "shims.ignore")
+
+
+# The user's functions
+
+
+def _users_function(walk: Walker, function: FunctionType) -> Parts:
+    code = function.__code__
+    calls = narrowing.calls(walk, function)
+    scope = scopes.of_function(walk, function, {})
+    walk.facts.learn(summarize(code))
+    outer = {**variables.closure_fields(walk, code, scope), **variables.global_fields(walk, code, scope)}
+    if calls is None:
+        parts = _inspectable_function(function, outer)
     else:
-        for name, value in _defaults(function).items():
-            uses = scopes.uses_of_parameter(walk, value, function, name)
-            fields[f"<defaults>.{name}"] = narrowing.narrowed(value, uses)
-        fields["<keywords>"] = _keywords(code, calls)
-        parts.hashed_as = _numbered(walk, code, named, fields)
-    fields.update(imports.fields(walk, code, scope))
+        parts = _called_function(walk, function, calls, outer)
+    parts.content.update(imports.fields(walk, code, scope))
     return parts
 
 
-def _keywords(code: CodeType, calls: frozenset[Any]) -> str:
-    """The names of the parameters that some call gives by name."""
-    given = [use.steps[0].keywords for use in calls]
-    return " ".join(name if any(each is None or name in each for each in given) else "_" for name in parameters(code))
+def _inspectable_function(function: FunctionType, outer: dict[str, object]) -> Parts:
+    """All that can be read from a function. ``outer`` has the fields for its closure variables and globals."""
+    fields = {
+        "<code>": summarize(function.__code__).digest,
+        **_default_fields(function),
+        "__name__": function.__name__,
+        "__doc__": function.__doc__,
+        "__annotations__": _annotations(function) or None,
+        **_attribute_fields(function),
+        **outer,
+    }
+    return Parts("function", FIELDS, fields)
 
 
-def _numbered(walk: Walker, code: CodeType, named: dict[str, Any], fields: dict[str, Any]) -> dict[str, str]:
-    """Add the variables to ``fields`` in the order of their numbers, and return labels with those for names.
+def _called_function(walk: Walker, function: FunctionType, calls: Iterable[Use], outer: dict[str, object]) -> Parts:
+    """Only what decides the results of these calls. ``outer`` has the fields for the closure variables and globals."""
+    code = function.__code__
+    fields: dict[str, object] = {"<code>": shape(code).digest}
+    for name, value in _defaults(function).items():
+        uses = scopes.uses_of_parameter(walk, value, function, name, {})
+        fields[f"<defaults>.{name}"] = narrowing.narrowed(value, uses)
+    fields["<keywords>"] = _parameters_given_by_name(code, calls)
 
-    A name stays where nothing else tells which variable it is: a builtin's, and one that some code assigns.
+    numbered_labels, fields["<names>"] = _number_outer_variables(walk, code, outer)
+    for label in sorted(outer, key=lambda label: numbered_labels.get(label, label)):
+        fields[label] = outer[label]
+    parts = Parts("function", FIELDS, fields)
+    parts.hashed_as = numbered_labels
+    return parts
+
+
+def _parameters_given_by_name(code: CodeType, calls: Iterable[Use]) -> str:
+    """The parameters in order, with "_" for each one that no call names. For ``f(1, size=2)``, that is "_ size"."""
+    keywords: set[str] = set()
+    for use in calls:
+        call = use.first
+        if not isinstance(call, Call) or call.keywords is None:
+            return " ".join(parameters(code))
+        keywords.update(call.keywords)
+    return " ".join(name if name in keywords else "_" for name in parameters(code))
+
+
+def _number_outer_variables(walk: Walker, code: CodeType, labels: Iterable[str]) -> tuple[dict[str, str], str]:
+    """Tie the numbers in the code's shape to the globals and closure variables, by value where that is enough.
+
+    Returns the labels to hash in place of those that hold a name, and a text with the names that must count. For
+    ``lambda x: min(x, LIMIT)``, those are {"<globals>.LIMIT": "2"} and "1 <globals>.min".
+
+    A name counts where nothing else tells which variable is meant. A builtin has no field. And if some code assigns a
+    variable, then it matters which one this code reads, even among variables that are equal now.
     """
-    numbers, hashed_as = shape(code).outer, {}
-    kept = walk.decide(lambda: {name for name in numbers if name.partition(".")[2] in walk.facts.stored})
-    left = dict(numbers)
-    for label in named:
-        variable = ".".join(label.split(".")[:2])
-        if variable in numbers and variable not in kept:
-            hashed_as[label] = f"{numbers[variable]}{label[len(variable) :]}"
-            left.pop(variable, None)
-    fields["<names>"] = " ".join(f"{number} {name}" for name, number in left.items())
-    fields.update(sorted(named.items(), key=lambda item: hashed_as.get(item[0], item[0])))
-    return hashed_as
+    numbers = shape(code).outer
+    assigned = walk.decide(lambda: {label for label in numbers if label.partition(".")[2] in walk.facts.stored})
+    numbered_labels = {}
+    still_named = dict(numbers)
+    for label in labels:
+        variable = ".".join(label.split(".")[:2])  # a module's label goes on, as in "<globals>.helpers.LIMIT"
+        if variable in numbers and variable not in assigned:
+            numbered_labels[label] = f"{numbers[variable]}{label[len(variable) :]}"
+            still_named.pop(variable, None)
+    return numbered_labels, " ".join(f"{number} {variable}" for variable, number in still_named.items())
 
 
-def _librarys(walk: Walker, function: FunctionType, origin: Origin) -> Parts:
-    """A closure, or a wrapper around the user's code."""
-    # Ours count by name, so that a change to this package moves no key.
-    code = function.__qualname__ if origin is origins.SHIMS else summarize(function.__code__).digest
-    fields = {"<code>": code, "__name__": function.__name__}
-    fields.update({f"<defaults>.{name}": value for name, value in _defaults(function).items()})
-    fields.update({f"<closure>.{name}": value for name, value in scopes.cells_of(function).items()})
-    parts = Parts("function", FIELDS, {**fields, "<package>": packages.loaded(origin), **_attributes(function)})
-    for label in list(parts.content) if origin is origins.PYTHON else ():
-        if label.partition(".")[2] in _DISPATCH_CACHE:
-            parts.leave_out(label, "filled by use")
-    return parts
-
-
-def _attributes(function: FunctionType) -> dict[str, Any]:
-    return {f"<attributes>.{name}": value for name, value in vars(function).copy().items() if name != MARK}
-
-
-def _by_name(walk: Walker, function: FunctionType, origin: Origin) -> Parts:
-    if function is os.getenv:
-        walk.facts.reads_environment = True
-    patches.learn_names(walk, origin, [function])
-    fields = {"<name>": f"{function.__module__}.{function.__qualname__}", "<package>": packages.loaded(origin)}
-    return Parts("installed function", FIELDS, {**fields, **patches.in_module(walk, function.__module__)})
-
-
-def _is_published(function: FunctionType) -> bool:
-    """Whether its name in an installed package says all there is to it. A closure's or a user's wrapper's doesn't."""
-    if origins.of_module(function.__module__) is None:
-        return False
-    if function.__closure__ is None and "<" not in function.__qualname__ and not hasattr(function, "__wrapped__"):
-        return True
-    found = definitions.look_up(function)
-    found = getattr(found, "__func__", found) if type(found) in (staticmethod, classmethod) else found
-    return found is function and not patches.wraps_users_code(function)
-
-
-def _defaults(function: FunctionType) -> dict[str, Any]:
+def _defaults(function: FunctionType) -> dict[str, object]:
+    """The default values by parameter: the positional ones from last to first, then the keyword-only ones."""
     code = function.__code__
     positional = zip(reversed(code.co_varnames[: code.co_argcount]), reversed(function.__defaults__ or ()))
     return {**dict(positional), **(function.__kwdefaults__ or {})}
 
 
-def _annotations(function: FunctionType) -> Any:
+def _default_fields(function: FunctionType) -> dict[str, object]:
+    return {f"<defaults>.{name}": value for name, value in _defaults(function).items()}
+
+
+def _attribute_fields(function: FunctionType) -> dict[str, object]:
+    return {f"<attributes>.{name}": value for name, value in vars(function).copy().items() if name != MARK}
+
+
+def _annotations(function: FunctionType) -> object:
     try:
         return dict(function.__annotations__)
-    except Exception:  # from Python 3.14 they are evaluated here, and may name what is only imported for type checkers
+    except Exception:
+        # From Python 3.14 they are evaluated here, and may name what is only imported for type checkers.
         return getattr(function, "__annotate__", None)
 
 
+# Installed functions
+
+
+def _is_published(function: FunctionType) -> bool:
+    """Whether a name in an installed package says all there is to say about this function.
+
+    That is false of a closure that was made at run time, and of a wrapper around the user's code.
+    """
+    if origins.of_module(function.__module__) is None:
+        return False
+    if function.__closure__ is None and "<" not in function.__qualname__ and not hasattr(function, "__wrapped__"):
+        return True
+    published = definitions.look_up(function)
+    if type(published) in (staticmethod, classmethod):
+        published = published.__func__
+    return published is function and not patches.wraps_users_code(function)
+
+
+def _published_function(walk: Walker, function: FunctionType, origin: Origin) -> Parts:
+    if origin is origins.SHIMS:
+        # A wrapper of ours that has taken a library function's place counts as that function.
+        origin = origins.of_module(function.__module__) or origin
+    if function is os.getenv:
+        walk.facts.reads_environment = True  # the code may know it under another name
+    patches.learn_names(walk, origin, [function])
+    fields = {
+        "<name>": f"{function.__module__}.{function.__qualname__}",
+        "<package>": packages.loaded(origin),
+        **patches.in_module(walk, function.__module__),
+    }
+    return Parts("installed function", FIELDS, fields)
+
+
+def _library_closure(function: FunctionType, origin: Origin) -> Parts:
+    """A function that a library made at run time: a closure, or a wrapper around the user's code."""
+    # Our own code counts by name, so that a release of this package changes no key.
+    code = function.__qualname__ if origin is origins.SHIMS else summarize(function.__code__).digest
+    fields = {
+        "<code>": code,
+        "__name__": function.__name__,
+        **_default_fields(function),
+        **{f"<closure>.{name}": value for name, value in scopes.cells_of(function).items()},
+        "<package>": packages.loaded(origin),
+        **_attribute_fields(function),
+    }
+    parts = Parts("function", FIELDS, fields)
+    if origin is origins.PYTHON:
+        for label in list(fields):
+            if label.partition(".")[2] in _DISPATCH_CACHE:
+                parts.leave_out(label, "filled by use")
+    return parts
+
+
+# Methods and native functions
+
+
 @RULES.exactly(MethodType, BuiltinFunctionType)
-def _method(walk: Walker, method: Any) -> Parts:
+def _method(walk: Walker, method: MethodType | BuiltinFunctionType) -> Parts:
+    """A bound method, or a native function. Python gives native functions and native methods one type."""
     owner = method.__self__
-    if type(method) is BuiltinFunctionType and (owner is None or is_module(owner) or _is_capsule(owner)):
+    if type(method) is BuiltinFunctionType and (owner is None or is_module(owner) or _is_pybind11_capsule(owner)):
         module = method.__module__ or namespace_of(owner).get("__name__")
-        return _native(f"{module}.{method.__qualname__}", module)
-    # `random.shuffle` is a method of a hidden generator, whose state differs in every process.
-    home = type(owner).__module__
+        return _by_name(module, method.__qualname__)
+
+    # A library may export a method as if it were a function. `random.shuffle` is a method of a hidden generator, whose
+    # state differs in every process. Such a method counts by its name, unless a shim describes its owner.
+    owners_module = type(owner).__module__
     name = getattr(method, "__name__", "")
-    is_exported = namespace_of(sys.modules.get(home)).get(name) is method and origins.of_module(home) is not None
-    if is_exported and not walk.plan(type(owner)).views:
-        return _native(f"{home}.{name}", home)
+    is_exported = namespace_of(sys.modules.get(owners_module)).get(name) is method
+    if is_exported and origins.of_module(owners_module) is not None and not walk.plan(type(owner)).views:
+        return _by_name(owners_module, name)
+
     if type(method) is not MethodType:
         return Parts("method", FIELDS, {"__func__": name, "__self__": owner})
-    function = narrowing.narrowed(method.__func__, narrowing.calls(walk, method))
-    return Parts(
-        "method", FIELDS, {"__func__": function, "__self__": narrowing.as_argument(walk, owner, method.__func__, 0)}
-    )
+    fields = {
+        "__func__": narrowing.narrowed(method.__func__, narrowing.calls(walk, method)),
+        "__self__": narrowing.as_argument(walk, owner, method.__func__, 0),
+    }
+    return Parts("method", FIELDS, fields)
 
 
-def _is_capsule(owner: Any) -> bool:
-    """pybind11 binds its functions to their C++ records."""
+def _is_pybind11_capsule(owner: object) -> bool:
+    """pybind11 binds each of its functions to the C++ object that describes the function."""
     return type(owner).__name__ == "PyCapsule" or type(owner).__module__ == "pybind11_builtins"
 
 
-def _native(name: str, module: str | None) -> Parts:
+def _by_name(module: str | None, name: str) -> Parts:
     origin = origins.of_module(module)
-    return Parts("installed function", FIELDS, {"<name>": name, "<package>": origin and packages.loaded(origin)})
+    package = None if origin is None else packages.loaded(origin)
+    return Parts("installed function", FIELDS, {"<name>": f"{module}.{name}", "<package>": package})

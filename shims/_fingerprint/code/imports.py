@@ -1,35 +1,55 @@
-"""Modules that a function imports by itself. None is imported for this.
+"""The modules that a function imports in its own body. Nothing is imported for a fingerprint.
 
-One that is loaded counts as if it were imported at the top. Any other counts by the source that an import would run.
+    def clean(text):
+        from helpers import strip
+        return strip(text)
+
+What counts depends on where `helpers` lies, and on whether it is loaded:
+
+- An installed module counts by its package's name and version, loaded or not.
+- A loaded module of the user's counts as if it were imported at the top: here, by the live value of `strip`.
+- Any other module of the user's counts by the source that its import would run. See `unloaded`.
+- A module that isn't there adds nothing.
 """
 
 from __future__ import annotations
 
 import sys
 from collections import Counter
-from functools import partial
 from importlib.machinery import ModuleSpec, PathFinder
 from types import CodeType
-from typing import Any, Hashable, Iterable, Mapping, NamedTuple
+from typing import Hashable, Iterable, Mapping
 
 from ..._base import import_hook, origins
 from ..._base.definitions import MAIN, namespace_of
 from .. import packages
-from ..bytecode.flow import ESCAPES, Use, flow
-from ..bytecode.summaries import summarize
+from ..bytecode.analysis import flow_of
+from ..bytecode.flow import ESCAPES, ITSELF_ESCAPES, Import, Scope, Use
+from ..bytecode.summaries import Summary, summarize
 from ..graph import FIELDS, DescribedLast, Narrowed, Parts, Reference, Walker
+from ..packages import Package
 from . import scopes, unloaded, variables
-from .scopes import Scope
 
 
-class Import(NamedTuple):
-    module: str
-    level: int = 0
-    from_top: bool = False  # whether it gives the top-level package, as `import a.b` does
+def fields(walk: Walker, code: CodeType, scope: Scope) -> dict[str, object]:
+    """The fields for all that the code imports."""
+    package = scope.namespace.get("__package__")
+    uses_by_import = {imported: scope.bind(uses) for imported, uses in flow_of(code).imports.items()}
+    content = _import_fields(walk, uses_by_import, package)
+    # A watched step needs no guess: its record lists the modules that it really imports.
+    if _imports_by_string(summarize(code)) and not walk.is_watched:
+        content["<imports by name>"] = walk.once(("by name", package), lambda: _Spelled(package))
+    return content
+
+
+def _imports_by_string(summary: Summary) -> bool:
+    if "import_module" in summary.accessed:
+        return True
+    return ("import_module",) in summary.globals or ("__import__",) in summary.globals
 
 
 class Imported(Reference):
-    """What an import by name gives: a module, or one name in it."""
+    """What an import that a step was seen to make gives: one name in a module, or with ``name`` empty the module."""
 
     __slots__ = ("module", "name")
 
@@ -38,8 +58,8 @@ class Imported(Reference):
         self.name = name
 
     def describe(self, walk: Walker) -> Parts:
-        uses = [Use((self.name,) if self.name else (), ESCAPES)]
-        return Parts("modules", FIELDS, _modules(walk, {Import(self.module): uses}, None))
+        use = Use((self.name,), ESCAPES) if self.name else ITSELF_ESCAPES
+        return Parts("modules", FIELDS, _import_fields(walk, {Import(self.module): [use]}, None))
 
 
 class Unloaded(Reference):
@@ -54,18 +74,19 @@ class Unloaded(Reference):
         return self.spec.name
 
     def describe(self, walk: Walker) -> Parts:
-        module = walk.once(("source", self.spec.name), lambda: unloaded.Module(self.spec))
-        content: dict[str, Any] = {}
+        module = walk.once(("source", self.spec.name), lambda: unloaded.ParsedModule(self.spec))
         scope = walk.once(("unloaded", self.spec.name), lambda: Scope({"__package__": self.spec.parent}, {}))
-        for label, digest, code in module.reached(walk.uses):
-            walk.facts.learn(summarize(code))
-            content[f"{label}<code>"] = digest
-            content.update({label + name: value for name, value in fields(walk, code, scope).items()})
+        content: dict[str, object] = {}
+        for piece in module.reached(walk.uses):
+            walk.facts.learn(summarize(piece.code))
+            content[f"{piece.prefix}<code>"] = piece.digest
+            for label, value in fields(walk, piece.code, scope).items():
+                content[piece.prefix + label] = value
         return Parts("module source", FIELDS, content)
 
 
 class _Spelled(DescribedLast):
-    """The modules that ``import_module`` may be asked for: those that a string spells, or two as in f"steps.{name}"."""
+    """The modules that ``import_module`` may be asked for: those that a string in the walk spells, or two joined."""
 
     __slots__ = ("package",)
 
@@ -73,110 +94,148 @@ class _Spelled(DescribedLast):
         self.package = package
 
     def describe(self, walk: Walker) -> Parts:
-        # "steps:clean" is how a setting names a function.
+        # A setting names a function as "steps:clean", where the module is the part before the colon.
         texts = walk.decide(lambda: {text.partition(":")[0] for text in walk.facts.strings})
-        texts = {text for text in texts if all(map(str.isidentifier, text.strip(".").split(".")))}
-        starts = [text for text in texts if text.endswith((".", "_")) and "." in text]
-        starts = [text for text in starts if text[0] == "." or _spec(text.rpartition(".")[0])]
-        names = [start + text for start in ("", *starts) for text in texts if text[-1] != "."]
-        wanted = {Import(name.lstrip("."), len(name) - len(name.lstrip("."))): [Use((), ESCAPES)] for name in names}
-        return Parts("modules", FIELDS, _modules(walk, wanted, self.package))
+        dotted_texts = [text for text in texts if all(map(str.isidentifier, text.strip(".").split(".")))]
+        prefixes = ["", *filter(_may_start_module_name, dotted_texts)]
+        endings = [text for text in dotted_texts if not text.endswith(".")]
+
+        uses_by_import = {}
+        for prefix in prefixes:
+            for ending in endings:
+                name = prefix + ending
+                module = name.lstrip(".")
+                uses_by_import[Import(module, level=len(name) - len(module))] = [ITSELF_ESCAPES]
+        return Parts("modules", FIELDS, _import_fields(walk, uses_by_import, self.package))
 
 
-def fields(walk: Walker, code: CodeType, scope: Scope) -> dict[str, Any]:
-    summary, package = summarize(code), scope.namespace.get("__package__")
-    wanted = {Import(*name): scope.bind(uses) for (kind, name), uses in flow(code).uses.items() if kind == "import"}
-    found = _modules(walk, wanted, package)
-    is_by_name = "import_module" in summary.accessed or {("__import__",), ("import_module",)} & summary.globals
-    if is_by_name and not walk.is_watched:  # a step sees which modules it is
-        found["<imports by name>"] = walk.once(("by name", package), lambda: _Spelled(package))
-    return found
+def _may_start_module_name(text: str) -> bool:
+    """Whether the text may be the constant part of f"steps.{name}" or f"steps.clean_{name}"."""
+    if not text.endswith((".", "_")) or "." not in text:
+        return False
+    is_relative = text.startswith(".")
+    return is_relative or _find_spec(text.rpartition(".")[0]) is not None
 
 
-def _modules(walk: Walker, wanted: Mapping[Import, Iterable[Use]], package: str | None) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    counts: Counter[str] = Counter()
-    for each in sorted(wanted):
-        path = scopes.absolute(each.module, each.level, package).split(".")
-        label = f"<imports>.{'/'.join(path)}"
-        label += "'" * counts[label]  # `import a` beside `from a import b`
-        counts[label.rstrip("'")] += 1
-        for end in range(1, len(path) + 1):  # each of these runs, whatever is used of it
-            module = _found(walk, ".".join(path[:end]))
-            if module is not None:
-                found[f"{label}.<{path[end - 1]}>"] = Narrowed(module, frozenset())
-            if isinstance(module, packages.Package):
-                break  # its version covers its submodules
-        _add(walk, found, label, ".".join(path[:1] if each.from_top else path), list(wanted[each]))
-    return found
+# From import statements to fields
 
 
-def _add(walk: Walker, found: dict[str, Any], label: str, name: str, uses: list[Use]) -> None:
-    module = _found(walk, name)
-    if isinstance(module, packages.Package):
-        found[label] = module
-        found.update(_state(walk, label, name, uses))
+def _import_fields(
+    walk: Walker, uses_by_import: Mapping[Import, Iterable[Use]], package: str | None
+) -> dict[str, object]:
+    """The fields for import statements that are written in ``package``, each with the uses of what it gives."""
+    content: dict[str, object] = {}
+    times_imported: Counter[str] = Counter()
+    for imported in sorted(uses_by_import):
+        name = scopes.absolute_name(imported, package)
+        segments = name.split(".")
+        # `import a` and `from a import b` are two imports of one module. The second gets the label "<imports>.a'".
+        label = f"<imports>.{'/'.join(segments)}" + "'" * times_imported[name]
+        times_imported[name] += 1
+
+        _add_top_levels(walk, content, label, segments)
+        given = segments[0] if imported.from_top else name
+        _add_uses(walk, content, label, given, list(uses_by_import[imported]))
+    return content
+
+
+def _add_top_levels(walk: Walker, content: dict[str, object], label: str, segments: list[str]) -> None:
+    """An import of `a.b.c` runs the top level of `a`, `a.b` and `a.b.c`, whatever is used of them. Add each."""
+    for count, segment in enumerate(segments, start=1):
+        module = _reference_to(walk, ".".join(segments[:count]))
+        if module is not None:
+            content[f"{label}.<{segment}>"] = Narrowed(module, frozenset())
+        if isinstance(module, Package):
+            break  # its version covers its submodules
+
+
+def _add_uses(walk: Walker, content: dict[str, object], label: str, name: str, uses: list[Use]) -> None:
+    """Add what the uses reach of the module with this name, and of its submodules."""
+    module = _reference_to(walk, name)
+    if isinstance(module, Package):
+        content[label] = module
+        content.update(_library_state(walk, label, name, uses))
         return
-    own = []
+
+    own_uses = []
     for attribute, rest in variables.by_attribute(uses):
-        inner = f"{name}.{attribute}"
-        if attribute and (type(_found(walk, inner)) is Unloaded or (module is not None and _is_loaded(inner))):
-            _add(walk, found, f"{label}.<{attribute}>", inner, rest)
-            own += [use._replace(steps=(attribute, *use.steps)) for use in rest if module is not None]
-        else:
-            own += [use._replace(steps=(attribute, *use.steps)) if attribute else use for use in rest]
+        if attribute == variables.NO_ATTRIBUTE:
+            own_uses += rest
+            continue
+        # The attribute may be a submodule. Only a loaded one in a loaded module can be found as a plain attribute.
+        submodule = f"{name}.{attribute}"
+        if isinstance(_reference_to(walk, submodule), Unloaded) or (module is not None and _is_loaded(submodule)):
+            _add_uses(walk, content, f"{label}.<{attribute}>", submodule, rest)
+            if module is None:
+                continue
+        own_uses += [use.through(attribute) for use in rest]
+
     if module is not None:
-        found[label] = Narrowed(module, frozenset(own))
+        content[label] = Narrowed(module, frozenset(own_uses))
     elif _is_loaded(name):
-        variables.add_module(walk, found, label, sys.modules[name], own)
+        variables.add_module(walk, content, label, sys.modules[name], own_uses)
 
 
-def _state(walk: Walker, label: str, name: str, uses: list[Use]) -> dict[str, Any]:
-    """What a shim knows of in a library, such as added words or flags. Nothing else may tell whether it is loaded."""
-    found: dict[str, Any] = {f"{label}.<state>": sys.modules.get(name.partition(".")[0])}
-    found.update(variables.installed_attributes(walk, label, sys.modules.get(name), uses))
-    return {
-        label: value
-        for label, value in found.items()
-        if _is_known(walk, getattr(value, "obj", None) if type(value) is Narrowed else value)
+def _library_state(walk: Walker, label: str, name: str, uses: list[Use]) -> dict[str, object]:
+    """The state in an installed library that a shim describes, such as added words or flags.
+
+    Nothing else of the live library may count, or the key would depend on whether the library is loaded yet.
+    """
+    top_module = sys.modules.get(name.partition(".")[0])
+    candidates = {
+        f"{label}.<state>": top_module,
+        **variables.installed_attributes(walk, label, sys.modules.get(name), uses),
     }
+    return {label: value for label, value in candidates.items() if _is_described_by_shim(walk, value)}
 
 
-def _is_known(walk: Walker, value: Any) -> bool:
-    return any(view(value) is not NotImplemented for view, _ in walk.plan(type(value)).views)
+def _is_described_by_shim(walk: Walker, part: object) -> bool:
+    value = part.obj if type(part) is Narrowed else part
+    return any(describe(value) is not NotImplemented for describe, _ in walk.plan(type(value)).views)
 
 
-def _found(walk: Walker, name: str) -> Reference | None:
-    parent = _found(walk, name.rpartition(".")[0]) if "." in name else None
-    return parent if isinstance(parent, packages.Package) else walk.once(("import", name), partial(_find, name))
+# Finding a module without importing it
 
 
-def _find(name: str) -> Reference | None:
-    """None for a module of the user's that is loaded, and for one that isn't there."""
-    spec = None if name in MAIN or not name else _spec(name)
-    if spec is None or spec.origin is None or spec.origin == "namespace":
+def _reference_to(walk: Walker, name: str) -> Package | Unloaded | None:
+    """What stands for a module in the graph. None for a loaded module of the user's, and for one that isn't there."""
+    if "." in name:
+        parent = _reference_to(walk, name.rpartition(".")[0])
+        if isinstance(parent, Package):
+            return parent
+    return walk.once(("import", name), lambda: _locate(name))
+
+
+def _locate(name: str) -> Package | Unloaded | None:
+    if not name or name in MAIN:
         return None
-    if not spec.has_location:
+    spec = _find_spec(name)
+    if spec is None or spec.origin is None or spec.origin == "namespace":  # a namespace package has no code
+        return None
+    if not spec.has_location:  # built in or frozen
         return packages.installed(origins.PYTHON)
     origin = origins.of_path(spec.origin)
-    return packages.installed(origin) if origin else None if _is_loaded(name) else Unloaded(spec)
+    if origin is not None:
+        return packages.installed(origin)
+    return None if _is_loaded(name) else Unloaded(spec)
 
 
-def _is_loaded(module: str) -> bool:
-    return sys.modules.get(module) is not None
+def _is_loaded(name: str) -> bool:
+    return sys.modules.get(name) is not None
 
 
-def _spec(name: str) -> ModuleSpec | None:
+def _find_spec(name: str) -> ModuleSpec | None:
+    """Like `importlib.util.find_spec`, which however imports the packages above the module."""
     if name in sys.modules:
         return namespace_of(sys.modules[name]).get("__spec__")
-    parent = name.rpartition(".")[0]
+    parent, _, last_name = name.rpartition(".")
     if not parent:
         return import_hook.find_spec(name, None)
-    above = _spec(parent)
-    if above is None or above.submodule_search_locations is None:
+    parent_spec = _find_spec(parent)
+    if parent_spec is None or parent_spec.submodule_search_locations is None:
         return None
-    # By its last name alone: the spec of a namespace package would look for its parent among the loaded modules.
-    spec = PathFinder.find_spec(name.rpartition(".")[2], list(above.submodule_search_locations))
+    # Search by the last name alone: the spec of a namespace package would look for its parent among loaded modules.
+    spec = PathFinder.find_spec(last_name, list(parent_spec.submodule_search_locations))
     if spec is not None:
         spec.name = name
     return spec

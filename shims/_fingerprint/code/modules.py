@@ -1,4 +1,7 @@
-"""A module as a value, whose every name may be used."""
+"""The rule for a module that counts whole, because the code passes it around and any of its names may be used.
+
+Where the code only takes attributes from a module, as in `helpers.clean`, `variables.add_module` counts just those.
+"""
 
 from __future__ import annotations
 
@@ -15,11 +18,12 @@ from . import variables
 @RULES.subclasses_of(ModuleType)
 def _module(walk: Walker, module: ModuleType) -> Parts:
     namespace = namespace_of(module)
-    name = namespace.get("__name__")
-    origin = origins.of_module(name)
+    module_name = namespace.get("__name__")
+    origin = origins.of_module(module_name)
     if origin is not None:
-        return Parts("installed module", FIELDS, {"<name>": name, "<package>": packages.loaded(origin)})
-    if name in MAIN:
+        return Parts("installed module", FIELDS, {"<name>": module_name, "<package>": packages.loaded(origin)})
+    if module_name in MAIN:
+        # Of the script's globals, only those count whose names the code spells somewhere.
         return Parts("main module", FIELDS, {"": variables.named_at_run_time(walk, namespace, as_module=True)})
-    names = sorted(key for key in list(namespace) if not key.startswith("__") or key == "__getattr__")
-    return Parts("module", FIELDS, {key: variables.variable(walk, namespace, key) for key in names})
+    names = sorted(name for name in list(namespace) if not name.startswith("__") or name == "__getattr__")
+    return Parts("module", FIELDS, {name: variables.global_reference(walk, namespace, name) for name in names})

@@ -1,261 +1,216 @@
-"""Only what is read counts: where every use of an object is a constant field or key, the rest of it is left out.
+"""Narrowing: counting only the fields of an object that the code reads.
 
-Each variable hands its uses to the object that it holds, as a `Narrowed`. The object then hands what remains of each
-use to the field that it names. One use that could see more, or one holder that says nothing, and it counts whole.
+A script keeps all its settings in one `args`. A change of `args.learning_rate` shouldn't recompute a function that only
+reads `args.limits.length`. So where every use of an object takes a constant field or dict key, the rest is left out.
+
+The uses come from the flow analysis; `..bytecode.flow` explains them. A variable hands its uses to the object that it
+holds, by wrapping the object in a `Narrowed`. The object hands what remains of each use to the field that the use
+names, and so on down. Take the example from the flow analysis, with its helper:
+
+    args = Namespace(limits=Namespace(length=128, width=80), learning_rate=1e-4)
+
+    def shorten(text, limits):
+        return text[: limits.length]
+
+    def cut(row):
+        limits = args.limits
+        return shorten(row["text"], limits)
+
+1. `cut` has one use of `args`: it takes `.limits`, and passes that to `shorten` at position 1.
+2. So `describe` keeps the field `limits` of `args`, and leaves `learning_rate` out. The use that remains for the
+   inner object has no access: the object itself is passed to `shorten`.
+3. `reads` finds the live `shorten`, and takes the uses of its second parameter. There is one: `.length`, which escapes.
+4. So `describe` keeps `length` of the inner object, and leaves `width` out. The 128 escapes, and counts whole.
+
+The key holds the code of both functions, and `args.limits.length`. With `print(args)` in `cut`, `args` would be passed
+to code that isn't the user's, and all its fields would count. The same happens if the walk also reaches `args` by a
+path that has no uses, such as a list.
 """
 
 from __future__ import annotations
 
-import functools
-from collections import defaultdict, namedtuple
+from functools import cached_property
 from itertools import islice
-from types import FunctionType, MemberDescriptorType, SimpleNamespace
-from typing import Any, Iterable, Iterator
+from types import FunctionType
+from typing import Any, Iterable
 
 from ..._base import origins
 from ..._base.definitions import ABSENT, member, namespace_of
-from ..bytecode.flow import ESCAPES, STORED, SUPER, UNREAD, Call, Key, Passed, Use
+from ..bytecode.flow import ESCAPES, ITSELF_ESCAPES, ITSELF_STORED, Call, Use
 from ..graph import FIELDS, KEYS, SCALARS, Narrowed, Parts, Walker
 from ..ignore import ignored_fields
-from . import scopes
+from . import reads, scopes
+from .reads import Config, CountsWhole, Reader
+from .scopes import Member
 
-UNREAD_WHY = "the code doesn't read it"
-CALLED = frozenset({Use((Call(None),), ESCAPES)})
-_WHOLE = frozenset({Use((), ESCAPES), Use((), STORED)})  # what is replaced counts whole, so that the change is seen
-_SLOTS = (MemberDescriptorType, type(namedtuple("_", "a").a))  # type: ignore[attr-defined]
-_PLAIN_LOOK_UPS = [base.__getattribute__ for base in (object, SimpleNamespace, tuple)]
-_PLAIN_STORES = [base.__setattr__ for base in (object, SimpleNamespace)]
-_MEMBER = "<member>"  # starts a use of a class that comes through an instance, and so passes its metaclass by
-_MISSING = b"\0<not there>"
+UNREAD_WHY = "the code doesn't read it"  # the reason that `explain` gives for a field that is left out
+CALLED = frozenset({Use((Call(None),), ESCAPES)})  # the uses of a function that is called, with any arguments
+
+_CALLED_BY_POSITION = frozenset({Use((Call(()),), ESCAPES)})
+# A value that the code replaces counts whole too, so that the change is seen.
+_NEEDS_WHOLE = frozenset({ITSELF_ESCAPES, ITSELF_STORED})
+_MISSING = b"\0<not there>"  # counts in place of a field that the code reads and the object lacks
+_METHOD_TYPES = (FunctionType, property, staticmethod, classmethod)
+
+# Limits on the unread names that `explain` lists.
+_MAX_LISTED = 200
+_MAX_LISTED_LENGTH = 31
 
 
-class _Escapes(Exception):
-    pass
+def narrowed(value: object, uses: Iterable[Use] | None, holder: object = None) -> object:
+    """What to put among an object's parts for a value that has only these uses. None means that it may have any.
 
-
-def narrowed(value: Any, uses: Iterable[Use] | None, holder: Any = None) -> Any:
-    """What stands for a value, or for the ``holder`` of it, that is used in only these ways. None is any way."""
-    holder = value if holder is None else holder
+    The result is a `Narrowed`, or the bare value if that counts whole. A ``holder``, such as the `Global` that holds
+    the value, is put there instead of the value, and hands the uses on.
+    """
+    part = value if holder is None else holder
     if uses is None or type(value) in SCALARS or type(value) in (list, tuple):
-        return holder
+        return part
     uses = frozenset(uses)
-    if not _WHOLE.isdisjoint(uses):
-        return holder
-    return Narrowed(holder, frozenset(map(_without_result, uses)) if type(value) is FunctionType else uses)
+    if not _NEEDS_WHOLE.isdisjoint(uses):
+        return part
+    if type(value) is FunctionType:
+        uses = frozenset(map(_without_result, uses))
+    return Narrowed(part, uses)
 
 
 def _without_result(use: Use) -> Use:
-    return Use((Call(use.steps[0].keywords),), ESCAPES) if use.steps and type(use.steps[0]) is Call else use
+    """Cut a use that starts with a call down to that call. What is done with the result is no use of the function."""
+    first = use.first
+    if isinstance(first, Call):
+        return Use((Call(first.keywords),), ESCAPES)
+    return use
 
 
-def calls(walk: Walker, obj: Any) -> frozenset[Use] | None:
-    """The uses of the object that is being described, if it is only ever called."""
+def calls(walk: Walker, obj: object) -> frozenset[Any] | None:
+    """The uses of the object that is being described, each a single `Call`. None unless it is only ever called."""
     try:
-        uses = frozenset(map(_without_result, _inside(walk, obj, list(_required(walk.uses)))))
-    except _Escapes:
+        uses = frozenset(map(_without_result, reads.follow(walk, obj, reads.known(walk.uses))))
+    except CountsWhole:
         return None
-    return uses if all(type(use.steps[0]) is Call for use in uses) else None
+    if all(isinstance(use.first, Call) for use in uses):
+        return uses
+    return None
 
 
-def as_argument(walk: Walker, value: Any, callee: Any, position: int | str) -> Any:
-    """What stands for a value that is only ever passed to ``callee``."""
+def as_argument(walk: Walker, value: object, callee: object, position: int | str) -> object:
+    """Like `narrowed`, for a value whose only use is to be passed to ``callee``, at this position or keyword."""
     return narrowed(value, scopes.uses_of_argument(walk, value, callee, position))
 
 
-def as_given(walk: Walker, value: Any, callee: Any, position: int | str) -> Any:
-    """As `as_argument`, for a value in `fn_kwargs` or in a partial.
+def as_given(walk: Walker, value: object, callee: object, position: int | str) -> object:
+    """Like `as_argument`, for a value in `fn_kwargs` or in a partial.
 
-    If ``callee`` never reads it, it counts whole: it is there to move the key, as the version of a server is.
+    If ``callee`` never reads the value, it counts whole. The user put it there to change the key, as with the version
+    of a server.
     """
     uses = scopes.uses_of_argument(walk, value, callee, position)
     try:
-        is_read = any(_inside(walk, value, list(_required(uses))))
-    except _Escapes:
+        is_read = any(reads.follow(walk, value, reads.known(uses)))
+    except CountsWhole:
         return value
     return narrowed(value, uses) if is_read else value
 
 
-def describe(walk: Walker, obj: Any, uses: frozenset[Use]) -> Parts | None:
-    """None if it counts whole."""
+def describe(walk: Walker, obj: object, uses: frozenset[Use]) -> Parts | None:
+    """The parts of a class, a dict, a config or a plain instance that these uses read. None if it counts whole."""
     try:
         if issubclass(type(obj), type):
-            return _class(walk, obj, uses)
-        reader = walk.plan(type(obj)).reader
-        if type(obj) is dict or reader is not None:
-            return _mapping(walk, obj, uses, reader)
-        return _instance(walk, obj, uses) if walk.plan(type(obj)).is_plain else None
-    except _Escapes:
-        return None
+            return _describe_class(walk, obj, uses)
+        plan = walk.plan(type(obj))
+        if type(obj) is dict or plan.reader is not None:
+            return _describe_mapping(walk, obj, uses, plan.reader)
+        if plan.is_plain:
+            return _describe_instance(walk, obj, uses)
+    except CountsWhole:
+        pass
+    return None
 
 
-def _inside(walk: Walker, obj: Any, todo: list[Use]) -> Iterator[Use]:
-    """The uses that take a step, with those of the helpers that it is passed to. More may be added to ``todo``."""
-    seen = set()
-    while todo:
-        use = todo.pop()
-        if use in seen or (not use.steps and use.end is UNREAD):
-            continue
-        seen.add(use)
-        if use.steps:
-            yield use
-        else:
-            todo += _required(scopes.uses_when_passed(walk, obj, use) if type(use.end) is Passed else None)
-
-
-def _required(uses: Iterable[Use] | None) -> Iterable[Use]:
-    if uses is None:
-        raise _Escapes
-    return uses
-
-
-def _rest(use: Use, taken: int = 1) -> Use:
-    return use._replace(steps=use.steps[taken:])
-
-
-def _mapping(walk: Walker, mapping: Any, uses: frozenset[Use], reader: Any) -> Parts:
-    """A dict; or, by its shim's ``reader``, a config that takes a key as a field too."""
-    wanted = defaultdict(set)
-    for use in _inside(walk, mapping, list(uses)):
-        first, second = (*use.steps, None)[:2]
-        if first == "get" and type(second) is Call and second.first and hasattr(type(mapping), "get"):
-            wanted[second.first.key].add(_rest(use, 2))
-        elif type(first) is Key and (reader is None or hasattr(type(mapping), "get")):
-            wanted[first.key].add(_rest(use))
-        elif reader and type(first) is str and not hasattr(type(mapping), first) and first not in vars(mapping):
-            wanted[first].add(_rest(use))
-        else:
-            raise _Escapes
+def _describe_mapping(walk: Walker, mapping: Config, uses: frozenset[Use], reader: Reader | None) -> Parts:
+    uses_by_key = reads.of_mapping(walk, mapping, uses, is_config=reader is not None)
     entries = {}
-    for key in sorted(wanted, key=repr):
+    for key in sorted(uses_by_key, key=repr):
         value = mapping.get(key, _MISSING) if reader is None else reader(mapping, key)
-        entries[key] = narrowed(value, wanted[key])
-    return _leaving_out(Parts("dict" if reader is None else "config", KEYS, entries), mapping)
+        entries[key] = narrowed(value, uses_by_key[key])
+    kind = "dict" if reader is None else "config"
+    return _mark_narrowed(Parts(kind, KEYS, entries), mapping)
 
 
-def _instance(walk: Walker, obj: Any, uses: frozenset[Use]) -> Parts:
-    cls, own = type(obj), namespace_of(obj)
-    fields, members = _fields(walk, cls, obj, list(uses))
-    kept = _pickled(obj)
+def _describe_instance(walk: Walker, obj: object, uses: frozenset[Use]) -> Parts:
+    """The fields that are read, and the class, narrowed in turn to the members that are reached."""
+    cls = type(obj)
+    attributes = namespace_of(obj)
+    read = reads.of_instance(walk, cls, obj, uses)
+    state = _pickled_state(obj)
     content = {}
-    for name in sorted(fields):
-        found = member(cls, name)
-        value = getattr(obj, name, _MISSING) if type(found) in _SLOTS else own.get(name, _MISSING)
-        if value is _MISSING and found is ABSENT and member(cls, "__getattr__") is not ABSENT:
-            raise _Escapes
-        if name in own and kept.get(name, ABSENT) is not value:  # the class says that it isn't part of its state
-            raise _Escapes
-        if value is not _MISSING or type(found) not in (FunctionType, property, staticmethod, classmethod):
-            content[name] = narrowed(value, fields[name])
-    content["__class__"] = Narrowed(cls, frozenset(members))
-    return _leaving_out(Parts("object", FIELDS, content), own)
+    for name in sorted(read.fields):
+        in_class = member(cls, name)
+        is_slot = type(in_class) in reads.SLOT_TYPES
+        value = getattr(obj, name, _MISSING) if is_slot else attributes.get(name, _MISSING)
+
+        if value is _MISSING and in_class is ABSENT and member(cls, "__getattr__") is not ABSENT:
+            raise CountsWhole  # `__getattr__` may compute the field from any other
+        if name in attributes and state.get(name, ABSENT) is not value:
+            raise CountsWhole  # `__getstate__` drops or changes the field, so the object counts by its own pickle
+        if value is _MISSING and type(in_class) in _METHOD_TYPES:
+            continue  # a method counts as a part of the class
+        content[name] = narrowed(value, read.fields[name])
+    content["__class__"] = Narrowed(cls, frozenset(read.class_uses))
+    return _mark_narrowed(Parts("object", FIELDS, content), attributes)
 
 
-def _fields(walk: Walker, cls: type, obj: Any, todo: list[Use]) -> tuple[dict[str, set[Use]], set[Use]]:
-    """How an instance's fields are used, following its methods and properties; and how its class's members are."""
-    if member(cls, "__getattribute__") not in _PLAIN_LOOK_UPS:
-        raise _Escapes
-    fields, members = defaultdict(set), set()
-    for use in _inside(walk, obj, todo):
-        use = use._replace(steps=("__call__", *use.steps)) if type(use.steps[0]) is Call else use
-        is_super = use.steps[0] == SUPER
-        name, rest = (*use.steps, None)[is_super], _rest(use, 1 + is_super)
-        is_stored = not rest.steps and rest.end is STORED
-        if type(name) is not str or (is_stored and member(cls, "__setattr__") not in _PLAIN_STORES):
-            raise _Escapes
-        if not is_super:
-            fields[name].add(rest)
-        for found in scopes.members(cls, name)[: None if is_super else 1]:
-            is_hidden = name in namespace_of(obj) and not is_super and not hasattr(type(found), "__get__")
-            if is_hidden or type(found) in _SLOTS or (is_super and found is object.__init__):
-                continue
-            members.add(use._replace(steps=(_MEMBER, *use.steps)))
-            for function in _given_self(walk, found, name):
-                todo += _required(scopes.uses_of_argument(walk, obj, function, 0))
-    return fields, members
-
-
-def _given_self(walk: Walker, found: Any, name: str) -> list[Any]:
-    """The functions that get the instance when this member of its class is used."""
-    kind = type(found)
-    if kind in (FunctionType, staticmethod, classmethod) and scopes.may_replace(walk, name):
-        raise _Escapes
-    if kind is FunctionType:
-        return [found]
-    if kind is property:
-        return [function for function in (found.fget, found.fset) if function is not None]
-    if kind is functools.cached_property:
-        return [found.func]
-    if kind not in (staticmethod, classmethod) and any(hasattr(kind, each) for each in ("__get__", "__set__")):
-        raise _Escapes
-    return []
-
-
-def _pickled(obj: Any) -> dict[str, Any]:
+def _pickled_state(obj: object) -> dict[str, object]:
+    """The fields that the object's own pickle would keep."""
     get_state = member(type(obj), "__getstate__")
     state = get_state(obj) if type(get_state) is FunctionType else namespace_of(obj)
-    return state.get("__dict__", state) if type(state) is dict else {}  # pydantic nests it
+    if type(state) is not dict:
+        return {}
+    fields: dict[str, object] = state.get("__dict__", state)  # pydantic nests them
+    return fields
 
 
-def _class(walk: Walker, cls: type, uses: frozenset[Use]) -> Parts:
+def _describe_class(walk: Walker, cls: Any, uses: frozenset[Use]) -> Parts:
+    """The members that are reached, whether the class defines or inherits them."""
     if origins.of_module(cls.__module__) is not None:
-        raise _Escapes
-    wanted: dict[tuple[str, bool], set[Use]] = defaultdict(set)
-    todo = list(uses)
-    for use in _inside(walk, cls, todo):
-        if type(use.steps[0]) is Call:
-            todo += _made(walk, cls, use)
+        raise CountsWhole  # an installed class counts by its name
+    uses_by_look_up = reads.of_class(walk, cls, uses)
+    content: dict[str, object] = {}
+    for look_up in sorted(uses_by_look_up):
+        if look_up.name in ignored_fields(cls):
             continue
-        is_member = use.steps[0] == _MEMBER
-        is_super = use.steps[is_member] == SUPER
-        name = (*use.steps, None)[is_member + is_super]
-        if type(name) is not str or not (is_member or _is_plain_look_up(cls, name)):
-            raise _Escapes
-        wanted[name, is_super].add(_rest(use, 1 + is_member + is_super))
-        for found in scopes.members(cls, name)[: None if is_super else 1]:
-            if _given_self(walk, found, name) and type(found) is not FunctionType and not is_member:
-                raise _Escapes  # the property itself
-            if type(found) is classmethod:
-                todo += _required(scopes.uses_of_argument(walk, cls, found.__func__, 0))
-    content = {}
-    for name, is_super in sorted(wanted):
-        for index, found in enumerate(scopes.members(cls, name)[: None if is_super else 1] or [_MISSING]):
-            if name not in ignored_fields(cls):
-                content.update(_member(f"{name}.<super {index}>" if is_super else name, found, wanted[name, is_super]))
-    return _leaving_out(Parts("class", FIELDS, content), [name for name in vars(cls) if not name.startswith("_")])
+        for index, definition in enumerate(look_up.definitions(cls) or [_MISSING]):
+            label = f"{look_up.name}.<super {index}>" if look_up.via_super else look_up.name
+            content.update(_member_fields(label, definition, uses_by_look_up[look_up]))
+    public_names = [name for name in vars(cls) if not name.startswith("_")]
+    return _mark_narrowed(Parts("class", FIELDS, content), public_names)
 
 
-def _member(label: str, found: Any, uses: set[Use]) -> dict[str, Any]:
-    kind = type(found)
+def _member_fields(label: str, definition: Member, uses: set[Use]) -> dict[str, object]:
+    """One member of a class. A descriptor is replaced by its functions, so that those are narrowed too."""
+    kind = type(definition)
     if kind in (staticmethod, classmethod):
-        return {f"{label}.<{kind.__name__}>": narrowed(found.__func__, uses)}
-    if kind in (property, functools.cached_property):
-        names = ("fget", "fset") if kind is property else ("func",)
-        return {f"{label}.{name}": narrowed(getattr(found, name), [Use((Call(()),), ESCAPES)]) for name in names}
-    return {label: narrowed(found, uses)}
+        return {f"{label}.<{kind.__name__}>": narrowed(definition.__func__, uses)}
+    # The uses of a property are those of its result. Its functions are only called.
+    if kind is property:
+        return {
+            f"{label}.fget": narrowed(definition.fget, _CALLED_BY_POSITION),
+            f"{label}.fset": narrowed(definition.fset, _CALLED_BY_POSITION),
+        }
+    if kind is cached_property:
+        return {f"{label}.func": narrowed(definition.func, _CALLED_BY_POSITION)}
+    return {label: narrowed(definition, uses)}
 
 
-def _is_plain_look_up(cls: type, name: str) -> bool:
-    meta = type(cls)
-    is_there = member(cls, name) is not ABSENT or member(meta, "__getattr__") is ABSENT
-    is_plain = all(member(meta, each) is vars(type)[each] for each in ("__getattribute__", "__setattr__"))
-    return is_there and is_plain and member(meta, name) is ABSENT
-
-
-def _made(walk: Walker, cls: type, use: Use) -> set[Use]:
-    """The uses of a class that come from making an instance, and from what is done with that."""
-    is_plain = member(type(cls), "__call__") is vars(type)["__call__"] and walk.plan(cls).is_plain
-    has_hooks = any(member(cls, name) is not ABSENT for name in ("__del__", "__getattr__", "__slots__"))
-    if not is_plain or has_hooks or member(cls, "__new__") is not object.__new__:
-        raise _Escapes
-    has_init = member(cls, "__init__") is not object.__init__
-    start = [Use(("__init__", use.steps[0]), UNREAD)] if has_init else []
-    return _fields(walk, cls, ABSENT, [*start, _rest(use)])[1]
-
-
-def _leaving_out(parts: Parts, names: Iterable[Any]) -> Parts:
+def _mark_narrowed(parts: Parts, all_names: Iterable[object]) -> Parts:
+    """Mark the parts as narrowed, and list for `explain` which of the object's names were left out."""
     parts.is_narrowed = True
-    # For `explain`. Other keys are data, and may be secret.
-    shown = [name for name in list(islice(names, 200)) if type(name) is str and name.isidentifier() and len(name) < 32]
+    # Only what looks like the name of a field is shown. Other dict keys are data, and may be secret.
+    listed = [
+        name
+        for name in list(islice(all_names, _MAX_LISTED))
+        if type(name) is str and name.isidentifier() and len(name) <= _MAX_LISTED_LENGTH
+    ]
     counted = {label.partition(".")[0] for label in parts.content if type(label) is str}
-    parts.left_out += tuple((name, UNREAD_WHY) for name in shown if name not in counted)
+    parts.left_out += tuple((name, UNREAD_WHY) for name in listed if name not in counted)
     return parts

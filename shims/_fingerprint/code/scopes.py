@@ -1,135 +1,193 @@
-"""Finding, without running any code, the function that an object is passed to, and what that does with it."""
+"""Finding the live function that an object is passed to, and what that function does with the object.
+
+The flow analysis only knows that `config` is passed to something spelled `self.cleaner.run`. To follow `config` there,
+this module looks the spelling up in a `Scope`: the caller's globals, closure variables and known arguments.
+
+None of the user's code runs for this. Where a look-up would run a property, or where some code may assign the name
+before the call, the callee is unknown, and the object escapes.
+"""
 
 from __future__ import annotations
 
 import builtins
-import functools
 import sys
-from types import FunctionType, MethodType
-from typing import Any
+from functools import partial
+from types import CodeType, FunctionType, MethodType
+from typing import Any, Mapping
 
 from ..._base import origins
 from ..._base.definitions import ABSENT, is_module, member, namespace_of
-from ..bytecode.flow import ESCAPES, SUPER, UNREAD, Chain, Passed, Root, Use, flow
+from ..bytecode.analysis import flow_of
+from ..bytecode.flow import ESCAPES, SUPER, UNREAD, Chain, Import, NestedCode, Passed, Root, Scope, Use
 from ..graph import Walker
 from . import ignoring
 
+Member = Any  # what a class holds under a name: a function, a descriptor or a plain value
 
-class Scope:
-    """The variables of one call whose values are known."""
-
-    __slots__ = ("function", "namespace", "values")
-
-    def __init__(self, namespace: dict[str, Any], values: dict[str, Any], function: FunctionType | None = None) -> None:
-        self.function = function
-        self.namespace = namespace
-        self.values = values
-
-    def bind(self, uses: frozenset[Use]) -> frozenset[Use]:
-        return frozenset(use._replace(scope=self) if type(use.end) is Passed else use for use in uses)
+_MAX_WRAPPERS = 10  # partials, bound methods and callable objects around one function
 
 
-def of_function(walk: Walker, function: FunctionType, /, **arguments: Any) -> Scope:
-    key = ("scope", id(function), *((name, id(value)) for name, value in arguments.items()))
-    return walk.once(key, lambda: Scope(function.__globals__, {**cells_of(function), **arguments}, function))
+def of_function(walk: Walker, function: FunctionType, arguments: Mapping[str, object]) -> Scope:
+    """The scope of a call of which these arguments are known.
+
+    Scopes compare by identity, and a use holds its scope. So a walk makes each scope only once: otherwise following a
+    recursive function would find new uses for ever.
+    """
+
+    def make() -> Scope:
+        return Scope(function.__globals__, {**cells_of(function), **arguments}, function)
+
+    argument_ids = [(name, id(value)) for name, value in arguments.items()]
+    return walk.once(("scope", id(function), *argument_ids), make)
 
 
 def of_module(walk: Walker, namespace: dict[str, Any]) -> Scope:
+    """The scope of code of which only the globals are known."""
     return walk.once(("scope", id(namespace)), lambda: Scope(namespace, {}))
 
 
-def cells_of(function: FunctionType) -> dict[str, Any]:
+def cells_of(function: FunctionType) -> dict[str, object]:
+    """The values of a function's closure variables, by name."""
     cells = {}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
         try:
             cells[name] = cell.cell_contents
         except ValueError:  # not assigned yet
             continue
-    cells.pop("__classdict__", None)  # for a class's lazy annotations: its raw dict, and the class counts anyway
+    # This cell gives a class's raw dict to its lazy annotations. The class counts anyway.
+    cells.pop("__classdict__", None)
     return cells
 
 
-def members(cls: type, name: str) -> list[Any]:
-    return [vars(base)[name] for base in cls.__mro__ if name in vars(base)]
-
-
-def uses_when_passed(walk: Walker, obj: Any, use: Use) -> frozenset[Use] | None:
-    """None if there is no telling."""
-    callee, position, second = use.end
-    function = _find(walk, use.scope, callee)
-    if (function is getattr or function is hasattr) and position == 0 and second is not None:
-        return frozenset({Use((second,), ESCAPES if function is getattr else UNREAD)})
-    return uses_of_argument(walk, obj, function, position)
-
-
-def uses_of_argument(walk: Walker, obj: Any, callee: Any, position: int | str) -> frozenset[Use] | None:
-    """How ``callee`` uses the argument at this position or keyword. None if it isn't the user's, or may do anything."""
-    given: list[Any] = []
-    for _ in range(10):
-        if type(callee) is functools.partial:
-            given, callee = [*callee.args, *given], callee.func
-        elif type(callee) is MethodType:
-            given, callee = [callee.__self__, *given], callee.__func__
-        elif type(callee) is not FunctionType and type(member(type(callee), "__call__")) is FunctionType:
-            given, callee = [callee, *given], member(type(callee), "__call__")
-    if type(callee) is not FunctionType or origins.of_function(callee) is not None:
-        return None
-    code = callee.__code__
-    by_position = code.co_varnames[: code.co_argcount]
-    by_keyword = code.co_varnames[code.co_posonlyargcount : code.co_argcount + code.co_kwonlyargcount]
-    names = by_position[len(given) + position :] if type(position) is int else [position] * (position in by_keyword)
-    if not names:
-        return None
-    return uses_of_parameter(walk, obj, callee, str(names[0]), **dict(zip(by_position, given[:1])))
-
-
-def uses_of_parameter(walk: Walker, obj: Any, function: FunctionType, name: str, /, **known: Any) -> frozenset[Use]:
-    ignoring.mark(walk, function, name, obj)
-    uses = flow(function.__code__).uses.get(("local", name), frozenset())
-    if all(type(use.end) is not Passed for use in uses):
-        return uses
-    return of_function(walk, function, **{**known, name: obj}).bind(uses)
-
-
 def may_replace(walk: Walker, name: str) -> bool:
+    """Whether any code in the walk may assign this name, so that its value now says nothing of its value later."""
     return walk.decide(lambda: walk.facts.may_replace(name))
 
 
-def _find(walk: Walker, scope: Scope, chain: Chain) -> Any:
-    found = _root(walk, scope, chain.root)
-    for name in chain.steps:
-        if type(name) is not str or name == SUPER or found is ABSENT or may_replace(walk, name):
+def absolute_name(imported: Import, package: str | None) -> str:
+    """The full name of the module in an import statement that is written in ``package``."""
+    if not imported.level:
+        return imported.module
+    base = (package or "").rsplit(".", imported.level - 1)[0]
+    return ".".join(filter(None, (base, imported.module)))
+
+
+# What a callee does with an argument
+
+
+def uses_when_passed(walk: Walker, obj: object, passed: Passed, scope: Scope | None) -> frozenset[Use] | None:
+    """The uses that a callee makes of the object, which code in ``scope`` passes to it. None if there may be any."""
+    assert scope is not None  # every use that ends in `Passed` is bound before it is handed on
+    callee = _look_up(walk, scope, passed.callee)
+    if passed.position == 0 and passed.attribute is not None:
+        if callee is getattr:
+            return frozenset({Use((passed.attribute,), ESCAPES)})
+        if callee is hasattr:
+            return frozenset({Use((passed.attribute,), UNREAD)})
+    return uses_of_argument(walk, obj, callee, passed.position)
+
+
+def uses_of_argument(walk: Walker, obj: object, callee: object, position: int | str) -> frozenset[Use] | None:
+    """The uses that ``callee`` makes of the object, given at this position or keyword.
+
+    None if the callee isn't a function of the user's, or if the object goes into its ``*args`` or ``**kwargs``.
+    """
+    function, bound = _unwrap(callee)
+    if type(function) is not FunctionType or origins.of_function(function) is not None:
+        return None
+    code = function.__code__
+    parameter = _parameter_at(code, len(bound) + position if isinstance(position, int) else position)
+    if parameter is None:
+        return None
+    # With `self` known, a callee such as `self.clean` can be looked up in turn.
+    arguments = {}
+    if bound and code.co_argcount:
+        arguments[code.co_varnames[0]] = bound[0]
+    return uses_of_parameter(walk, obj, function, parameter, arguments)
+
+
+def uses_of_parameter(
+    walk: Walker, obj: object, function: FunctionType, parameter: str, other_arguments: Mapping[str, object]
+) -> frozenset[Use]:
+    """The uses that a function makes of the object, when the object is the value of this parameter."""
+    ignoring.mark(walk, function, parameter, obj)
+    uses = flow_of(function.__code__).variables.get(parameter, frozenset())
+    if not any(isinstance(use.end, Passed) for use in uses):
+        return uses
+    return of_function(walk, function, {**other_arguments, parameter: obj}).bind(uses)
+
+
+def _unwrap(callee: object) -> tuple[object, list[object]]:
+    """The function under partials, bound methods and callable objects, and the arguments that those put first."""
+    bound: list[object] = []
+    for _ in range(_MAX_WRAPPERS):
+        if type(callee) is FunctionType:
+            break
+        if type(callee) is partial:
+            bound = [*callee.args, *bound]
+            callee = callee.func
+        elif type(callee) is MethodType:
+            bound = [callee.__self__, *bound]
+            callee = callee.__func__
+        else:
+            call_method = member(type(callee), "__call__")
+            if type(call_method) is not FunctionType:
+                break
+            bound = [callee, *bound]
+            callee = call_method
+    return callee, bound
+
+
+def _parameter_at(code: CodeType, position: int | str) -> str | None:
+    """The named parameter that takes the argument at this index or keyword."""
+    if isinstance(position, int):
+        return code.co_varnames[position] if position < code.co_argcount else None
+    by_keyword = code.co_varnames[code.co_posonlyargcount : code.co_argcount + code.co_kwonlyargcount]
+    return str(position) if position in by_keyword else None
+
+
+# Looking a callee up. Each of these returns ABSENT where the value can't be known.
+
+
+def _look_up(walk: Walker, scope: Scope, chain: Chain) -> object:
+    value = _value_of_root(walk, scope, chain.root)
+    for access in chain.accesses:
+        if not isinstance(access, str) or access == SUPER:
+            return ABSENT  # only plain attributes are followed, not items or the results of calls
+        if value is ABSENT or may_replace(walk, access):
             return ABSENT
-        found = _attribute(found, name)
-    return found
+        value = _static_attribute(value, access)
+    return value
 
 
-def _root(walk: Walker, scope: Scope, root: Root) -> Any:
-    kind, name = root
-    if kind == "import":
-        module = absolute(name[0], name[1], scope.namespace.get("__package__"))
-        module = module.partition(".")[0] if name[2] else module
+def _value_of_root(walk: Walker, scope: Scope, root: Root) -> object:
+    if isinstance(root, Import):
+        module = absolute_name(root, scope.namespace.get("__package__"))
+        if root.from_top:
+            module = module.partition(".")[0]
         return sys.modules.get(module) or ABSENT
-    if may_replace(walk, name):
+    if isinstance(root, NestedCode) or may_replace(walk, root.name):
         return ABSENT
-    return scope.values.get(name, ABSENT) if kind == "local" else scope.namespace.get(name, vars(builtins).get(name))
+    if root.kind == "local":
+        return scope.values.get(root.name, ABSENT)
+    return scope.namespace.get(root.name, vars(builtins).get(root.name))
 
 
-def absolute(module: str, level: int, package: str | None) -> str:
-    base = (package or "").rsplit(".", level - 1)[0] if level else ""
-    return ".".join(filter(None, (base, module)))
-
-
-def _attribute(owner: Any, name: str) -> Any:
+def _static_attribute(owner: Any, name: str) -> object:
+    """What ``getattr(owner, name)`` would give, if that can be told without running any code."""
     if is_module(owner):
         return namespace_of(owner).get(name, ABSENT)
     is_class = issubclass(type(owner), type)
     cls = owner if is_class else type(owner)
-    found = member(cls, name)
-    if type(member(type(owner), "__getattribute__")) is FunctionType or hasattr(type(found), "__set__"):
+    definition = member(cls, name)
+    has_custom_look_up = type(member(type(owner), "__getattribute__")) is FunctionType
+    is_data_descriptor = hasattr(type(definition), "__set__")  # such as a property, which comes before the instance
+    if has_custom_look_up or is_data_descriptor:
         return ABSENT
     if not is_class and name in namespace_of(owner):
         return namespace_of(owner)[name]
-    if type(found) in (FunctionType, staticmethod, classmethod):
-        return found.__get__(None if is_class else owner, cls)
-    return ABSENT if hasattr(type(found), "__get__") else found
+    if type(definition) in (FunctionType, staticmethod, classmethod):
+        return definition.__get__(None if is_class else owner, cls)
+    if hasattr(type(definition), "__get__"):
+        return ABSENT
+    return definition

@@ -1,88 +1,141 @@
-"""The code of a module that is yet to be imported: all that its import runs, and the functions that are reached."""
+"""Which parts count of a module of the user's that hasn't been imported yet.
+
+Such a module has no live values, only source. All that its import would run counts. A plain top-level function counts
+only if it is reached:
+
+    LIMIT = default_limit()
+    def default_limit(): ...
+    def clean(text): ...
+    def report(): ...
+
+If the importing code calls `clean`, then the first line, `default_limit` and `clean` count. An edit of `report` is
+free. Wherever a function may be reached without being named, the whole module counts.
+"""
 
 from __future__ import annotations
 
 import ast
 from importlib.machinery import ModuleSpec, SourcelessFileLoader
 from types import CodeType
-from typing import Any, Iterable, Iterator
+from typing import Collection, NamedTuple, Union
 
-from ..bytecode.flow import UNREAD, Call, Use, flow, parameters
+from ..bytecode.analysis import flow_of
+from ..bytecode.flow import UNREAD, Call, Use
+from ..bytecode.instructions import nested_codes, parameters
 from ..bytecode.shapes import shape
 from ..bytecode.summaries import summarize
 from . import source
 
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
-# With one of these, any of its functions may be reached without being named.
-_BY_NAME = frozenset(
+_FunctionNode = Union[ast.FunctionDef, ast.AsyncFunctionDef]
+
+# Code that mentions one of these may reach any function of its module without naming it.
+_REACHES_BY_STRING = frozenset(
     {"__globals__", "__import__", "eval", "exec", "f_globals", "globals", "import_module", "locals", "modules", "vars"}
 )
 
 
-class Module:
+class Piece(NamedTuple):
+    """A part of a module that counts."""
+
+    prefix: str  # for the labels of its fields: "clean." for a function, and "" for the top level or the whole module
+    digest: str
+    code: CodeType
+
+
+class ParsedModule:
+    """A module's source, split into the functions that may be left out and the top level, which is all the rest."""
+
     def __init__(self, spec: ModuleSpec) -> None:
-        self._functions: dict[str, ast.FunctionDef | ast.AsyncFunctionDef] = {}
-        if isinstance(spec.loader, SourcelessFileLoader):  # shipped as a .pyc, so all of it counts
-            compiled: Any = spec.loader.get_code(spec.loader.name)
-            self._whole = self._rest = compiled
+        self._functions: dict[str, _FunctionNode] = {}
+        if isinstance(spec.loader, SourcelessFileLoader):  # only a .pyc was shipped, so all of it counts
+            code = spec.loader.get_code(spec.loader.name)
+            assert code is not None
+            self._whole = self._top_level = code
             return
+
         tree = source.parse(spec)
-        self._whole = source.compiled(tree)
-        bound = source.Source(tree).statements
-        inert = (each for each in tree.body if isinstance(each, _FUNCTIONS) and _is_inert(each))
-        self._functions = {each.name: each for each in inert if len(bound[each.name]) == 1}
-        body = tree.body[ast.get_docstring(tree) is not None :]
-        self._rest = source.compiled(ast.Module([each for each in body if each not in self._functions.values()], []))
+        self._whole = source.compile_statements(tree.body)
+        self._functions = _separable_functions(tree)
+        statements = tree.body if ast.get_docstring(tree) is None else tree.body[1:]
+        rest = [statement for statement in statements if statement not in self._functions.values()]
+        self._top_level = source.compile_statements(rest)
 
-    def reached(self, uses: Iterable[Use] | None) -> list[tuple[str, str, CodeType]]:
-        """The label, digest and code of each part that counts, given the uses of the module."""
-        whole = [("", summarize(self._whole).digest, self._whole)]
-        if uses is None or any(type(use.steps[0]) is not str if use.steps else use.end is not UNREAD for use in uses):
-            return whole
-        todo = [(use.steps[0], use.steps[1:]) for use in uses if use.steps] + list(_globals(self._rest))
-        handed: dict[str, bool] = {}  # each function that is reached, and whether it is used other than by a call
-        codes = {"": self._rest}
+    def reached(self, uses: Collection[Use] | None) -> list[Piece]:
+        """The pieces that count, given the uses of the module. None means that it may have any use."""
+        pieces = None if uses is None else self._named_pieces(uses)
+        if pieces is None:
+            return [Piece("", summarize(self._whole).digest, self._whole)]
+        return pieces
+
+    def _named_pieces(self, uses: Collection[Use]) -> list[Piece] | None:
+        """The top level, and the functions that it or the uses lead to. None if the whole module must count."""
+        definitions: dict[str, CodeType] = {}  # the compiled `def` of each function that is reached
+        inspectable: set[str] = set()  # the functions that have some use other than a call
+        todo = [*uses, *_uses_of_module(self._top_level)]
         while todo:
-            name, steps = todo.pop()
-            if name in ("__doc__", "__dict__"):
-                return whole
-            if name in self._functions:
-                handed[name] = handed.get(name, False) or not steps or type(steps[0]) is not Call
-                if name not in codes:
-                    codes[name] = self._code(name)
-                    todo += _globals(codes[name])
-        if "__getattr__" in self._functions or any(map(_reaches_by_name, codes.values())):
-            return whole
-        found = [(f"{name}.", self._digest(name, codes[name], handed[name]), codes[name]) for name in sorted(handed)]
-        return [("", summarize(self._rest).digest, self._rest), *found]
+            use = todo.pop()
+            name = use.first
+            if name is None and use.end is UNREAD:
+                continue
+            if not isinstance(name, str) or name in ("__doc__", "__dict__"):
+                return None
+            if name not in self._functions:
+                continue
+            if not isinstance(use.after().first, Call):
+                inspectable.add(name)
+            if name not in definitions:
+                definitions[name] = source.compile_statements([self._functions[name]])
+                todo += _uses_of_module(definitions[name])
 
-    def _code(self, name: str) -> CodeType:
-        """Of its `def`, with the annotations."""
-        return source.compiled(ast.Module([self._functions[name]], []))
-
-    def _digest(self, name: str, definition: CodeType, is_handed: bool) -> str:
-        if is_handed:
-            return summarize(definition).digest
-        code = next(each for each in definition.co_consts if type(each) is CodeType and each.co_name == name)
-        defaults = list(map(ast.dump, _defaults(self._functions[name])))
-        keywords = [each is None for each in self._functions[name].args.kw_defaults]
-        return repr((shape(code), parameters(code), defaults, keywords))
-
-
-def _is_inert(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
-    """Whether defining it runs nothing, and gives it to no one."""
-    return not function.decorator_list and all(isinstance(each, ast.Constant) for each in _defaults(function))
+        if "__getattr__" in self._functions or any(map(_reaches_by_string, [self._top_level, *definitions.values()])):
+            return None
+        pieces = [Piece("", summarize(self._top_level).digest, self._top_level)]
+        for name in sorted(definitions):
+            definition = definitions[name]
+            if name in inspectable:
+                digest = summarize(definition).digest  # with its docstring, annotations and names
+            else:
+                digest = _digest_of_called(self._functions[name], definition)
+            pieces.append(Piece(f"{name}.", digest, definition))
+        return pieces
 
 
-def _defaults(function: ast.FunctionDef | ast.AsyncFunctionDef) -> list[ast.expr]:
+def _separable_functions(tree: ast.Module) -> dict[str, _FunctionNode]:
+    """The top-level functions that make no difference unless they are named: inert, and their names' only value."""
+    statements_by_name = source.statements_by_global(tree)
+    functions: dict[str, _FunctionNode] = {}
+    for statement in tree.body:
+        if not isinstance(statement, (ast.FunctionDef, ast.AsyncFunctionDef)):
+            continue
+        if _is_inert(statement) and len(statements_by_name[statement.name]) == 1:
+            functions[statement.name] = statement
+    return functions
+
+
+def _is_inert(function: _FunctionNode) -> bool:
+    """Whether the `def` has no decorator to hand the function to, and no default to compute."""
+    return not function.decorator_list and all(isinstance(default, ast.Constant) for default in _defaults(function))
+
+
+def _defaults(function: _FunctionNode) -> list[ast.expr]:
     return [*function.args.defaults, *filter(None, function.args.kw_defaults)]
 
 
-def _globals(code: CodeType) -> Iterator[tuple[str, tuple[object, ...]]]:
-    return ((name, use.steps) for (kind, name), uses in flow(code).uses.items() if kind == "global" for use in uses)
+def _digest_of_called(function: _FunctionNode, definition: CodeType) -> str:
+    """What counts of a function that is only called: its shape, the names of its parameters, and its defaults."""
+    # The definition may also hold the code of annotations.
+    code = next(inner for inner in nested_codes(definition) if inner.co_name == function.name)
+    defaults = [ast.dump(default) for default in _defaults(function)]
+    is_required_keyword = [default is None for default in function.args.kw_defaults]
+    return repr((shape(code), parameters(code), defaults, is_required_keyword))
 
 
-def _reaches_by_name(code: CodeType) -> bool:
+def _uses_of_module(code: CodeType) -> list[Use]:
+    """The code's uses of its globals, written as uses of its module: ``clean()`` becomes ``module.clean()``."""
+    return [use.through(name) for name, uses in flow_of(code).globals.items() for use in uses]
+
+
+def _reaches_by_string(code: CodeType) -> bool:
     summary = summarize(code)
-    names = {*summary.accessed, *(chain[0] for chain in summary.globals)}
-    return not names.isdisjoint(_BY_NAME)
+    names = {*summary.accessed, *(dotted[0] for dotted in summary.globals)}
+    return not names.isdisjoint(_REACHES_BY_STRING)

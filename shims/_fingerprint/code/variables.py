@@ -1,4 +1,16 @@
-"""The globals and closure variables that code names, followed through modules to the attributes that it uses."""
+"""The globals and closure variables that code names. Each counts by its value now, narrowed to what the code reads.
+
+A variable that holds a module is followed to the attributes that the code takes from it:
+
+    import helpers
+    LIMIT = 10
+    def cut(text): return helpers.clean(text)[:LIMIT]
+
+Here `global_fields` gives the fields "<globals>.LIMIT" and "<globals>.helpers.clean". No more of `helpers` counts.
+
+Two cases need more. Code that calls `eval` or `globals()` reaches globals that its bytecode doesn't name: see
+`NamedAtRunTime`. And a module may hold a value that can't be read, such as a client: see `of_unreadable`.
+"""
 
 from __future__ import annotations
 
@@ -7,23 +19,29 @@ import os
 import re
 import sys
 from collections import defaultdict
-from types import CodeType, ModuleType
-from typing import Any, Hashable, Iterable
+from types import CodeType
+from typing import Any, Collection, Dict, Hashable, Iterable
 
 from ..._base import import_hook, origins
 from ..._base.definitions import ABSENT, MAIN, is_module, namespace_of
 from ..._registry import declared
-from ..bytecode.flow import ESCAPES, STORED, UNREAD, Use, flow
-from ..bytecode.summaries import WORDS, Chain, summarize
+from ..bytecode.analysis import flow_of
+from ..bytecode.flow import ESCAPES, ITSELF_STORED, UNREAD, Scope, Use
+from ..bytecode.summaries import IDENTIFIER, DottedName, Summary, summarize
 from ..graph import FIELDS, DescribedLast, Node, Parts, Reference, Walker
 from . import ignoring, patches, scopes, source
 from .narrowing import narrowed
-from .scopes import Scope
 
-_ASSIGNED = Use((), STORED)
-_LOOK_UP_BY_NAME = frozenset({("eval",), ("exec",), ("globals",), ("sys", "modules")})
-_DOTTED = re.compile(rf"{WORDS.pattern}(?:\.{WORDS.pattern})*")
-_THIS_PROCESS = os.urandom(16)
+Globals = Dict[str, Any]  # a module's namespace
+
+NO_ATTRIBUTE = ""  # in `by_attribute`, stands for the uses that don't start with an attribute
+
+_REACHES_ANY_GLOBAL = frozenset({("eval",), ("exec",), ("globals",), ("sys", "modules")})
+_DOTTED_NAME = re.compile(rf"{IDENTIFIER.pattern}(?:\.{IDENTIFIER.pattern})*")
+# Globals that don't count just because a string spells them, with their underscores stripped. Notebooks keep their
+# history in `_`, `In` and `Out`.
+_NEVER_SPELLED = ("", "In", "Out", "builtins")
+_THIS_PROCESS = os.urandom(16)  # makes a key that no other process has
 
 
 class Global(Reference):
@@ -31,7 +49,7 @@ class Global(Reference):
 
     __slots__ = ("name", "namespace")
 
-    def __init__(self, namespace: dict[str, Any], name: str) -> None:
+    def __init__(self, namespace: Globals, name: str) -> None:
         self.namespace = namespace
         self.name = name
 
@@ -41,183 +59,259 @@ class Global(Reference):
     def describe(self, walk: Walker) -> Parts:
         value = self.namespace.get(self.name, ABSENT)
         walk.facts.mention([value])
-        return Parts("global", FIELDS, {} if value is ABSENT else {"": narrowed(value, walk.uses)})
+        if value is ABSENT:
+            return Parts("global", FIELDS, {})
+        return Parts("global", FIELDS, {"": narrowed(value, walk.uses)})
 
 
-class _MadeBy(Reference):
-    """The statements that set a global of an imported module, as code: what they name counts too."""
-
-    __slots__ = ("name", "namespace")
-
-    def __init__(self, namespace: dict[str, Any], name: str) -> None:
-        self.namespace = namespace
-        self.name = name
-
-    def describe(self, walk: Walker) -> Parts:
-        text = source.of_running(self.namespace)
-        if text is None:
-            return Parts("statement", FIELDS, {"<stale>": _THIS_PROCESS})
-        code = text.code(self.name)
-        summary = summarize(code)
-        walk.facts.learn(summary)
-        fields = {"<code>": summary.digest, **global_fields(walk, code, scopes.of_module(walk, self.namespace))}
-        arrival, value = import_hook.arrival(self.namespace["__spec__"]), self.namespace.get(self.name)
-        if arrival and not arrival.still_holds(self.name, value):
-            script = source.running_script()  # it was set after the import, perhaps from the script's arguments
-            fields["<script>"] = (summarize(script).digest, sys.argv[1:]) if script else (_THIS_PROCESS, id(value))
-        return Parts("statement", FIELDS, fields)
-
-
-def of_unreadable(walk: Walker, node: Node) -> Parts | None:
-    """What stands for an object that can't be read, if an imported module holds it: a client, say, or a pool."""
-    holder = next(filter(None, map(_as_global, node.ancestors())), None)
-    if holder is None or not source.is_imported(holder[0]) or origins.of_module(holder[0]["__name__"]) is not None:
-        return None
-    made_by = walk.once(("made by", id(holder[0]), holder[1]), lambda: _MadeBy(*holder))
-    return Parts("unreadable", FIELDS, {**namespace_of(node.obj), "__class__": type(node.obj), "<made by>": made_by})
-
-
-def _as_global(node: Node) -> tuple[dict[str, Any], str] | None:
-    obj = node.obj
-    if type(obj) is Global:
-        return obj.namespace, obj.name
-    if node.parts.kind in ("class", "function") and "<" not in obj.__qualname__:
-        return namespace_of(sys.modules.get(obj.__module__)), obj.__qualname__.partition(".")[0]
-    return None
-
-
-class NamedAtRunTime(DescribedLast):
-    """The globals that ``eval`` or ``globals()`` may reach: those that some string spells.
-
-    Where the code holds the module itself, the names of attributes spell them too.
-    """
-
-    __slots__ = ("as_module", "namespace")
-
-    def __init__(self, namespace: dict[str, Any], as_module: bool) -> None:
-        self.namespace = namespace
-        self.as_module = as_module
-
-    def describe(self, walk: Walker) -> Parts:
-        fields: dict[str, Any] = {}
-        attributes = walk.facts.attributes if self.as_module else set()
-        for chain in walk.decide(lambda: self._chains(walk.facts.strings | attributes)):
-            _add_global(
-                walk, fields, "", self.namespace, chain[0], [Use(_module_steps(self.namespace, chain), ESCAPES)]
-            )
-        return Parts("globals", FIELDS, fields)
-
-    def _chains(self, strings: set[str]) -> list[Chain]:
-        chains = {tuple(match.split(".")) for text in strings for match in _DOTTED.findall(text)}
-        # f"clean_{language}" leaves only "clean_".
-        stems = [text for text in strings if text.strip("_") and "_" in (text[0], text[-1])]
-        starts, ends = tuple(s for s in stems if s[-1] == "_"), tuple(s for s in stems if s[0] == "_")
-        chains.update((name,) for name in list(self.namespace) if name.startswith(starts) or name.endswith(ends))
-        # Notebooks keep their history in `_`, `In` and `Out`.
-        chains = {chain for chain in chains if chain[0].strip("_") not in ("", "In", "Out", "builtins")}
-        return sorted(chain for chain in chains if chain[0] in self.namespace)
-
-
-def _module_steps(namespace: dict[str, Any], chain: Chain) -> Chain:
-    """The attributes that a string spells after a module. Any other object counts whole."""
-    value = namespace.get(chain[0])
-    return (chain[1], *_module_steps(namespace_of(value), chain[1:])) if is_module(value) and chain[1:] else ()
-
-
-def named_at_run_time(walk: Walker, namespace: dict[str, Any], *, as_module: bool) -> NamedAtRunTime:
-    return walk.once(("run time", id(namespace), as_module), lambda: NamedAtRunTime(namespace, as_module))
-
-
-def variable(walk: Walker, namespace: dict[str, Any], name: str) -> Global:
+def global_reference(walk: Walker, namespace: Globals, name: str) -> Global:
+    """The walk's one `Global` for this variable, which all the functions that name the variable share."""
     return walk.once(("global", id(namespace), name), lambda: Global(namespace, name))
 
 
-def global_fields(walk: Walker, code: CodeType, scope: Scope) -> dict[str, Any]:
-    fields: dict[str, Any] = {}
-    summary, namespace = summarize(code), scope.namespace
-    for name, uses in _uses(code, scope, "global"):
-        ignoring.mark(walk, scope.function, name, namespace.get(name))
-        _add_global(walk, fields, "<globals>.", namespace, name, uses)
-    if any(chain[:1] in _LOOK_UP_BY_NAME or chain[:2] in _LOOK_UP_BY_NAME for chain in summary.globals):
-        is_own = ("__name__",) in summary.globals or "__main__" in summary.strings  # sys.modules[__name__].K
-        fields["<globals by name>"] = named_at_run_time(walk, namespace, as_module=is_own)
-    elif not declared.frame_readers.isdisjoint(summary.attributes):
-        words = {word for text in summary.strings for word in WORDS.findall(text)}
-        for name in sorted(words & namespace.keys()):
-            if not (is_module(namespace[name]) or callable(namespace[name]) or name.startswith("__")):
-                fields[f"<in a query>.{name}"] = variable(walk, namespace, name)
-    return fields
+# The variables that the bytecode names
 
 
-def closure_fields(walk: Walker, code: CodeType, scope: Scope) -> dict[str, Any]:
-    fields: dict[str, Any] = {}
-    used = dict(_uses(code, scope, "local"))
-    for name, value in sorted(scope.values.items()):
+def closure_fields(walk: Walker, code: CodeType, scope: Scope) -> dict[str, object]:
+    """The fields for a function's closure variables."""
+    fields: dict[str, object] = {}
+    uses_by_name = flow_of(code).variables
+    for name in sorted(scope.values):
+        value = scope.values[name]
+        uses = scope.bind(uses_by_name.get(name, frozenset()))
         ignoring.mark(walk, scope.function, name, value)
         if is_module(value):
-            add_module(walk, fields, f"<closure>.{name}", value, used.get(name, ()))
+            add_module(walk, fields, f"<closure>.{name}", value, uses)
         else:
-            fields[f"<closure>.{name}"] = narrowed(value, used.get(name, ()))
+            fields[f"<closure>.{name}"] = narrowed(value, uses)
     return fields
 
 
-def _uses(code: CodeType, scope: Scope, kind: str) -> list[tuple[str, frozenset[Use]]]:
-    return sorted((name, scope.bind(uses)) for (each, name), uses in flow(code).uses.items() if each == kind)
+def global_fields(walk: Walker, code: CodeType, scope: Scope) -> dict[str, object]:
+    """The fields for the globals that the code names, and for those that it may reach by a string."""
+    fields: dict[str, object] = {}
+    namespace = scope.namespace
+    uses_by_name = flow_of(code).globals
+    for name in sorted(uses_by_name):
+        ignoring.mark(walk, scope.function, name, namespace.get(name))
+        _add_global(walk, fields, f"<globals>.{name}", namespace, name, scope.bind(uses_by_name[name]))
+
+    summary = summarize(code)
+    if any(dotted[:1] in _REACHES_ANY_GLOBAL or dotted[:2] in _REACHES_ANY_GLOBAL for dotted in summary.globals):
+        # As in `sys.modules[__name__].LIMIT`.
+        may_hold_module = ("__name__",) in summary.globals or "__main__" in summary.strings
+        fields["<globals by name>"] = named_at_run_time(walk, namespace, as_module=may_hold_module)
+    elif not declared.frame_readers.isdisjoint(summary.attributes):
+        for name in _globals_in_queries(summary, namespace):
+            fields[f"<in a query>.{name}"] = global_reference(walk, namespace, name)
+    return fields
+
+
+def _globals_in_queries(summary: Summary, namespace: Globals) -> list[str]:
+    """The data that a pandas or DuckDB query may take from its caller's globals: any that a string mentions."""
+    words = set()
+    for text in summary.strings:
+        words.update(IDENTIFIER.findall(text))
+    return [
+        name
+        for name in sorted(words & namespace.keys())
+        if not (is_module(namespace[name]) or callable(namespace[name]) or name.startswith("__"))
+    ]
 
 
 def _add_global(
-    walk: Walker,
-    fields: dict[str, Any],
-    prefix: str,
-    namespace: dict[str, Any],
-    name: str,
-    uses: Iterable[Use],
+    walk: Walker, fields: dict[str, object], label: str, namespace: Globals, name: str, uses: Collection[Use]
 ) -> None:
+    """Add to ``fields`` what counts of one global, under ``label`` or under labels that start with it."""
     value = namespace.get(name, ABSENT)
     if name == "__name__":
-        fields[prefix + name] = "__main__" if value in MAIN else value
-    elif is_module(value) and not any(use == _ASSIGNED for use in uses):
-        add_module(walk, fields, prefix + name, value, uses)
+        fields[label] = "__main__" if value in MAIN else value  # in a spawned worker, the script is "__mp_main__"
+    elif is_module(value) and ITSELF_STORED not in uses:
+        add_module(walk, fields, label, value, uses)
     elif value is ABSENT and name in vars(builtins):
-        value = vars(builtins)[name]
-        is_added = name == "_" or not (callable(value) or value is NotImplemented or value is ...)  # gettext adds `_`
-        # Jobs patch print to be quiet on all ranks but one.
-        if is_added or (name != "print" and patches.wraps_users_code(value)):
-            fields[prefix + name] = value
+        builtin = vars(builtins)[name]
+        if _is_changed_builtin(name, builtin):
+            fields[label] = builtin
     else:
-        fields[prefix + name] = narrowed(value, uses, variable(walk, namespace, name))
+        fields[label] = narrowed(value, uses, holder=global_reference(walk, namespace, name))
 
 
-def add_module(walk: Walker, fields: dict[str, Any], label: str, module: ModuleType, uses: Iterable[Use]) -> None:
+def _is_changed_builtin(name: str, value: object) -> bool:
+    """Whether the program has added or replaced this builtin. Python's own builtins need no field."""
+    if name == "_":
+        return True  # gettext adds it
+    if not (callable(value) or value is NotImplemented or value is ...):
+        return True
+    # Jobs patch print to be quiet on all ranks but one, and the ranks must share a key.
+    return name != "print" and patches.wraps_users_code(value)
+
+
+# Variables that hold a module
+
+
+def add_module(walk: Walker, fields: dict[str, object], label: str, module: object, uses: Iterable[Use]) -> None:
+    """Add to ``fields`` what these uses reach of a loaded module."""
     namespace = namespace_of(module)
     if origins.of_module(namespace.get("__name__")) is not None:
         fields[label] = module
         fields.update(installed_attributes(walk, label, module, uses))
         return
+
     for name, rest in by_attribute(uses):
-        if name and name != "__dict__" and (name in namespace or "__getattr__" not in namespace):
-            ignoring.mark(walk, None, name, namespace.get(name))
-            _add_global(walk, fields, f"{label}.", namespace, name, rest)
-        elif name or any(use.steps or use.end is not UNREAD for use in rest):  # passed around: any name may be used
+        if name == NO_ATTRIBUTE:
+            if any(use.steps or use.end is not UNREAD for use in rest):
+                fields[label] = module  # the module is passed around, so any of its names may be used
+        elif name == "__dict__" or (name not in namespace and "__getattr__" in namespace):
             fields[label] = module
+        else:
+            ignoring.mark(walk, None, name, namespace.get(name))
+            _add_global(walk, fields, f"{label}.{name}", namespace, name, rest)
 
 
-def installed_attributes(walk: Walker, label: str, module: Any, uses: Iterable[Use]) -> dict[str, Any]:
-    """Those of the used ones that are more than their package's name and version tell."""
-    found: dict[str, Any] = {}
+def installed_attributes(walk: Walker, label: str, module: object, uses: Iterable[Use]) -> dict[str, object]:
+    """The fields for those used attributes of an installed module that its package's name and version don't cover."""
+    fields: dict[str, object] = {}
     for name, rest in by_attribute(uses):
         value = namespace_of(module).get(name, ABSENT)
         if is_module(value):
-            found.update(installed_attributes(walk, f"{label}.{name}", value, rest))
+            fields.update(installed_attributes(walk, f"{label}.{name}", value, rest))
         elif value is not ABSENT and patches.counts_by_value(walk, module, name, value):
-            found[f"{label}.{name}"] = narrowed(value, rest)
-    return found
+            fields[f"{label}.{name}"] = narrowed(value, rest)
+    return fields
 
 
 def by_attribute(uses: Iterable[Use]) -> list[tuple[str, list[Use]]]:
-    """What remains of the uses after their first attribute, by its name. Those without one are under ""."""
-    found = defaultdict(list)
+    """Group uses by their first attribute, sorted by its name, and keep what remains of each use after it.
+
+    The uses that don't start with an attribute stay as they are, under NO_ATTRIBUTE.
+    """
+    groups = defaultdict(list)
     for use in uses:
-        has_one = bool(use.steps) and type(use.steps[0]) is str
-        found[use.steps[0] if has_one else ""].append(use._replace(steps=use.steps[has_one:]))
-    return sorted(found.items(), key=lambda item: item[0])
+        first = use.first
+        if isinstance(first, str):
+            groups[first].append(use.after())
+        else:
+            groups[NO_ATTRIBUTE].append(use)
+    return [(name, groups[name]) for name in sorted(groups)]
+
+
+# The globals that only a string names
+
+
+class NamedAtRunTime(DescribedLast):
+    """The globals that ``eval`` or ``globals()`` may reach: those that some string in the walk spells.
+
+    With ``as_module``, the code may hold the module itself, so the names of attributes spell globals too.
+    """
+
+    __slots__ = ("as_module", "namespace")
+
+    def __init__(self, namespace: Globals, as_module: bool) -> None:
+        self.namespace = namespace
+        self.as_module = as_module
+
+    def describe(self, walk: Walker) -> Parts:
+        fields: dict[str, object] = {}
+        for dotted in walk.decide(lambda: self._spelled_names(walk)):
+            name = dotted[0]
+            use = Use(_attributes_of_modules(self.namespace, dotted), ESCAPES)
+            _add_global(walk, fields, name, self.namespace, name, [use])
+        return Parts("globals", FIELDS, fields)
+
+    def _spelled_names(self, walk: Walker) -> list[DottedName]:
+        """The dotted names in the walk's strings that start with one of these globals."""
+        texts = set(walk.facts.strings)
+        if self.as_module:
+            texts |= walk.facts.attributes
+        spelled = {tuple(match.split(".")) for text in texts for match in _DOTTED_NAME.findall(text)}
+
+        # f"clean_{language}" leaves only the constant "clean_", which spells every global that starts with it.
+        stems = [text for text in texts if text.strip("_")]
+        prefixes = tuple(stem for stem in stems if stem.endswith("_"))
+        suffixes = tuple(stem for stem in stems if stem.startswith("_"))
+        for name in list(self.namespace):
+            if name.startswith(prefixes) or name.endswith(suffixes):
+                spelled.add((name,))
+
+        return sorted(
+            dotted for dotted in spelled if dotted[0].strip("_") not in _NEVER_SPELLED and dotted[0] in self.namespace
+        )
+
+
+def named_at_run_time(walk: Walker, namespace: Globals, *, as_module: bool) -> NamedAtRunTime:
+    """The walk's one `NamedAtRunTime` for these globals."""
+    return walk.once(("run time", id(namespace), as_module), lambda: NamedAtRunTime(namespace, as_module))
+
+
+def _attributes_of_modules(namespace: Globals, dotted: DottedName) -> DottedName:
+    """The attributes in a dotted name, as far as each is taken from a module. Any other object counts whole.
+
+    For "helpers.config.size", where only `helpers` is a module, that is ("config",).
+    """
+    attributes = []
+    owner = namespace.get(dotted[0])
+    for name in dotted[1:]:
+        if not is_module(owner):
+            break
+        attributes.append(name)
+        owner = namespace_of(owner).get(name)
+    return tuple(attributes)
+
+
+# Values that can't be read
+
+
+def of_unreadable(walk: Walker, node: Node) -> Parts | None:
+    """What counts in place of an object that can't be read, such as a client or a pool.
+
+    That is its type, its attributes, and the statements that made the global which holds it. None unless that global
+    is in a module that the user wrote and imported.
+    """
+    holder = _nearest_global(node)
+    if holder is None or not source.is_imported(holder.namespace):
+        return None
+    if origins.of_module(holder.namespace["__name__"]) is not None:
+        return None
+    made_by = walk.once(("made by", id(holder.namespace), holder.name), lambda: _MadeBy(holder.namespace, holder.name))
+    return Parts("unreadable", FIELDS, {**namespace_of(node.obj), "__class__": type(node.obj), "<made by>": made_by})
+
+
+def _nearest_global(node: Node) -> Global | None:
+    """The last global on the walk's path to this node. A class or function is the global that its definition made."""
+    for ancestor in node.ancestors():
+        obj = ancestor.obj
+        if type(obj) is Global:
+            return obj
+        if ancestor.parts.kind in ("class", "function") and "<" not in obj.__qualname__:
+            return Global(namespace_of(sys.modules.get(obj.__module__)), obj.__qualname__.partition(".")[0])
+    return None
+
+
+class _MadeBy(Reference):
+    """The statements that set a global of an imported module. They count as code, so what they name counts too."""
+
+    __slots__ = ("name", "namespace")
+
+    def __init__(self, namespace: Globals, name: str) -> None:
+        self.namespace = namespace
+        self.name = name
+
+    def describe(self, walk: Walker) -> Parts:
+        module_source = source.of_loaded(self.namespace)
+        if module_source is None:  # the file may no longer be the code that made the value
+            return Parts("statement", FIELDS, {"<stale>": _THIS_PROCESS})
+        code = module_source.code_that_sets(self.name)
+        summary = summarize(code)
+        walk.facts.learn(summary)
+        fields = {"<code>": summary.digest, **global_fields(walk, code, scopes.of_module(walk, self.namespace))}
+
+        arrival = import_hook.arrival(self.namespace["__spec__"])
+        value = self.namespace.get(self.name)
+        if arrival and not arrival.still_holds(self.name, value):
+            # The global was replaced after the import, perhaps with something made from the script's arguments.
+            script = source.running_script()
+            if script is None:
+                fields["<script>"] = (_THIS_PROCESS, id(value))
+            else:
+                fields["<script>"] = (summarize(script).digest, sys.argv[1:])
+        return Parts("statement", FIELDS, fields)
