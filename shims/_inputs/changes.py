@@ -1,53 +1,64 @@
-"""What a step did to the values that it reaches, found by comparing snapshots. Each change is one of three things.
+"""What must a cache hit do to the user's objects, so that the program goes on as if the step had run?
 
-- An *edit* of the user's own data, which a hit puts back.
-- A *lazy load*: a variable or field was None, False or missing, the first call set it, and later calls left it. A hit
-  leaves that unset, and the code loads it when it needs it.
-- An *obstacle*: anything else. The step then runs each time.
+`comparison` finds each change that a step made to the values that it reaches. A change is of one of three kinds:
+
+- An *edit* of the user's own data. A hit replays it, or *puts it back*.
+- A *lazy load*: a variable, a field or a dict's entry was None, False, empty or missing; the first call set it; and
+  later calls left it. A hit leaves it unset, and the code loads it when it needs it. But see `Changes.settle`.
+- Any other change, which can't be replayed. The step then runs each time.
+
+For example:
+
+    CALLS = 0
+    MODEL = None
+    NUMBERS = itertools.count()
+
+    def f(row):
+        global CALLS, MODEL
+        CALLS += 1
+        MODEL = MODEL or Model()
+        return {"id": next(NUMBERS), "label": MODEL(row)}
+
+Over three rows, the snapshots show:
+
+              Before     After the first call   After the last call   Kind
+    CALLS     0          1                      3                     an edit: a hit sets CALLS to 3
+    MODEL     None       a Model                the same, unchanged   a lazy load: a hit leaves None
+    NUMBERS   count(0)   count(1)               count(3)              can't be replayed, as it is a library's object
+
+So this step runs each time. Without NUMBERS it would hit, and `Changes.settle` would give the pickle of this list:
+
+    [(the variable CALLS, Edit(removed=[], changed={"": 3}))]
+
+The pickle has the variable's address (see `snapshot`), and `private` stores it. In the next run, `private.load` turns
+the address into that run's variable, and `put_back` applies the edit. An edit sets the final value and doesn't add to
+the old one. That is right because the old value is in the step's key.
 """
 
 from __future__ import annotations
 
 import functools
-from itertools import islice
-from typing import Any, Container, Hashable, NamedTuple
+from typing import Container, Hashable, List, Tuple, Union
 
 from .._base import origins
-from .._base.definitions import ABSENT
-from .._fingerprint.graph import SCALARS, is_mutable
 from .._registry import declared
-from . import editables, fields, private, streams
-from .editables import CONTAINERS, MAPPINGS, STATE, Edit
-from .settings import Settings
-from .snapshot import CODE, Part, Role, Snapshot
+from . import editables, private, streams
+from .comparison import Change, Comparison, Unreplayable
+from .editables import Edit
+from .snapshot import Snapshot
 
-_NAMED = 8  # changes, in one message
-_SMALL = 16 << 20  # bytes. To load more than this lazily is no slower than to put it back.
-_DATA = ("builtins", "collections", "datetime", "decimal", "numpy", "pathlib")  # packages whose types only hold data
+# What a hit puts back: each object with its edit, or an open file with the bytes that were written to it.
+# This is pickled into SHIMS_CACHE, so the items must stay plain tuples.
+Replay = List[Tuple[object, Union[Edit, bytes]]]
 
-
-class Obstacle(NamedTuple):
-    path: str
-    why: str = ""
-
-
-class _Edited(NamedTuple):
-    part: Part  # its own, or that of the table that it is in
-    obj: Any
-    edit: Edit | bytes  # for an open file, what was written to it
-
-    def changed(self) -> dict[Any, Any]:
-        return self.edit.changed if isinstance(self.edit, Edit) else {}
-
-    def path(self) -> str:
-        """With the field's name, if it changes just one."""
-        labels = [label for label in islice(self.changed(), 2) if label != STATE]
-        is_field = len(labels) == 1 and self.part.obj is self.obj and type(self.obj) not in CONTAINERS
-        return self.part.path() + (self.part.step_to(labels[0]) if is_field else "")
+_MAX_NAMED = 8  # changes in one warning
+_MAX_TRIED = 100  # changes that are pickled one by one, to find those that can't be
+_SMALL_BYTES = 16 << 20  # to load more than this lazily is no slower than to put it back
+_DATA_PACKAGES = ("builtins", "collections", "datetime", "decimal", "numpy", "pathlib")  # their types only hold data
 
 
 class Changes:
-    """From the snapshots before a step, after its first call, and after its last. Without a first, nothing is lazy."""
+    """All that one run of a step changed in the values that it reaches. Call `settle` before you read the results."""
 
     def __init__(
         self,
@@ -58,216 +69,151 @@ class Changes:
         is_single_call: bool = False,
         skipped: Container[Hashable] = (),
     ) -> None:
-        """``skipped`` has the places of the parts that aren't compared."""
-        self.obstacles: list[Obstacle] = []
-        self.unset: list[str] = []  # the paths of the lazy loads that a hit leaves unset
-        self.has_passing = False  # whether an lru_cache or a client changed, which a hit leaves as it is too
-        self._before, self._first, self._after = before, first, after
+        """Compare the snapshots from before a step, from after its first call, and from after its last.
+
+        Without ``first``, nothing is taken for a lazy load. ``is_single_call`` says that the first call was also the
+        last. ``skipped`` has the places of the parts that aren't compared.
+        """
+        comparison = Comparison(before, first, after, is_single_call=is_single_call, skipped=skipped)
+        self.obstacles = comparison.unreplayable  # if there is any, the step runs each time
+        self.unset = comparison.library_loads  # the paths of the lazy loads that a hit leaves unset; `settle` adds more
+        self.has_passing = comparison.has_ignored_changes  # in an lru_cache or a client, which a hit leaves alone too
+        self._edits = comparison.edits
+        self._loads = comparison.loads
+        self._replayed_loads: list[Change] = []  # those of the loads that `settle` has found to be plain data
+        self._before = before
         self._is_single_call = is_single_call
-        self._edits: list[_Edited] = []
-        self._loads: list[_Edited] = []
-        self._put_back: list[_Edited] = []  # those of the loads that are plain data
-        for old in self._changed_parts():
-            if old.place not in skipped:
-                self._compare(old, after.parts.get(old.place))
-        for old in before.parts.values():
-            if old.place not in skipped:
-                self._compare_position(old)
 
     def edited(self) -> list[str]:
-        """The paths of the first few edits."""
-        return [each.path() for each in self._edits[:_NAMED]]
-
-    def only_loads(self) -> bool:
-        """Whether the step would give the same rows again, now that what it loaded is there. Ask after `settle`.
-
-        A flag alone may mark the first row. So may a dict's entry; and a variable, if there was no second call.
-        """
-        may_be_running = any(self._is_single_call or type(each.obj) in MAPPINGS for each in self._put_back)
-        values = [value for each in self._loads for value in each.changed().values()]
-        is_flag_alone = bool(values) and all(value is True for value in values)
-        return not (self._edits or self.obstacles or may_be_running or is_flag_alone)
+        """The paths of the first few edits, for a warning."""
+        return [change.path() for change in self._edits[:_MAX_NAMED]]
 
     def moves_a_generator(self) -> bool:
-        return any(declared.generator_kind(type(each.obj)) for each in self._edits)
+        """Whether the step drew from a random generator among its own values."""
+        return any(declared.generator_kind(type(change.obj)) for change in self._edits)
+
+    def only_loads(self) -> bool:
+        """Whether the step only loaded things, so that it would give the same rows again now that they are there.
+
+        Some of what looks like a lazy load may really tell the first row from the others, and then the answer is False.
+        """
+        if self._edits or self.obstacles:
+            return False
+        # Plain data may be such a mark: in a dict's entry, and in a variable if there was no second call.
+        if any(self._is_single_call or load.is_in_dict for load in self._replayed_loads):
+            return False
+        # So may a flag that was set with nothing else.
+        values = [value for load in self._loads for value in load.new_entries().values()]
+        are_only_flags = bool(values) and all(value is True for value in values)
+        return not are_only_flags
 
     def settle(self, *, reaches_out: bool) -> bytes:
-        """Decide which loads stay unset, and return the pickle of what a hit puts back; empty if that is nothing.
+        """Decide which lazy loads stay unset, and return the pickle of the `Replay`.
 
-        A load of plain data is put back after all, since it may as well be a statistic of the first rows. Not if it
-        may have come from a server, as a token that expires does.
+        A lazy load of plain data is put back after all, since it may as well be a statistic of the first rows. But if
+        the step ``reaches_out``, a variable stays unset: its value may have come from a server, as a token that expires
+        does.
+
+        The result is empty if a hit has nothing to put back, or if some change can't be replayed. Whatever can't be
+        pickled is added to `obstacles`.
         """
-        dicts = [each for each in self._loads if type(each.obj) in MAPPINGS]
-        variables = [each for each in self._loads if type(each.obj) not in MAPPINGS]
-        self._put_back = [each for each in dicts if self._are_data([each], are_entries=True)]
-        # All variables or none: with `table` put back, `if table is None:` would never load the model beside it.
-        if len(self._put_back) == len(dicts) and not reaches_out and self._are_data(variables, are_entries=False):
-            self._put_back += variables
-        put_back = set(map(id, self._put_back))
-        self.unset += [each.path() for each in self._loads if id(each) not in put_back]
-        edits = self._put_back + self._edits
-        return self._dump(edits) if edits and not self.obstacles else b""
+        in_dicts = [load for load in self._loads if load.is_in_dict]
+        in_variables = [load for load in self._loads if not load.is_in_dict]
+        self._replayed_loads = [load for load in in_dicts if self._are_plain_data([load], in_dicts=True)]
+        # All variables or none: with `vocab` put back, `if vocab is None:` would never load the model beside it.
+        are_all_dicts_replayed = len(self._replayed_loads) == len(in_dicts)
+        if are_all_dicts_replayed and not reaches_out and self._are_plain_data(in_variables, in_dicts=False):
+            self._replayed_loads += in_variables
 
-    def _dump(self, edits: list[_Edited]) -> bytes:
-        try:
-            if any(id(each.obj) not in self._addresses for each in edits):
-                raise private.Refused("it is one of several equal members of a set")
-            return private.dump([(each.obj, each.edit) for each in edits], self._addresses)
-        except private.Refused as refusal:
-            culprits = [each for each in edits[:100] if not self._can_dump(each)] or edits
-            self.obstacles += [Obstacle(each.path(), str(refusal)) for each in culprits[:_NAMED]]
+        replayed_ids = set(map(id, self._replayed_loads))  # by id, as `==` would compare the user's objects
+        self.unset += [load.path() for load in self._loads if id(load) not in replayed_ids]
+
+        replayed = self._replayed_loads + self._edits
+        if not replayed or self.obstacles:
             return b""
+        return self._pickle(replayed)
 
-    def _can_dump(self, edited: _Edited) -> bool:
-        try:
-            return bool(private.dump(edited.edit, self._addresses, limit=_SMALL))
-        except private.Refused:
+    def _are_plain_data(self, loads: list[Change], *, in_dicts: bool) -> bool:
+        """Whether these lazy loads are small, set no flag, and hold nothing but data.
+
+        In a dict, the user's own objects are data too. In a variable, such an object is taken for a model.
+        """
+
+        def is_data(cls: type) -> bool:
+            if origins.of_module(cls.__module__) is None:
+                return in_dicts
+            package, _, _ = cls.__module__.partition(".")
+            return package in _DATA_PACKAGES
+
+        if not loads:
+            return True
+        if any(map(_sets_a_flag, loads)):
             return False
-
-    @functools.cached_property
-    def _addresses(self) -> dict[int, Hashable]:
-        return {id(obj): address for address, obj in self._before.addresses().items() if obj is not None}
-
-    def _are_data(self, loads: list[_Edited], *, are_entries: bool) -> bool:
-        """In a dict, the user's own objects are data too. In a variable, such an object is taken for a model."""
-
-        def allows(cls: type) -> bool:
-            is_users = origins.of_module(cls.__module__) is None
-            return are_entries if is_users else cls.__module__.partition(".")[0] in _DATA
-
-        # A flag may announce a set-up that is out of sight. A dict's new entry, as in `seen[text] = True`, is no flag.
-        for each in loads:
-            labels = [label for label, value in each.changed().items() if value is True]
-            if any(not are_entries or label in each.part.entries for label in labels):
-                return False
         try:
-            if loads:
-                private.dump([each.changed() for each in loads], self._addresses, limit=_SMALL, allows=allows)
+            private.dump([load.new_entries() for load in loads], self._addresses, limit=_SMALL_BYTES, allows=is_data)
         except private.Refused:
             return False
         return True
 
-    # Comparing
-
-    def _changed_parts(self) -> list[Part]:
-        """Those with another digest now. One that the step has dropped may have changed if its holder did."""
-        changed: dict[Part | None, None] = {}
-        for old in self._before.parts.values():
-            new = self._after.parts.get(old.place)
-            if (new is None and old.parent in changed) or (new is not None and new.digest != old.digest):
-                changed[old] = None
-        return [part for part in changed if part is not None]
-
-    def _compare(self, old: Part, new: Part | None) -> None:
-        if new is not None and new.kind == "unreadable" and old.kind != "unreadable" and old.role is not Role.INSIDE:
-            self.obstacles.append(Obstacle(old.path()))
-        elif old.role is Role.EDITABLE:
-            self._compare_entries(old)
-        elif old.role is Role.ARRAY and new is not None:
-            self._edits.append(_Edited(old, old.obj, editables.as_a_whole(old.obj)))
-        elif old.role is Role.OPAQUE and new is not None:
-            self._compare_opaque(old, new)
-        elif old.role is Role.PASSING:
-            self.has_passing = True
-        for member in old.members:  # there is no copy of them from before, so each is stored whole
-            if editables.is_array(member) or editables.is_editable(member):
-                self._edits.append(_Edited(old, member, editables.as_a_whole(member)))
-            elif is_mutable(member) and not issubclass(type(member), tuple):
-                self.obstacles.append(Obstacle(old.path(), f"it holds many a {type(member).__name__}"))
-                break
-
-    def _compare_position(self, old: Part) -> None:
-        """Of a stream or an iterator, whose digest doesn't show how far it has got."""
-        if old.mark is not None and streams.mark(old.obj) != old.mark:
-            written = streams.written_since(old.obj, old.mark, private.LIMIT)
-            if written is None:
-                self.obstacles.append(Obstacle(old.path(), "what was written to it can't be written again"))
-            else:
-                self._edits.append(_Edited(old, old.obj, written))
-        elif old.role is Role.PASSING and old.is_client and hasattr(type(old.obj), "__next__"):
-            self.obstacles.append(Obstacle(old.path(), "it is an iterator that can't be read"))
-
-    def _compare_entries(self, old: Part) -> None:
-        now = editables.entries(old.obj)
-        if editables.has_one_state(old.obj):
-            if now != old.entries:
-                self._edits.append(_Edited(old, old.obj, Edit([], now)))
-            return
-        removed, changed = editables.difference(old.entries, now)
-        removed = [label for label in removed or () if label not in old.left_out]
-        for label in old.left_out:  # by shims.ignore, or as noise
-            changed.pop(label, None)
-        loaded = self._loaded(old, changed) if type(now) is dict and not removed else {}
-        if loaded:
-            self._loads.append(_Edited(old, old.obj, Edit([], loaded)))
-            changed = {label: value for label, value in changed.items() if label not in loaded}
-        if removed or changed:
-            self._edits.append(_Edited(old, old.obj, Edit(removed, changed)))
-
-    def _loaded(self, old: Part, changed: dict[Any, Any]) -> dict[Any, Any]:
-        """Those of the changed entries that are lazy loads."""
-        then = self._first.parts.get(old.place) if self._first else None
-        is_dict = type(old.obj) in MAPPINGS
-        if then is None or then.entries is None or (is_dict and self._is_single_call):
-            return {}
-        loaded = {}
-        for label, value in changed.items():
-            was = old.entries.get(label, ABSENT)
-            was_unset = _is_unset(was) or (type(was) in CONTAINERS and not was)
-            # What a large dict holds has no parts of its own, so there the dict stands for it.
-            has_no_part = is_dict and type(value) not in SCALARS and id(value) not in self._after.parts
-            place = old.place if has_no_part else id(value)
-            if was_unset and editables.is_same(then.entries.get(label, ABSENT), value) and self._stayed(place):
-                loaded[label] = value
-            elif is_dict and was is ABSENT:  # it gains entries as the rows come, as a vocabulary does
-                return {}
-        return loaded
-
-    def _stayed(self, place: Hashable) -> bool:
-        """Whether later calls left this object as the first call did. A scalar has no part, and can't change."""
-        then = self._first.parts.get(place) if self._first else None
-        now = self._after.parts.get(place)
-        return then is None or now is None or now.role is Role.PASSING or not self._differences(then, now)
-
-    def _differences(self, old: Part, new: Part) -> list[fields.Difference]:
-        return fields.differences(old, new, self._is_compared_apart)
-
-    def _is_compared_apart(self, part: Part) -> bool:
-        known = self._before.parts.get(part.place)
-        return part.kind in CODE or part.role is Role.PASSING or (known is not None and known.role is not Role.INSIDE)
-
-    def _compare_opaque(self, old: Part, new: Part) -> None:
-        """A library's object may load its own fields lazily. Without a second call, that looks like being fitted."""
-        differences = self._differences(old, new)
-        were_unset = all(each.was.is_empty if type(each.was) is Part else _is_unset(each.was) for each in differences)
-        may_be_lazy = self._first is not None and not self._is_single_call and type(old.obj) is not Settings
-        paths = list(dict.fromkeys(each.path() for each in differences[: 10 * _NAMED]))
-        if may_be_lazy and were_unset and self._stayed(old.place):
-            self.unset += paths
+    def _pickle(self, replayed: list[Change]) -> bytes:
+        """The pickle of these changes. If there can be none, the result is empty, and `obstacles` says why."""
+        if any(id(change.obj) not in self._addresses for change in replayed):
+            why = "it is one of several equal members of a set"
         else:
-            self.obstacles += [Obstacle(path) for path in paths]
+            replay: Replay = [(change.obj, change.edit) for change in replayed]
+            try:
+                return private.dump(replay, self._addresses)
+            except private.Refused as refusal:
+                why = str(refusal)
+        culprits = [change for change in replayed[:_MAX_TRIED] if not self._has_small_pickle(change)]
+        if not culprits:  # no single change is to blame
+            culprits = replayed
+        self.obstacles += [Unreplayable(change.path(), why) for change in culprits[:_MAX_NAMED]]
+        return b""
+
+    def _has_small_pickle(self, change: Change) -> bool:
+        try:
+            private.dump(change.edit, self._addresses, limit=_SMALL_BYTES)
+        except private.Refused:
+            return False
+        return True
+
+    @functools.cached_property
+    def _addresses(self) -> dict[int, Hashable]:
+        """The address of each object that was there before the step, by the object's id."""
+        return {id(obj): address for address, obj in self._before.addresses().items() if obj is not None}
 
 
-def _is_unset(value: Any) -> bool:
-    return value is ABSENT or value is None or value is False
+def _sets_a_flag(load: Change) -> bool:
+    """Whether a lazy load sets something to True.
+
+    Such a flag may announce a set-up that is out of sight, and that would never be done if a hit put the flag back.
+    A dict's new entry, as in ``seen[text] = True``, is no flag.
+    """
+    for label, value in load.new_entries().items():
+        if value is True and (not load.is_in_dict or label in load.part.entries):
+            return True
+    return False
 
 
-def fit(edits: list[tuple[Any, Edit | bytes]]) -> bool:
-    """``edits`` are as `private.load` gives them."""
-    return all(editables.fits(obj, edit) for obj, edit in edits if isinstance(edit, Edit))
+# On a cache hit. Each function takes a `Replay` as `private.load` gives it, with the objects of this run.
 
 
-def put_back(edits: list[tuple[Any, Edit | bytes]]) -> None:
-    """What was written to a stream comes last, as that can't be undone."""
-    for obj, edit in edits:
+def fit(replay: Replay) -> bool:
+    """Whether every edit can be applied to its object."""
+    return all(editables.fits(obj, edit) for obj, edit in replay if isinstance(edit, Edit))
+
+
+def put_back(replay: Replay) -> None:
+    """Apply the edits. What was written to open files comes last, as that can't be undone if an edit fails."""
+    for obj, edit in replay:
         if isinstance(edit, Edit):
             editables.apply(obj, edit)
-    for obj, edit in edits:
-        if not isinstance(edit, Edit):
-            streams.write_again(obj, edit)
+    for stream, written in replay:
+        if not isinstance(written, Edit):
+            streams.write_again(stream, written)
 
 
-def inverse(edits: list[tuple[Any, Edit | bytes]]) -> list[tuple[Any, Edit | bytes]]:
-    """The edits that would undo these. Taken before they are made."""
-    edited = [obj for obj, edit in edits if isinstance(edit, Edit)]
-    return [(obj, editables.as_a_whole(obj.copy() if editables.is_array(obj) else obj)) for obj in edited]
+def inverse(replay: Replay) -> Replay:
+    """The edits that would undo these, except for writes to open files. Call this before `put_back`."""
+    return [(obj, editables.restoring(obj)) for obj, edit in replay if isinstance(edit, Edit)]

@@ -1,4 +1,23 @@
-"""What each audit event and each wrapped call means for a watch. `hooks` calls these."""
+"""What each of Python's audit events, and each call of a wrapped function, means for a watch.
+
+`hooks` calls the handlers in this module with the raw arguments of an event. A handler turns those into plain paths and
+names, drops the events that can't reach the rows, and reports the rest to the watches.
+
+This is how `open("words.txt")` in a step becomes a file in the step's record:
+
+1. Before it opens the file, Python raises the audit event "open", with the path, the mode and the flags.
+2. The audit hook in `hooks` finds "open" in `AUDIT_HANDLERS`, and calls `on_open`.
+3. The flags say that the file is read, so `on_open` calls ``notify(Watch.opens, "words.txt")``.
+4. `listeners.notify` calls that method on the watch of each step that this thread works for.
+5. `Watch.opens` keeps the file's `files.State`, which is its size and times, from before the read.
+6. When the step has ended, `Watch.inputs` checks that the state is still the same, and `files.settle` adds a checksum.
+   The record's first `Inputs` then has these "files":
+
+       {"paths": ["words.txt"], "sizes": [4], "times": [mtime], "contents": {"words.txt": [ctime, checksum]}}
+
+A handler runs before the operation, which may still fail, and its arguments may be of any type. The handler of a
+wrapped function gets the call's keywords too, so its parameters must keep the names that the original's have.
+"""
 
 from __future__ import annotations
 
@@ -12,272 +31,330 @@ from typing import Any, Callable
 
 from .._base import origins
 from .._fingerprint.values import sqlite
-from . import files, questions
-from .listeners import tell, thread, unwatched
+from . import callers, descriptors, files, questions
+from .listeners import notify, thread, unwatched
 from .watch import Watch
 
-# These list every folder on sys.path, which doesn't reach the rows.
-_FINDERS = ("importlib", "_frozen_importlib", "pkg_resources", "zipimport")
-# The methods through which one variable is read or set. Others, such as `copy`, read them all.
-_ONE_VARIABLE = ("get", "getenv", "__contains__", "expandvars", "expanduser", "setdefault", "update", "pop")
+WatchMethod = Callable[[Watch, str], None]  # such as `Watch.opens`
+
+# The flags of an open. With any of the first, the file's old content isn't read.
+_NOT_READING = os.O_WRONLY | os.O_TRUNC | os.O_EXCL
+_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT
+
+_PATH_TYPES = (str, bytes, os.PathLike)
 _GLOB_OPTIONS = ("case_sensitive", "recurse_symlinks")  # of `Path.glob`, from Python 3.12 and 3.13
-_OURS = (__package__, "shims._base")  # whose frames lie between a caller and its event
-_WORDS = 50  # of one argument of a program
-_LONGEST = 1024  # characters; longer text is no path
+_MAX_WORDS = 50  # how many words of a program's argument are tried as paths
+_MAX_PATH_LENGTH = 1024  # characters; longer text is no path
 
-_descriptors: dict[int, str] = {}  # the path that `os.open` last gave each number to
-
-
-# Paths and callers
+_descriptor_paths: dict[int, str] = {}  # for each descriptor, the path for which `os.open` last returned it
 
 
-def _text(path: Any, dir_fd: int | None = None) -> str | None:
-    """A path as text. None for an open file, and for a folder whose path can't be found out."""
-    if type(path) is not str:
-        if not isinstance(path, (str, bytes, os.PathLike)):
-            return None
-        path = str(os.fsdecode(path))
-    if dir_fd is None or dir_fd < 0 or os.path.isabs(path):
-        return path  # type: ignore[no-any-return]
-    folder = _folder_of(dir_fd)
-    return folder and os.path.join(folder, path)
+# From an event's arguments to a path
 
 
-def _folder_of(descriptor: int) -> str | None:
+def _path_text(path: object, dir_fd: int | None = None) -> str | None:
+    """A path as text, joined to the folder that ``dir_fd`` stands for.
+
+    The result is None if ``path`` is no path but, say, a descriptor; or if the folder's path can't be found out.
+    """
+    if type(path) is str:
+        text = path
+    elif isinstance(path, _PATH_TYPES):
+        text = str(os.fsdecode(path))
+    else:
+        return None
+    if dir_fd is None or dir_fd < 0 or os.path.isabs(text):
+        return text
+    folder = _path_of_descriptor(dir_fd)
+    if not folder:
+        return folder
+    return os.path.join(folder, text)
+
+
+def _path_of_descriptor(descriptor: int) -> str | None:
+    """The path of an open folder, or None if that can't be found out."""
     with unwatched(), contextlib.suppress(OSError):
-        status, known = os.fstat(descriptor), _descriptors.get(descriptor, "")
-        if files.inode_of(known) == (status.st_dev, status.st_ino):
-            return known
-        return os.readlink(f"/proc/self/fd/{descriptor}")  # it was opened before the step
+        open_folder = descriptors.FileId.of(os.fstat(descriptor))
+        last_path = _descriptor_paths.get(descriptor, "")
+        if descriptors.file_id(last_path) == open_folder:  # the number may have been closed and used again since
+            return last_path
+        return os.readlink(f"/proc/self/fd/{descriptor}")  # the folder was opened before the step
     return None
 
 
-def _tell_path(method: Callable[..., None], path: Any, dir_fd: int | None = None) -> None:
-    text = _text(path, dir_fd)
+def _notify_of_path(method: WatchMethod, path: object, dir_fd: int | None = None) -> None:
+    text = _path_text(path, dir_fd)
     if text is not None:
-        tell(method, text)
+        notify(method, text)
 
 
-def _caller() -> Any:
-    """The frame that set off an event, or called a wrapped function."""
-    frame: Any = sys._getframe(1)
-    while frame is not None and frame.f_globals.get("__package__") in _OURS:
-        frame = frame.f_back
-    return frame
+def _notify_of_write(method: WatchMethod, path: object, dir_fd: int | None = None) -> None:
+    """As `_notify_of_path`. But what the import of a library writes is the library's own affair, and counts as a log.
+
+    torch, for one, makes a folder as it is imported, and removes the folder at exit.
+    """
+    _notify_of_path(method, path, dir_fd)
+    if callers.is_importing_a_library():
+        _notify_of_path(Watch.appends, path, dir_fd)
 
 
-def _module_of(frame: Any) -> str:
-    return str(frame.f_globals.get("__name__")) if frame else ""
+# Opening and looking at files
 
 
-def _origin_of(frame: Any) -> Any:
-    """None for the user's code."""
-    with unwatched():
-        return origins.of_module(_module_of(frame))
-
-
-# Files
-
-
-def opened(path: Any, mode: Any, flags: int) -> None:
-    text = _text(path)
-    if text is None or _is_only_quoted(text):
+def on_open(path: object, mode: object, flags: int) -> None:
+    """Handle the opening of a file. With the mode "r+", for one, the file is both read and written."""
+    text = _path_text(path)
+    if text is None or callers.is_only_quoting_source(text):
         return
-    if not flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
-        tell(Watch.opens, text)
+    if not flags & _NOT_READING:
+        notify(Watch.opens, text)
     if flags & os.O_APPEND:
-        tell(Watch.appends, text)
-    elif flags & (os.O_WRONLY | os.O_RDWR | os.O_CREAT) and files.state(text) != files.FOLDER:  # tempfile names one
-        _written(Watch.writes, text)
+        notify(Watch.appends, text)
+    elif flags & _WRITING and files.state(text) != files.FOLDER:  # tempfile's event names the folder of its file
+        _notify_of_write(Watch.writes, text)
 
 
-def _written(method: Callable[..., None], path: Any, dir_fd: int | None = None) -> None:
-    _tell_path(method, path, dir_fd)
-    if _is_importing_a_library():  # torch, for one, then makes a folder that it removes at exit
-        _tell_path(Watch.appends, path, dir_fd)
-
-
-def _is_importing_a_library() -> bool:
-    """Whether the step is. What such an import writes is the library's own affair, and counts as a log."""
-    frame = _caller()
-    while frame is not None and not _module_of(frame).startswith("shims.hashers."):
-        if frame.f_code.co_name == "<module>" and _origin_of(frame) is not None:
-            return True
-        frame = frame.f_back
-    return False
-
-
-def open_descriptor(original: Callable[..., int], path: Any, flags: int, *args: Any, **kwargs: Any) -> int:
-    """For `os.open`, whose audit event lacks ``dir_fd``."""
-    text = _text(path, kwargs.get("dir_fd"))
-    if not thread.is_ours and type(flags) is int:
-        opened(text, None, flags)
+def around_os_open(original: Callable[..., int], path: object, flags: int, *args: Any, **kwargs: Any) -> int:
+    """Stand in for `os.open`. Its audit event lacks ``dir_fd``, so the event is muted and the call is reported here."""
+    text = _path_text(path, kwargs.get("dir_fd"))
+    if not thread.is_unwatched and type(flags) is int:
+        on_open(text, None, flags)
     with unwatched():
         descriptor = original(path, flags, *args, **kwargs)
-    _descriptors[descriptor] = text or ""
+    _descriptor_paths[descriptor] = text or ""
     return descriptor
 
 
-def stat(path: Any, *args: Any, dir_fd: Any = None, follow_symlinks: bool = True, **kwargs: Any) -> None:
-    text = _text(path, dir_fd)
-    if text is not None and not _is_only_quoted(text):
-        tell(Watch.looks_at if follow_symlinks else Watch.looks_at_link, text)
+def on_stat(
+    path: object, *args: object, dir_fd: int | None = None, follow_symlinks: bool = True, **kwargs: object
+) -> None:
+    """Handle `os.stat`, `os.access` and the like."""
+    text = _path_text(path, dir_fd)
+    if text is None or callers.is_only_quoting_source(text):
+        return
+    if follow_symlinks:
+        notify(Watch.looks_at, text)
+    else:
+        notify(Watch.looks_at_link, text)
 
 
-lstat = functools.partial(stat, follow_symlinks=False)
+on_lstat = functools.partial(on_stat, follow_symlinks=False)
 
 
-def resolved(path: Any) -> None:
-    """On Windows, `realpath` is one native call that follows every link on the way."""
-    whole = pathlib.PurePath(_text(path) or "")
-    for each in (whole, *whole.parents):
-        tell(Watch.looks_at_link, str(each))
+def on_native_realpath(path: object) -> None:
+    """Handle `realpath` on Windows, where it is one native call that follows every link on the way."""
+    whole = pathlib.PurePath(_path_text(path) or "")
+    for possible_link in (whole, *whole.parents):
+        notify(Watch.looks_at_link, str(possible_link))
 
 
-def _is_only_quoted(path: str) -> bool:
-    """Whether a source file is read for a warning, a log or a printed traceback, none of which reaches the rows.
-
-    It does count when the user's code is given the text, as by `traceback.format_exc` or `inspect.getsource`.
-    """
-    if not path.endswith(".py"):
-        return False
-    frame, stack = _caller(), []
-    while frame is not None and _origin_of(frame) is origins.PYTHON:
-        stack.append(frame)
-        frame = frame.f_back
-    if "linecache" not in map(_module_of, stack):
-        return False
-    called = stack[-1]
-    gives_text = _module_of(called) in ("traceback", "inspect", "linecache") and "print" not in called.f_code.co_name
-    return not (gives_text and frame is not None and _origin_of(frame) is None)
-
-
-def opened_natively(path: Any, writes: bool) -> None:
-    """A shim has said so with `shims.opens`."""
-    text = _text(path) if isinstance(path, (str, os.PathLike)) else None
-    if thread.is_ours or text is None:
+def on_native_open(path: object, writes: bool) -> None:
+    """Handle a call that a shim has declared with `shims.opens`. What is read may be a file, a pattern or a folder."""
+    if not isinstance(path, (str, os.PathLike)):
+        return
+    text = _path_text(path)
+    if thread.is_unwatched or text is None:
         return
     if writes:
-        tell(Watch.writes, text)
+        notify(Watch.writes, text)
         return
-    tell(Watch.opens, text)
+    notify(Watch.opens, text)
     if "*" in text:
-        tell(Watch.opens_matches, text)
-    for folder, _, names in os.walk(text) if os.path.isdir(text) else ():
-        for name in names:
-            tell(Watch.opens, os.path.join(folder, name))
+        notify(Watch.opens_matches, text)
+    if os.path.isdir(text):
+        for folder, _, names in os.walk(text):
+            for name in names:
+                notify(Watch.opens, os.path.join(folder, name))
 
 
-def _renamed(old: Any, new: Any, old_dir_fd: int | None = None, new_dir_fd: int | None = None) -> None:
-    _tell_path(Watch.removes, old, old_dir_fd)
-    _written(Watch.writes, new, new_dir_fd)
+# Making, moving and removing files
 
 
-def _linked(old: Any, new: Any, old_dir_fd: int | None = None, new_dir_fd: int | None = None) -> None:
-    _tell_path(Watch.opens, old, old_dir_fd)
-    _tell_path(Watch.writes, new, new_dir_fd)
+def _on_mkdir(path: object, mode: object, dir_fd: int | None) -> None:
+    _notify_of_write(Watch.makes_folder, path, dir_fd)
+
+
+def _on_remove(path: object, dir_fd: int | None) -> None:
+    _notify_of_path(Watch.removes, path, dir_fd)
+
+
+def _on_rename(old: object, new: object, old_dir_fd: int | None = None, new_dir_fd: int | None = None) -> None:
+    _notify_of_path(Watch.removes, old, old_dir_fd)
+    _notify_of_write(Watch.writes, new, new_dir_fd)
+
+
+def _on_hard_link(old: object, new: object, old_dir_fd: int | None = None, new_dir_fd: int | None = None) -> None:
+    """A hard link counts as a copy: the old path is read, and the new one is written."""
+    _notify_of_path(Watch.opens, old, old_dir_fd)
+    _notify_of_path(Watch.writes, new, new_dir_fd)
+
+
+def _on_symlink(target: object, path: object, dir_fd: int | None) -> None:
+    _notify_of_path(Watch.writes, path, dir_fd)
+
+
+def _on_truncate(path: object, length: object) -> None:
+    _notify_of_path(Watch.writes, path)
 
 
 # Folders
 
 
-def _listed(folder: Any, *, gives_entries: bool = False) -> None:
-    frame = _caller()
-    module = _module_of(frame)
-    if module == "glob" or module.startswith(_FINDERS) or _is_in_pathlibs_glob(frame):
+def _on_listing(folder: object, *, gives_entries: bool = False) -> None:
+    """Handle `os.listdir`, or with ``gives_entries``, `os.scandir`."""
+    frame = callers.caller()
+    # A search for a pattern has an event of its own, which tells more exactly than the listing what the step read.
+    if callers.is_searching_for_modules(frame) or callers.is_matching_a_pattern(frame):
         return
-    text = _folder_of(folder) if type(folder) is int else _text(os.curdir if folder is None else folder)
+    if folder is None:
+        folder = os.curdir
+    elif type(folder) is int:
+        folder = _path_of_descriptor(folder)
+    text = _path_text(folder)
     if text is None:
         return
-    if gives_entries and _origin_of(frame) is not origins.PYTHON:
-        tell(Watch.scans, text, _origin_of(frame) is not None)
-    else:
-        tell(Watch.lists, text)
+    if gives_entries:
+        origin = callers.origin_of(frame)
+        if origin is not origins.PYTHON:  # the standard library's own scans, as in `os.walk`, count as plain listings
+            is_library = origin is not None
+            notify(Watch.scans, text, is_library)
+            return
+    notify(Watch.lists, text)
 
 
-def _is_in_pathlibs_glob(frame: Any) -> bool:
-    """Then its pattern has been heard, which says more than the listing. Python 3.8 has no event for that."""
-    codes = (pathlib.Path.glob.__code__, pathlib.Path.rglob.__code__) if sys.version_info >= (3, 9) else ()
-    while _module_of(frame) == "pathlib" and frame.f_code not in codes:
-        frame = frame.f_back
-    return _module_of(frame) == "pathlib"
-
-
-def _globbed(pattern: Any, recursive: bool, folder: Any = None, dir_fd: Any = None) -> None:
+def _on_glob(pattern: str | bytes, recursive: bool, folder: object = None, dir_fd: int | None = None) -> None:
+    """Handle `glob.glob` and `glob.iglob`. The last two arguments exist from Python 3.10."""
     how = questions.RECURSIVE if recursive else questions.FLAT
-    tell(Watch.searches, os.fsdecode(pattern), _text(folder or "", dir_fd) or "", how)
+    notify(Watch.searches, os.fsdecode(pattern), _path_text(folder or "", dir_fd) or "", how)
 
 
-def _path_globbed(folder: Any, pattern: Any, start: str = "") -> None:
-    given = _caller().f_locals  # the event has no options, but the method that raised it does
-    how = json.dumps({name: bool(given[name]) for name in _GLOB_OPTIONS if given.get(name) is not None})
+def _on_pathlib_glob(folder: pathlib.Path, pattern: str | os.PathLike[str], prefix: str = "") -> None:
+    """Handle `Path.glob`, or with the ``prefix`` "**", `Path.rglob`."""
+    # The event has no options, so they are read from the variables of the method that raised it.
+    method = callers.caller()
+    assert method is not None
+    variables = method.f_locals
+    options = {name: bool(variables[name]) for name in _GLOB_OPTIONS if variables.get(name) is not None}
+    how = json.dumps(options)
     with contextlib.suppress(ValueError, NotImplementedError, TypeError):  # a bad pattern is pathlib's to report
-        tell(Watch.searches, os.path.join(start, os.fspath(pattern)), os.fspath(folder), how)
+        notify(Watch.searches, os.path.join(prefix, os.fspath(pattern)), os.fspath(folder), how)
 
 
-# Databases, programs, the environment and imports
+def _on_chdir(path: object) -> None:
+    if type(path) is int:
+        path = _path_of_descriptor(path)
+    _notify_of_path(Watch.changes_working_folder, path)
 
 
-def _connected(database: Any) -> None:
-    path = sqlite.path_of(_text(database) or "")
+def on_getcwd() -> None:
+    notify(Watch.asks_for_working_folder)
+
+
+# Databases, programs and the network
+
+
+def _on_database(database: object) -> None:
+    path = sqlite.path_of(_path_text(database) or "")
     if path is not None:
-        tell(Watch.uses_database, path)
+        notify(Watch.uses_database, path)
 
 
-def _started(program: Any, arguments: Any, folder: Any = None, *more: Any) -> None:
-    """What another program reads and writes is out of sight, but its arguments tend to name it."""
-    words: dict[str, None] = {}
-    for argument in [arguments] if isinstance(arguments, (str, bytes, os.PathLike)) else arguments or ():
-        text = _text(argument) or ""
-        parts = [word.strip("\"'<>;") for word in text.split()[:_WORDS]]
-        words.update(dict.fromkeys([text, text.partition("=")[2], *parts]))
-    paths = [os.path.join(_text(folder) or "", word) for word in words if 0 < len(word) <= _LONGEST]
-    tell(Watch.starts_program, paths)
+def _on_popen(program: object, arguments: Any, folder: object = None, *more: object) -> None:
+    """Handle the start of a program. What that reads and writes is out of sight, but its arguments tend to name it."""
+    if isinstance(arguments, _PATH_TYPES):
+        arguments = [arguments]
+    words = []
+    for argument in arguments or ():
+        words += _possible_paths_in(_path_text(argument) or "")
+    paths = []
+    for word in dict.fromkeys(words):
+        if 0 < len(word) <= _MAX_PATH_LENGTH:
+            paths.append(os.path.join(_path_text(folder) or "", word))
+    notify(Watch.starts_program, paths)
 
 
-def _reached_out(*arguments: Any) -> None:
-    if _module_of(_caller()) != "multiprocess.connection":  # by which datasets' workers report their progress
-        tell(Watch.connects)
+def _possible_paths_in(argument: str) -> list[str]:
+    """The whole argument, the value in "--out=a.txt", and each word of a shell command such as "sort <a.txt"."""
+    _, _, value = argument.partition("=")
+    words = [word.strip("\"'<>;") for word in argument.split()[:_MAX_WORDS]]
+    return [argument, value, *words]
 
 
-def variable(method: Callable[..., None], environment: Any, name: Any, *value: Any) -> None:
-    """Only for the user's code. Libraries read and set many that differ in every job, and change nothing."""
-    frame = _caller()
-    while frame is not None and frame.f_code.co_name in _ONE_VARIABLE and _origin_of(frame) is origins.PYTHON:
-        frame = frame.f_back
-    if type(name) is str and frame is not None and _origin_of(frame) is None:
-        tell(method, name)
+def _on_system(command: object) -> None:
+    _on_popen(None, command)
 
 
-def import_module(name: str, package: str | None = None, level: int = 0) -> None:
-    base = (package or "").rsplit(".", level - 1)[0] if level else ""
-    tell(Watch.imports, ".".join(filter(None, (base, name))), "")
+def _on_network(*arguments: object) -> None:
+    # datasets' workers report their progress through this module, which is no doing of the step's.
+    if callers.module_of(callers.caller()) != "multiprocess.connection":
+        notify(Watch.connects)
 
 
-def dunder_import(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> None:
-    if "__import__" in _caller().f_code.co_names and not level:
-        import_module(name)
+# The environment. Only the user's code counts: libraries read and set many variables that differ in every job, and
+# that change no rows.
 
 
-AUDITED: dict[str, Callable[..., None]] = {
-    "open": opened,
-    "os.listdir": _listed,
-    "os.scandir": functools.partial(_listed, gives_entries=True),
-    "glob.glob/2" if sys.version_info >= (3, 10) else "glob.glob": _globbed,
-    "pathlib.Path.glob": _path_globbed,
-    "pathlib.Path.rglob": functools.partial(_path_globbed, start="**"),
-    "sqlite3.connect": _connected,
-    "subprocess.Popen": _started,
-    "os.system": lambda command: _started(None, command),
-    "socket.connect": _reached_out,
-    "http.client.send": _reached_out,  # on a connection that was made before the step
-    "pickle.find_class": lambda module, name: tell(Watch.imports, str(module), str(name).partition(".")[0]),
-    "os.chdir": lambda path: _tell_path(Watch.changes_folder, _folder_of(path) if type(path) is int else path),
-    "os.mkdir": lambda path, mode, dir_fd: _written(Watch.makes_folder, path, dir_fd),
-    "os.remove": lambda path, dir_fd: _tell_path(Watch.removes, path, dir_fd),
-    "os.rmdir": lambda path, dir_fd: _tell_path(Watch.removes, path, dir_fd),
-    "os.rename": _renamed,
-    "os.link": _linked,
-    "os.symlink": lambda target, path, dir_fd: _tell_path(Watch.writes, path, dir_fd),
-    "os.truncate": lambda path, length: _tell_path(Watch.writes, path),
+def on_read_variable(name: object) -> None:
+    if callers.is_user_naming_a_variable() and type(name) is str:
+        notify(Watch.reads_variable, name)
+
+
+def on_set_variable(environment: object, name: object, *value: object) -> None:
+    """Handle `os.environ`'s `__setitem__`, or without a ``value``, its `__delitem__`."""
+    if callers.is_user_naming_a_variable() and type(name) is str:
+        notify(Watch.sets_variable, name)
+
+
+# Imports that a call makes. Those that a statement makes are in the step's key already.
+
+
+def on_import_module(name: str, package: str | None = None, level: int = 0) -> None:
+    """Handle `importlib.import_module`. A relative import has ``level`` leading dots, and starts from ``package``."""
+    parent = ""
+    if level:
+        parent = (package or "").rsplit(".", level - 1)[0]
+    module = ".".join(filter(None, (parent, name)))
+    notify(Watch.imports, module, "")
+
+
+def on_dunder_import(
+    name: str, globals: object = None, locals: object = None, fromlist: object = (), level: int = 0
+) -> None:
+    """Handle `__import__`. Every import statement calls that too, so only code that names the function counts."""
+    frame = callers.caller()
+    assert frame is not None
+    if "__import__" in frame.f_code.co_names and not level:
+        on_import_module(name)
+
+
+def _on_unpickled_name(module: object, name: object) -> None:
+    """Handle the look-up of a class or function that a pickle names. For "Outer.Inner", the import is of "Outer"."""
+    outermost, _, _ = str(name).partition(".")
+    notify(Watch.imports, str(module), outermost)
+
+
+_GLOB_EVENT = "glob.glob/2" if sys.version_info >= (3, 10) else "glob.glob"
+
+# Python's manual lists the arguments of each event, in its "Audit events table".
+AUDIT_HANDLERS: dict[str, Callable[..., None]] = {
+    "open": on_open,
+    "os.mkdir": _on_mkdir,
+    "os.remove": _on_remove,
+    "os.rmdir": _on_remove,
+    "os.rename": _on_rename,
+    "os.link": _on_hard_link,
+    "os.symlink": _on_symlink,
+    "os.truncate": _on_truncate,
+    "os.listdir": _on_listing,
+    "os.scandir": functools.partial(_on_listing, gives_entries=True),
+    _GLOB_EVENT: _on_glob,
+    "pathlib.Path.glob": _on_pathlib_glob,
+    "pathlib.Path.rglob": functools.partial(_on_pathlib_glob, prefix="**"),
+    "os.chdir": _on_chdir,
+    "sqlite3.connect": _on_database,
+    "subprocess.Popen": _on_popen,
+    "os.system": _on_system,
+    "socket.connect": _on_network,
+    "http.client.send": _on_network,  # on a connection that was made before the step
+    "pickle.find_class": _on_unpickled_name,
 }

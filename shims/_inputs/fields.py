@@ -1,53 +1,69 @@
-"""Which fields of an object differ between two snapshots."""
+"""Which fields of an object differ between two snapshots?
+
+`comparison` asks this of a library's object whose digest has changed. It needs what each such field was before, to tell
+a lazy load from another change, and the field's name, for the warning.
+
+A warning's name goes only as deep as the user could spell it in `shims.ignore`, which is by attributes. So if
+``parser.options["width"]`` went from None to 80, the `Difference` has the path "parser.options", and ``was`` is None.
+"""
 
 from __future__ import annotations
 
-from typing import Any, Callable, NamedTuple
+from typing import Callable, NamedTuple
 
 from .._base.definitions import ABSENT, namespace_of
+from .editables import Label
 from .settings import Settings
 from .snapshot import Part
 
 
 class Difference(NamedTuple):
-    """It is named only as deeply as the user could spell it in `shims.ignore`: by attributes."""
+    """One value that differs, named by the last attribute on the way to it."""
 
-    owner: Part
-    label: Any  # None if the owner is named whole
-    was: Any  # the deepest `Part` or scalar that differs, as it was; or ABSENT
-    is_named: bool = False  # whether the name is complete, as the way has left the attributes
+    owner: Part  # the object that has that attribute
+    attribute: Label  # None if the way has no attribute, so that the owner is named as a whole
+    was: object  # the value as it was: a `Part`, a scalar, or ABSENT
+    is_name_final: bool = False  # whether the way has taken a segment that is no attribute, such as a dict key
 
     def path(self) -> str:
-        return self.owner.path() + ("" if self.label is None else self.owner.step_to(self.label))
+        if self.attribute is None:
+            return self.owner.path()
+        return self.owner.path() + self.owner.segment_to(self.attribute)
 
-    def on_to(self, label: Any, was: Any) -> Difference:
-        holder: Part = self.was
+    def narrowed_to(self, holder: Part, label: Label, was: object) -> Difference:
+        """The difference one level deeper: in the child that ``holder`` had under ``label``."""
         is_attribute = type(holder.obj) is Settings or (type(label) is str and label in namespace_of(holder.obj))
-        if self.is_named or not is_attribute:
-            return self._replace(was=was, is_named=True)
-        return Difference(holder, label, was)
+        if is_attribute and not self.is_name_final:
+            return Difference(holder, label, was)
+        return self._replace(was=was, is_name_final=True)
 
 
-def differences(old: Part, new: Part, is_left_out: Callable[[Part], bool]) -> list[Difference]:
-    """``is_left_out`` is asked of each object that both hold under the same label."""
-    found = []
-    todo, seen = [(Difference(old, None, old), new)], {old}
-    while todo:
-        way, new = todo.pop()
-        old = way.was
+def differences(old_root: Part, new_root: Part, is_left_out: Callable[[Part], bool]) -> list[Difference]:
+    """The deepest values that differ between two parts.
+
+    ``is_left_out`` is asked of each object that is under the same label on both sides. If it says yes, what changed
+    inside that object isn't listed.
+    """
+    result = []
+    visited = {old_root}
+    pending = [(old_root, new_root, Difference(old_root, None, old_root))]
+    while pending:
+        old, new, so_far = pending.pop()
         if old.digest == new.digest:
             continue
-        if not (old.children and new.children and old.kind == new.kind):
-            found.append(way)
+        if not (old.children and new.children and old.kind == new.kind):  # the two can't be compared label by label
+            result.append(so_far)
             continue
         for label in {**old.children, **new.children}:
-            was, now = old.children.get(label, ABSENT), new.children.get(label, ABSENT)
             if label in old.left_out or label in new.left_out:  # noise, or not read by the code of one snapshot
                 continue
-            if type(was) is not Part or type(now) is not Part:
-                if ascii(was) != ascii(now):  # unlike `!=`, this tells 1 from True, and takes NaN for NaN
-                    found.append(way.on_to(label, was))
-            elif was not in seen and not (was.place == now.place and is_left_out(was)):
-                seen.add(was)
-                todo.append((way.on_to(label, was), now))
-    return found
+            was = old.children.get(label, ABSENT)
+            now = new.children.get(label, ABSENT)
+            if type(was) is Part and type(now) is Part:
+                if was in visited or (was.place == now.place and is_left_out(was)):
+                    continue
+                visited.add(was)
+                pending.append((was, now, so_far.narrowed_to(old, label, was)))
+            elif ascii(was) != ascii(now):  # unlike a plain `!=`, this tells 1 from True, and takes NaN for NaN
+                result.append(so_far.narrowed_to(old, label, was))
+    return result

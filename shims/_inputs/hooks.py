@@ -1,13 +1,16 @@
-"""Hearing what the process reads and writes, on any thread, for as long as some step is watched.
+"""Makes the process report what it reads and writes, on any thread, for as long as some step is watched.
 
-Most of it comes as audit events. What has none is wrapped, and unwrapped when the last step ends.
+Most operations raise one of Python's audit events, so one audit hook observes them. The functions that raise none, such
+as `os.stat`, are wrapped. Both ways lead to a handler in `events`.
+
+The first step that is watched installs all this, and the last one to end takes the wrappers back. Python can't remove
+an audit hook, so that one stays, and does nothing between steps.
 """
 
 from __future__ import annotations
 
 import builtins
 import contextlib
-import functools
 import importlib
 import os
 import pathlib
@@ -24,124 +27,166 @@ from . import events, listeners
 from .listeners import thread
 from .watch import Watch
 
-# On Windows these are native, and never call `os.stat`: isdir from Python 3.8, the last two from 3.13, and the rest
-# from 3.12. See the end of CPython's ntpath.py.
-_PATH_TESTS: dict[str, Any] = {
-    **dict.fromkeys(["isdir", "isfile", "exists"], events.stat),
-    **dict.fromkeys(["islink", "lexists", "isjunction"], events.lstat),
-    "_getfinalpathname": events.resolved,
-}
-_STATS: dict[str, Any] = {"stat": events.stat, "access": events.stat, "lstat": events.lstat, "readlink": events.lstat}
-_IMPORT = builtins.__import__
+Handler = Callable[..., None]
 
-_handlers: dict[str, Callable[..., None]] = {}  # empty while nothing is watched
+# The functions of `os` that look at a path and raise no audit event.
+_OS_HANDLERS: dict[str, Handler] = {
+    "stat": events.on_stat,
+    "access": events.on_stat,
+    "lstat": events.on_lstat,
+    "readlink": events.on_lstat,
+}
+# The functions of `os.path` that are native on Windows, and so never call `os.stat`: isdir from Python 3.8, lexists and
+# isjunction from 3.13, and the other tests from 3.12. See the end of CPython's ntpath.py.
+_OS_PATH_HANDLERS: dict[str, Handler] = {
+    "isdir": events.on_stat,
+    "isfile": events.on_stat,
+    "exists": events.on_stat,
+    "islink": events.on_lstat,
+    "lexists": events.on_lstat,
+    "isjunction": events.on_lstat,
+    "_getfinalpathname": events.on_native_realpath,
+}
+_ORIGINAL_IMPORT = builtins.__import__
 _GUARD = Guard("watching a step")
-_lock = threading.Lock()
-_is_hooked = False
+
+_lock = threading.Lock()  # held while a watch is added or removed
+_watched_events: set[str] = set()  # the names of audit events; empty while no step is watched
+_has_audit_hook = False
 
 
 @contextlib.contextmanager
 def watching(watch: Watch, *, every_import: bool) -> Iterator[None]:
-    was = thread.is_ours
+    """Report to ``watch`` what the process does during this block.
+
+    ``every_import`` also wraps `__import__`. That slows each import statement, so it is only for code that names it.
+    """
+    was_unwatched = thread.is_unwatched
     try:
         with _lock, ledger.on_behalf_of(ledger.STEP):
-            if not _handlers:
-                _start()
-            if every_import and builtins.__import__ is _IMPORT:  # slows each import statement, so only when called for
-                _listen(builtins, "__import__", events.dunder_import)
+            if not _watched_events:
+                _install()
+            if every_import and builtins.__import__ is _ORIGINAL_IMPORT:
+                _call_first(builtins, "__import__", events.on_dunder_import)
             listeners.add(watch)
-        thread.is_ours = False  # a reducer that shims has called may itself run a step
+        thread.is_unwatched = False  # a reducer that shims has called, unwatched, may itself run a step
         yield
     finally:
-        thread.is_ours = was
+        thread.is_unwatched = was_unwatched
         with _lock:
             listeners.remove(watch)
             if not listeners.active:
                 ledger.take_back(ledger.STEP)
 
 
-def _start() -> None:
-    global _is_hooked
-    if not _is_hooked:  # for good, as Python can't remove one
-        sys.addaudithook(_audit_hook(_handlers))
-        _is_hooked = True
+def _install() -> None:
+    """Install the audit hook and the wrappers. Each change but the hook goes into the ledger, with its undo."""
+    global _has_audit_hook
+    if not _has_audit_hook:
+        sys.addaudithook(_audit_hook(_watched_events))
+        _has_audit_hook = True
     ledger.enter("listener", "", declared.open_listeners.clear)
-    declared.open_listeners.append(events.opened_natively)
+    declared.open_listeners.append(events.on_native_open)
 
-    accessor = getattr(pathlib, "_normal_accessor", None)  # before 3.11, pathlib has its own copies
-    for name, hear in _STATS.items():
-        _listen(os, name, hear)
-        if hasattr(accessor, name):
-            _listen(accessor, name, hear)
-    for name, hear in _PATH_TESTS.items():
-        if hasattr(os.path, name) and type(getattr(os.path, name)) is not FunctionType:
-            _listen(os.path, name, hear)
-    _wrap(os, "open", events.open_descriptor)
-    _listen(os, "getcwd", lambda: listeners.tell(Watch.asks_for_folder))
-    replacements.put(type(os.environ), "__getitem__", _reading_variable(type(os.environ).__getitem__))
-    for name in ("__setitem__", "__delitem__"):
-        _listen(type(os.environ), name, functools.partial(events.variable, Watch.sets_variable))
+    _wrap_file_functions()
+    _wrap_environment()
     # Every `import_module` leads here, also one that was bound by `from importlib import ...`.
-    _listen(vars(importlib)["_bootstrap"], "_gcd_import", events.import_module)
-    _listen(threading.Thread, "start", listeners.pass_on_to)
+    _call_first(vars(importlib)["_bootstrap"], "_gcd_import", events.on_import_module)
+    # These two let `listeners` know which step a thread works for.
+    _call_first(threading.Thread, "start", listeners.pass_on_to)
     _wrap(ThreadPoolExecutor, "submit", _submit)
-    # Last, as this is the sign that all is in place.
-    ledger.enter("listener", "", _handlers.clear)
-    _handlers.update(events.AUDITED)
+
+    # This comes last, as a filled set is the sign that all is in place.
+    ledger.enter("listener", "", _watched_events.clear)
+    _watched_events.update(events.AUDIT_HANDLERS)
 
 
-def _submit(original: Callable[..., Any], pool: Any, /, *args: Any, **kwargs: Any) -> Any:
-    return original(pool, *map(listeners.as_task, args[:1]), *args[1:], **kwargs)
+def _wrap_file_functions() -> None:
+    accessor = getattr(pathlib, "_normal_accessor", None)  # before Python 3.11, pathlib has its own copies
+    for name, handler in _OS_HANDLERS.items():
+        _call_first(os, name, handler)
+        if hasattr(accessor, name):
+            _call_first(accessor, name, handler)
+    for name, handler in _OS_PATH_HANDLERS.items():
+        is_native = hasattr(os.path, name) and type(getattr(os.path, name)) is not FunctionType
+        if is_native:
+            _call_first(os.path, name, handler)
+    _wrap(os, "open", events.around_os_open)
+    _call_first(os, "getcwd", events.on_getcwd)
 
 
-def _listen(owner: Any, name: str, hear: Callable[..., None]) -> None:
-    """Have ``hear`` called with the same arguments first."""
+def _wrap_environment() -> None:
+    environment_class = type(os.environ)
+    replacements.put(environment_class, "__getitem__", _reading_variable(environment_class.__getitem__))
+    for name in ("__setitem__", "__delitem__"):
+        _call_first(environment_class, name, events.on_set_variable)
 
-    def call(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        if not thread.is_ours:
-            hear(*args, **kwargs)
+
+def _submit(original: Callable[..., object], pool: ThreadPoolExecutor, /, *args: Any, **kwargs: Any) -> object:
+    """Stand in for `ThreadPoolExecutor.submit`, so that a task works for the step that submitted it."""
+    if args:
+        function, *arguments = args
+        args = (listeners.as_task(function), *arguments)
+    return original(pool, *args, **kwargs)
+
+
+def _call_first(owner: object, name: str, handler: Handler) -> None:
+    """Wrap a function or method, so that each call first calls ``handler`` with the same arguments."""
+
+    def call(original: Callable[..., object], /, *args: object, **kwargs: object) -> object:
+        if not thread.is_unwatched:
+            handler(*args, **kwargs)
         return original(*args, **kwargs)
 
     _wrap(owner, name, call)
 
 
-def _wrap(owner: Any, name: str, ours: Callable[..., Any]) -> None:
-    replacements.wrap(owner, name, ours, everywhere=False)  # to search all modules would take longer than most steps
+def _wrap(owner: object, name: str, ours: Callable[..., object]) -> None:
+    """Wrap a function in its owner only. To search all modules for other names of it would outlast most steps."""
+    replacements.wrap(owner, name, ours, everywhere=False)
 
 
-def _reading_variable(original: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    """A compiler that traces Python code, such as torch's, follows `os.environ.get` into this. So it is kept simple."""
-    is_exiting = sys.is_finalizing
+def _reading_variable(original: Callable[[Any, Any], object]) -> Callable[[object, object], object]:
+    """Make the replacement for `os.environ`'s `__getitem__`.
 
-    def hear(name: Any) -> None:
-        if not is_exiting() and not thread.is_ours:
+    A compiler that traces Python code, such as torch's, follows `os.environ.get` into the replacement. So this is
+    simpler than the usual wrapper, and all its work is in a function that the compiler is told not to trace.
+    """
+    is_exiting = sys.is_finalizing  # by then, the globals of this module may be gone
+
+    def report(name: object) -> None:
+        if not is_exiting() and not thread.is_unwatched:
             with _GUARD:
-                events.variable(Watch.reads_variable, os.environ, name)
+                events.on_read_variable(name)
 
-    def __getitem__(environment: Any, name: Any) -> Any:
-        hear(name)
+    def __getitem__(environment: object, name: object) -> object:
+        report(name)
         return original(environment, name)
 
-    vars(hear)["_dynamo_marked_constant"] = True  # as `torch.compiler.assume_constant_result` does: run it, don't trace
+    vars(report)["_dynamo_marked_constant"] = True  # the mark that `torch.compiler.assume_constant_result` sets
     return __getitem__
 
 
-def _audit_hook(handlers: dict[str, Callable[..., None]]) -> Callable[[str, tuple[Any, ...]], None]:
-    """Python calls it to the very end, when this module's globals are gone. So until it has work, it reads none."""
+def _audit_hook(watched_events: set[str]) -> Callable[[str, tuple[object, ...]], None]:
+    """Make the audit hook.
+
+    Python calls the hook to the very end of the process, when this module's globals are gone. So the hook reads only
+    its closure until it knows that it has work.
+    """
     is_exiting = sys.is_finalizing
 
-    def audit(event: str, arguments: tuple[Any, ...]) -> None:
-        if event in handlers and not is_exiting() and not thread.is_ours:
+    def audit(event: str, arguments: tuple[object, ...]) -> None:
+        if event in watched_events and not is_exiting() and not thread.is_unwatched:
             with _GUARD:
-                events.AUDITED[event](*arguments)
+                events.AUDIT_HANDLERS[event](*arguments)
 
     return audit
 
 
 def _after_fork() -> None:
-    """A child can't report to its parent's watches, so it goes on as if there were none."""
+    """A child process can't report to its parent's watches, so it goes on as if there were none."""
     global _lock
-    _lock = threading.Lock()
+    _lock = threading.Lock()  # another thread of the parent may have held the lock
     ledger.take_back(ledger.STEP)
 
 

@@ -1,6 +1,7 @@
-"""The inputs that aren't files' contents, such as a folder's listing or an environment variable.
+"""The inputs of a step that aren't the contents of files, such as a folder's listing or an environment variable.
 
-Each is a question. A record has a digest of the answer, and a look-up asks again.
+Each such input is a *question* with an *answer*. For `os.listdir("data")`, the question is "what is in the folder
+data?". A record stores the question and a digest of the answer. A later look-up asks again, and compares the digests.
 """
 
 from __future__ import annotations
@@ -11,70 +12,121 @@ import os
 import sys
 from hashlib import blake2b
 from pathlib import Path
-from typing import Any, Callable, Iterable
+from typing import Any, Callable, Dict, Iterable, NamedTuple
 
-FOLDER, PATTERN, LINK = "folder", "pattern", "link"
-VARIABLE, WORKING_FOLDER, MODULE = "environment variable", "working folder", "module"
-FLAT, RECURSIVE = "flat", "recursive"  # how `glob.glob` searches. For pathlib, "how" is its options as JSON.
+# The kinds of question, each with its arguments. Records store these words, and `why` prints them.
+FOLDER = "folder"  # (path): which names are in this folder?
+PATTERN = "pattern"  # (pattern, folder, how): which paths match this glob pattern?
+LINK = "link"  # (path): where does this symbolic link point?
+VARIABLE = "environment variable"  # (name)
+WORKING_FOLDER = "working folder"  # ()
+MODULE = "module"  # (module, name): what would this import give? The name is empty for the whole module.
+
+# The ``how`` of a pattern that was given to `glob.glob`. For `Path.glob`, ``how`` is the call's options as JSON.
+FLAT = "flat"
+RECURSIVE = "recursive"
+
+Names = Dict[str, str]  # the answer for a folder, each name with its kind; or for a pattern, each path with ""
+Answer = Any  # `Names` for a folder or a pattern, and otherwise a text or None
 
 
-def listing(folder: str, without: Iterable[str] = ()) -> dict[str, str]:
-    """Each name, with what `scandir` tells of it for free."""
+class Question(NamedTuple):
+    """A question as a watch keeps it while the step runs. `as_stored` gives the form that a record has."""
+
+    kind: str
+    arguments: tuple[str, ...]
+
+    @property
+    def subject(self) -> str:
+        """What is asked about: a path, a pattern or a name. The question for the working folder has no subject."""
+        return self.arguments[0]
+
+    def names_now(self) -> Names:
+        """Ask a question about a folder or a pattern again."""
+        subject, *options = self.arguments
+        names: Names = ASK[self.kind](subject, (), *options)
+        return names
+
+    def as_stored(self, answer: Answer, made_by_step: list[str]) -> list[Any]:
+        """The question as a record has it: [kind, the arguments for `ASK`, the digest of the answer].
+
+        For a folder or a pattern, the names in ``made_by_step`` are left out of the answer, now and at each look-up.
+        Otherwise a step that writes into a folder which it lists would change its own input.
+        """
+        if self.kind not in (FOLDER, PATTERN):
+            return [self.kind, list(self.arguments), conceal(answer)]
+        subject, *options = self.arguments
+        return [self.kind, [subject, made_by_step, *options], conceal(_leave_out(answer, made_by_step))]
+
+
+def listing(folder: str, without: Iterable[str] = ()) -> Names:
+    """Each name in the folder, with the kind that `scandir` tells for free. A folder that can't be listed is empty."""
     try:
         with os.scandir(folder) as entries:
-            found = {entry.name: _kind_of(entry) for entry in entries}
+            names = {entry.name: _kind_of(entry) for entry in entries}
     except (OSError, ValueError):
         return {}
-    return leave_out(found, without)
+    return _leave_out(names, without)
 
 
 def _kind_of(entry: os.DirEntry[str]) -> str:
     if entry.is_symlink():
         return "link to a folder" if os.path.isdir(entry) else "link"
-    return "folder" if entry.is_dir() else "file"
+    if entry.is_dir():
+        return "folder"
+    return "file"
 
 
-def matches(pattern: str, without: Iterable[str], folder: str, how: str) -> dict[str, str]:
+def matches(pattern: str, without: Iterable[str], folder: str, how: str) -> Names:
+    """The paths that match a glob pattern, searched from ``folder`` in the way that the step searched."""
     if how in (FLAT, RECURSIVE):
-        # The audit event doesn't tell whether hidden files were asked for, so they always count.
-        hidden: dict[str, Any] = {"include_hidden": True} if sys.version_info >= (3, 11) else {}
-        found = glob.glob(os.path.join(glob.escape(folder), pattern), recursive=how == RECURSIVE, **hidden)
+        options: dict[str, Any] = {"recursive": how == RECURSIVE}
+        if sys.version_info >= (3, 11):
+            # The audit event doesn't tell whether hidden files were asked for, so they always count.
+            options["include_hidden"] = True
+        paths = glob.glob(os.path.join(glob.escape(folder), pattern), **options)
     else:
-        found = [str(path) for path in Path(folder).glob(pattern, **json.loads(how))]
-    return leave_out(dict.fromkeys(found, ""), without)
+        paths = [str(path) for path in Path(folder).glob(pattern, **json.loads(how))]
+    return _leave_out(dict.fromkeys(paths, ""), without)
 
 
-def leave_out(found: dict[str, str], names: Iterable[str]) -> dict[str, str]:
-    return {name: found[name] for name in sorted(found.keys() - names)}
+def _leave_out(names: Names, unwanted: Iterable[str]) -> Names:
+    """The remaining names, sorted so that the digest doesn't depend on the file system's order."""
+    return {name: names[name] for name in sorted(names.keys() - unwanted)}
 
 
 def target_of(path: str) -> str | None:
-    """None for all but a symbolic link."""
+    """Where a symbolic link points. None if the path is no symbolic link."""
     try:
         return os.readlink(path)
     except (OSError, ValueError):
         return None
 
 
+def _variable(name: str) -> str | None:
+    return os.environ.get(name)
+
+
 def working_folder() -> str:
-    """For one that has been deleted, a path under which there is likewise nothing."""
+    """As `os.getcwd`. If the folder has been deleted, the result is a path under which there is likewise nothing."""
     try:
         return os.getcwd()
     except FileNotFoundError:
         return os.path.join(os.devnull, "deleted")
 
 
-# The first argument names what is asked about. A folder and a pattern take the step's own files as their second.
-# `start.describe_import` answers for a module.
-ASK: dict[str, Callable[..., Any]] = {
+# How a look-up asks each kind of question again, with the arguments from `Question.as_stored`.
+# `MODULE` is missing, because its answer takes a fingerprint: `walks.describe_import` gives that one.
+ASK: dict[str, Callable[..., Answer]] = {
     FOLDER: listing,
     PATTERN: matches,
     LINK: target_of,
-    VARIABLE: lambda name: os.environ.get(name),
+    VARIABLE: _variable,
     WORKING_FOLDER: working_folder,
 }
 
 
-def conceal(answer: Any) -> str:
-    # xxh3 can be run backwards on short input, and variables hold API keys.
+def conceal(answer: object) -> str:
+    """A digest of a value that may be secret, for a record that others can read."""
+    # Not xxh3, which can be run backwards on short input: environment variables hold API keys.
     return blake2b(ascii(answer).encode(), digest_size=16).hexdigest()

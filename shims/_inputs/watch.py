@@ -1,189 +1,299 @@
-"""What one step reads and writes in one process. `events` tells a watch; the watch sorts paths into three kinds.
+"""What does a step read and write? A `Watch` collects that, for one step in one process, for the step's record.
 
-- An *input* was looked at or opened to read. If it changed while the step ran, the record is void.
-- An *output* was made, replaced or removed by the step. It must stay as the step left it.
+While the step runs, `events` calls a method of the watch for each thing that the step is about to do: `opens`,
+`writes`, `lists` and so on. Afterwards, `inputs` and `outputs` give the result. Paths fall into three kinds:
+
+- An *input* was opened to read, or only looked at, as by `os.path.exists`. The record is valid while the input is as
+  the step first saw it. If it changed while the step ran, the record is never valid.
+- An *output* was made, replaced or removed by the step. The record is valid while the output is as the step left it.
 - A *log* was opened to append, and is not checked.
+
+For example:
+
+    open("words.txt").read()           # an input
+    os.path.exists("extra.txt")        # an input, even if there is no such file
+    open("out.txt", "w").write("a")    # an output...
+    open("out.txt").read()             # ...and so no input
+    open("errors.log", "a").write("!") # a log
+    open("tmp", "w").close()           # nothing, as the file wasn't there before...
+    os.remove("tmp")                   # ...and isn't there afterwards
+
+Native code and other programs open files without any event. So the watch is also given the paths that they may use: the
+texts in the step's code (see `held`), and the arguments of each program. Such a path is an input if it names a file. If
+it names nothing yet, it is *awaited*, and becomes an output if a file appears there.
+
+A *spelled* path is a path as the record will have it. `Watch._spelled` says how that differs from what the step gave.
 """
 
 from __future__ import annotations
 
-import contextlib
 import glob
 import importlib.util
 import os
 import time
-from typing import Any, Callable, Iterable, NamedTuple
+from typing import Any, Callable, Iterable
 
 from .._fingerprint.facts import RANK_VARIABLES
 from .._fingerprint.values import sqlite
-from . import files, questions
+from . import descriptors, files, questions
 from .files import ABSENT, FOLDER, VOID, State
+from .questions import Question
 from .record import Inputs, Record
 from .skipped import Skipped
+from .written import WrittenPaths
 
-_TICK = 20_000_000  # nanoseconds by which a file's time may lag behind the clock
-
-
-class _Written(NamedTuple):
-    path: str  # as the step spelled it
-    existed: bool
+_FILE_CLOCK_LAG = 20_000_000  # nanoseconds by which a file's time may lag behind the clock
 
 
 class Watch:
+    """What one step has read and written so far in this process.
+
+    The methods that report an event are called just before the event happens, and on any thread. So the methods that
+    give the outcome iterate over copies.
+    """
+
     def __init__(self, skipped: Skipped, describe_import: Callable[[str, str], str], *, asks_entries: bool) -> None:
-        """``asks_entries`` is whether the step's code may ask an entry from `scandir` for its size or time."""
-        self.token = object()  # what a thread holds to show that it works for this step
+        """Start to collect, from the present working folder and environment.
+
+        ``skipped`` has the paths that are neither inputs nor outputs. ``describe_import(module, name)`` gives the
+        digest of what an import would give. ``asks_entries`` is whether the step's code may call `stat` on an entry
+        from `os.scandir`.
+        """
         self.skipped = skipped
-        self.asks_entries = asks_entries
-        self.starts_programs = False
-        self.reaches_out = False
-        self.logs: dict[str, str] = {}  # by absolute path, as `_written`
-        self.background: Watch | None = None  # for the threads that work for no step
-        self.concurrent: Watch | None = None  # for the other steps that run meanwhile
         self._describe_import = describe_import
-        self._seen: dict[str, State] = {}  # as first seen, by the path that the step gave
-        self._opened: set[str] = set()  # those of `_seen` that were read before the step wrote to them
-        self._passed_over: set[str] = set()
-        self._checksums: dict[str, str | None] = {}  # of inputs that may be written to, from before that
-        self._awaited: set[str] = set()  # given to native code while there was no such file
-        self._written: dict[str, _Written] = {}
-        self._written_names: set[str] = set()  # rules out most paths at once
-        self._made: set[str] = set()  # folders
-        self._answers: dict[tuple[str, ...], Any] = {}
-        self._assigned: set[str] = set()  # environment variables
-        self._adopted: list[Inputs] = []  # of the steps inside this one
-        self._began = time.time_ns() - _TICK
-        self._environment = dict(os.environ)
-        self._folder = self._start_folder = questions.working_folder()
+        self._asks_entries = asks_entries
+
+        # Set and used by `listeners`.
+        self.token = object()  # what a thread carries to show that it works for this step
+        self.background: Watch | None = None  # collects the events of threads that work for no step
+        self.concurrent: Watch | None = None  # collects the events of other steps that run meanwhile
+
+        # The process, as the step found it.
+        self._began = time.time_ns() - _FILE_CLOCK_LAG
+        self._start_environment = dict(os.environ)
+        self._start_folder = questions.working_folder()
+
+        # What the step has read. All paths are spelled.
+        self._first_states: dict[str, State] = {}  # of each input, when the step first looked at it
+        self._opened: set[str] = set()  # the inputs that the step opened to read, before any write of its own
+        self._not_inputs: set[str] = set()  # a memo, so that each such path is examined only once
+        self._first_checksums: dict[str, str | None] = {}  # of inputs that may be written to, from before the write
+        self._answers: dict[Question, questions.Answer] = {}  # the first answer to each
+        self._inner_inputs: list[Inputs] = []  # the answers in the records of steps inside this one
+
+        # What the step has done.
+        self.starts_programs = False
+        self.reaches_out = False  # whether it used the network or another program
+        self.logs: dict[str, str] = {}  # the spelled path of each log, by its absolute path
+        self._written = WrittenPaths(self._start_folder, skipped)
+        self._awaited: set[str] = set()  # spelled paths that native code had at hand while there was no such file
+        self._assigned_variables: set[str] = set()
+        self._folder = self._start_folder  # the working folder now
 
     def sibling(self) -> Watch:
-        return Watch(self.skipped, self._describe_import, asks_entries=self.asks_entries)
+        """A new, empty watch with the same settings."""
+        return Watch(self.skipped, self._describe_import, asks_entries=self._asks_entries)
 
     # Reading
 
     def looks_at(self, path: str) -> None:
-        """The content counts all the same, as native code may go on to open the file."""
-        path = self._spelled(path)
-        if path not in self._seen and path not in self._passed_over:
-            if self._is_skipped(path) or self.skipped.leads_to_a_cache(path) or self._is_own(path):
-                self._passed_over.add(path)
-            elif self._has_appeared(path):
-                self._add_written(path, existed=False)
-            else:
-                self._seen[path] = files.state(path)
+        """The step asks about a path, as `os.stat` does.
+
+        The file's content counts all the same, because native code may go on to open the file.
+        """
+        spelled = self._spelled(path)
+        if spelled in self._first_states or spelled in self._not_inputs:
+            return
+        if self._is_skipped(spelled) or self.skipped.leads_to_a_cache(spelled) or self._written.includes(spelled):
+            self._not_inputs.add(spelled)
+        elif self._has_appeared(spelled):
+            self._written.add(spelled, existed=False)
+        else:
+            self._first_states[spelled] = files.state(spelled)
 
     def opens(self, path: str) -> None:
+        """The step opens a file to read."""
         spelled = self._spelled(path)
-        if spelled not in self._opened and spelled not in self._passed_over:
-            self.looks_at(path)
-            if spelled in self._seen and not self._is_own(spelled):
-                self._opened.add(spelled)
+        if spelled in self._opened or spelled in self._not_inputs:
+            return
+        self.looks_at(path)
+        if spelled in self._first_states and not self._written.includes(spelled):
+            self._opened.add(spelled)
 
     def looks_at_link(self, path: str) -> None:
-        """For `lstat` and `readlink`. To ask this of every plain file too would double the record."""
+        """The step asks about a path without following a link there, as `os.lstat` and `os.readlink` do.
+
+        The link's target counts too. A folder counts as "no link", but a plain file doesn't, as that would double the
+        size of the record.
+        """
         self.looks_at(path)
         spelled = self._spelled(path)
-        if spelled in self._seen and (self._seen[spelled] == FOLDER or os.path.islink(path)):
-            self._ask((questions.LINK, spelled), lambda: questions.target_of(path))
+        if spelled in self._first_states and (self._first_states[spelled] == FOLDER or os.path.islink(path)):
+            question = Question(questions.LINK, (spelled,))
+            if question not in self._answers:
+                self._answers[question] = questions.target_of(path)
 
     def lists(self, folder: str) -> None:
-        if not self._is_skipped(os.path.join(folder, "")):
-            self.looks_at(folder)
-            self._ask((questions.FOLDER, self._spelled(folder)), lambda: questions.listing(folder))
+        """The step reads the names in a folder."""
+        if self._is_skipped(os.path.join(folder, "")):
+            return
+        self.looks_at(folder)
+        question = Question(questions.FOLDER, (self._spelled(folder),))
+        if question not in self._answers:
+            self._answers[question] = questions.listing(folder)
 
     def scans(self, folder: str, is_library: bool) -> None:
-        """An entry's `stat` is native and makes no event, so every entry counts if the code may call that."""
+        """The step's code, or a library that it calls, gets a folder's entries from `os.scandir`.
+
+        An entry's `stat` is native and makes no event. So every entry is an input if the caller may use that method,
+        as any library may.
+        """
         self.lists(folder)
-        if is_library or self.asks_entries:
-            for name in self._answers.get((questions.FOLDER, self._spelled(folder)), ()):
+        if is_library or self._asks_entries:
+            question = Question(questions.FOLDER, (self._spelled(folder),))
+            for name in self._answers.get(question, ()):
                 self.looks_at(os.path.join(folder, name))
 
     def searches(self, pattern: str, folder: str, how: str) -> None:
-        if not self._is_skipped(os.path.join(folder, pattern)):
-            folder = self._spelled(folder)
-            self._ask((questions.PATTERN, pattern, folder, how), lambda: questions.matches(pattern, (), folder, how))
+        """The step searches a folder for a glob pattern. ``how`` is explained at `questions.FLAT`."""
+        if self._is_skipped(os.path.join(folder, pattern)):
+            return
+        spelled = self._spelled(folder)
+        question = Question(questions.PATTERN, (pattern, spelled, how))
+        if question not in self._answers:
+            self._answers[question] = questions.matches(pattern, (), spelled, how)
 
     def opens_matches(self, pattern: str) -> None:
-        """Native code has been given a pattern, and finds the files by itself."""
+        """Native code is given a glob pattern, and finds and opens the files by itself."""
         self.searches(pattern, "", questions.RECURSIVE)
         for path in glob.glob(pattern, recursive=True):
             self.opens(path)
 
     def reads_variable(self, name: str) -> None:
-        if name not in RANK_VARIABLES:
-            self._ask((questions.VARIABLE, name), lambda: self._environment.get(name))
+        """The user's code reads an environment variable. The value from before the step is what counts."""
+        if name in RANK_VARIABLES:
+            return
+        question = Question(questions.VARIABLE, (name,))
+        if question not in self._answers:
+            self._answers[question] = self._start_environment.get(name)
 
-    def asks_for_folder(self) -> None:
-        self._answers[questions.WORKING_FOLDER,] = self._start_folder
+    def asks_for_working_folder(self) -> None:
+        self._answers[Question(questions.WORKING_FOLDER, ())] = self._start_folder
 
     def imports(self, module: str, name: str) -> None:
-        self._ask((questions.MODULE, module, name), lambda: self._describe_import(module, name))
+        """The step imports a module, or one ``name`` from it, by a call or through a pickle."""
+        question = Question(questions.MODULE, (module, name))
+        if question not in self._answers:
+            self._answers[question] = self._describe_import(module, name)
 
-    # Native code and other programs, which read and write unheard
+    # Native code and other programs, which read and write without events
 
     def holds(self, paths: Iterable[str]) -> None:
-        """The step's code has these texts at hand. Called before it runs."""
-        self._hand_over(paths)
-        for path, (_, checksum) in files.settle(self._seen, by_time=False)["contents"].items():
-            self._checksums[path] = checksum
+        """The step's code has these texts at hand, and may give them to native code. Call this before the step runs."""
+        self._expect_native_use(paths)
+        contents = files.settle(self._first_states, by_time=False)["contents"]
+        for spelled, (_, checksum) in contents.items():
+            self._first_checksums[spelled] = checksum
 
     def starts_program(self, paths: list[str]) -> None:
-        self.starts_programs = self.reaches_out = True
-        self._hand_over(paths)
-        for path in map(self._spelled, paths):
-            if path in self._seen:
-                self._keep_checksum(path)
+        """The step starts another program, whose arguments may name these paths."""
+        self.starts_programs = True
+        self.reaches_out = True
+        self._expect_native_use(paths)
+        for spelled in map(self._spelled, paths):
+            if spelled in self._first_states:
+                self._keep_first_checksum(spelled)
 
     def uses_database(self, path: str) -> None:
-        for each in sqlite.files_of(path):
-            self.looks_at(each)
-            if files.state(each) == ABSENT:
-                self._awaited.add(self._spelled(each))
+        """The step uses a database, whose files are inputs if they exist and may be made otherwise."""
+        for file in sqlite.files_of(path):
+            self.looks_at(file)
+            if files.state(file) == ABSENT:
+                self._awaited.add(self._spelled(file))
 
     def connects(self) -> None:
+        """The step uses the network."""
         self.reaches_out = True
+
+    def _expect_native_use(self, paths: Iterable[str]) -> None:
+        """Take each path that names a file for an input, and await each that names nothing.
+
+        A file that this process has open for writing is taken for a log, and so is no input.
+        """
+        open_files = descriptors.open_files()
+        for path in paths:
+            state = files.state(path)
+            if state == ABSENT:
+                self._awaited.add(self._spelled(path))
+            elif state != FOLDER:
+                is_being_written = open_files.get(descriptors.file_id(path), False)
+                if not is_being_written:
+                    self.looks_at(path)
 
     # Writing
 
     def writes(self, path: str) -> None:
-        if self._spelled(path) in self._opened:
-            self._keep_checksum(self._spelled(path))
-        self._add_written(self._spelled(path), existed=files.state(path) != ABSENT)
+        """The step makes or replaces a file."""
+        spelled = self._spelled(path)
+        if spelled in self._opened:
+            self._keep_first_checksum(spelled)
+        self._written.add(spelled, existed=files.state(path) != ABSENT)
 
     def removes(self, path: str) -> None:
-        found = files.state(path)
-        if found[2] >= self._began:  # native code has made it during this step, so it was no input after all
-            self._seen.pop(self._spelled(path), None)
-        self._add_written(self._spelled(path), existed=found != ABSENT and self._spelled(path) not in self._awaited)
+        """The step removes a file or a folder, or renames it to something else."""
+        spelled = self._spelled(path)
+        state = files.state(path)
+        if state.ctime >= self._began:  # native code has made the file during this step, so it was no input after all
+            self._first_states.pop(spelled, None)
+        self._written.add(spelled, existed=state != ABSENT and spelled not in self._awaited)
 
     def appends(self, path: str) -> None:
+        """The step opens a file to append, which makes the file a log."""
         if not self._is_skipped(path):
-            self.logs[self._absolute(self._spelled(path))] = self._spelled(path)
+            spelled = self._spelled(path)
+            self.logs[self._written.absolute(spelled)] = spelled
 
     def makes_folder(self, path: str) -> None:
-        whole = self._absolute(self._spelled(path))
-        if files.state(whole) == ABSENT and not self.skipped.leads_to_a_cache(whole):
+        """The step calls `os.mkdir`, perhaps for a folder that is there already."""
+        spelled = self._spelled(path)
+        absolute = self._written.absolute(spelled)
+        if files.state(absolute) == ABSENT and not self.skipped.leads_to_a_cache(absolute):
             self.writes(path)
-            self._made.add(whole)
+            self._written.add_folder(spelled)
 
-    def changes_folder(self, path: str) -> None:
+    def changes_working_folder(self, path: str) -> None:
         self._folder = os.path.realpath(path)
 
     def sets_variable(self, name: str) -> None:
-        self.reads_variable(name)  # to set it to the value that it has is no change, as long as it has that value
+        """The user's code sets or deletes an environment variable."""
+        # To set a variable to the value that it has is no side effect, but only in a run where it has that value.
+        self.reads_variable(name)
         if name not in RANK_VARIABLES:  # a function that takes the rank often sets CUDA_VISIBLE_DEVICES by it
-            self._assigned.add(name)
+            self._assigned_variables.add(name)
+
+    def _keep_first_checksum(self, spelled: str) -> None:
+        """Take an input's checksum before a write, to tell later whether the file was written with the same bytes."""
+        if spelled in self._first_checksums:
+            return
+        first = self._first_states.get(spelled, ABSENT)
+        if first.is_file and first.size <= files.MAX_BYTES_BY_CONTENT and files.state(spelled) == first:
+            self._first_checksums[spelled] = files.checksum(spelled, first.size, descriptors.open_files())
+
+    # Steps inside this one
 
     def adopts(self, record: Record) -> None:
-        """A step inside this one was skipped, or ran in workers. What it read and did counts for this one too."""
+        """A step inside this one was a cache hit, or ran in workers. What that step read and did counts here too."""
         for inputs in record.inputs:
             for path in inputs["files"]["paths"]:
-                (self.opens if inputs["is_opened"] else self.looks_at)(path)
-            answers: Inputs = {**inputs, "files": files.settle({}, by_time=True)}
-            if inputs["answers"] and answers not in self._adopted:
-                self._adopted.append(answers)
+                if inputs["is_opened"]:
+                    self.opens(path)
+                else:
+                    self.looks_at(path)
+            only_answers: Inputs = {**inputs, "files": files.settle({}, by_time=True)}
+            if inputs["answers"] and only_answers not in self._inner_inputs:
+                self._inner_inputs.append(only_answers)
         for path in record.outputs["paths"]:
-            self._add_written(self._spelled(path), existed=True)
+            self._written.add(self._spelled(path), existed=True)
         for path in record.logs:
             self.appends(path)
         self.reaches_out |= record.reaches_out
@@ -191,128 +301,138 @@ class Watch:
     # The outcome
 
     def inputs(self, *, covered: Iterable[str], by_time: bool) -> list[Inputs]:
-        """For the record. The ``covered`` source files count as code already."""
+        """What the step read, for its record: the files that it opened, then those that it only looked at.
+
+        The ``covered`` source files are left out, as they count as code already. ``by_time`` is as for `files.settle`.
+        """
         covered = set(covered)
         opened: dict[str, State] = {}
-        others: dict[str, State] = {}
-        for path, first in list(self._seen.items()):
-            is_opened = path in self._opened and first != ABSENT
-            if "__pycache__" in path and path.endswith(".pyc"):  # a module that was imported in some unforeseen way
-                with contextlib.suppress(ValueError):
-                    path = importlib.util.source_from_cache(path)
-                    first = self._seen.get(path) or files.state(path)
-            if path not in covered and (is_opened or not self._is_made_here(path)):
-                (opened if is_opened else others)[_without_password(path)] = self._wanted_state(path, first)
-        found: list[Inputs] = [
+        looked_at: dict[str, State] = {}
+        for spelled, first in list(self._first_states.items()):
+            is_opened = spelled in self._opened and first != ABSENT
+            source = _source_of_bytecode(spelled)
+            if source is not None:  # a module was imported in some unforeseen way
+                spelled = source
+                first = self._first_states.get(source) or files.state(source)
+            if spelled in covered:
+                continue
+            if is_opened:
+                opened[_without_password(spelled)] = self._required_state(spelled, first)
+            elif not self._is_made_by_step(spelled):
+                looked_at[_without_password(spelled)] = self._required_state(spelled, first)
+        return [
             {"files": files.settle(opened, by_time=by_time), "is_opened": True, "answers": self._stored_answers()},
-            {"files": files.settle(others, by_time=by_time), "is_opened": False, "answers": []},
+            {"files": files.settle(looked_at, by_time=by_time), "is_opened": False, "answers": []},
+            *self._inner_inputs,
         ]
-        return found + self._adopted
 
     def outputs(self) -> list[str]:
-        """Without the temporary files, which weren't there before and aren't now."""
-        found = [path for whole, (path, existed) in list(self._written.items()) if existed or os.path.lexists(whole)]
-        found += [path for path in sorted(self._awaited) if self._has_appeared(path) and not self._is_skipped(path)]
-        return [path for path in dict.fromkeys(found) if "__pycache__" not in path and not self._is_log(path)]
+        """The paths that the step made, replaced or removed, without temporary files, bytecode and logs."""
+        paths = self._written.without_temporary_files()
+        paths += [path for path in sorted(self._awaited) if self._has_appeared(path) and not self._is_skipped(path)]
+        return [path for path in dict.fromkeys(paths) if "__pycache__" not in path and not self._is_log(path)]
 
     def imported(self) -> dict[tuple[str, str], str]:
-        """For each module and name that was imported by a call, the answer from before that."""
-        return {(key[1], key[2]): answer for key, answer in list(self._answers.items()) if key[0] == questions.MODULE}
+        """For each module and name that the step imported by a call, the digest from just before that import."""
+        digests = {}
+        for question, answer in list(self._answers.items()):
+            if question.kind == questions.MODULE:
+                module, name = question.arguments
+                digests[module, name] = answer
+        return digests
 
     def left_in_process(self) -> list[str]:
-        """What the step has changed of the process itself."""
-        changed = [name for name in sorted(self._assigned) if os.environ.get(name) != self._environment.get(name)]
-        has_moved = self._folder != self._start_folder
-        return [f"the environment variable {name}" for name in changed] + ["the working folder"] * has_moved
+        """What the step has changed of the process itself and not changed back, in words for a warning."""
+        changed = []
+        for name in sorted(self._assigned_variables):
+            if os.environ.get(name) != self._start_environment.get(name):
+                changed.append(f"the environment variable {name}")
+        if self._folder != self._start_folder:
+            changed.append("the working folder")
+        return changed
 
-    def _wanted_state(self, path: str, first: State) -> State:
-        now = files.state(path)
-        if now == first or (now == ABSENT and self._is_own(path)):  # the step may remove a file that it has read
+    def _required_state(self, spelled: str, first: State) -> State:
+        """The state that an input must have for a cache hit. This is `VOID` if the input changed while the step ran."""
+        now = files.state(spelled)
+        if now == first:
             return first
-        earlier = self._checksums.get(path)
-        is_rewritten_alike = earlier is not None and earlier == files.checksum(path, now, files.open_files())
-        return now if is_rewritten_alike else VOID
-
-    def _keep_checksum(self, spelled: str) -> None:
-        """So that a file which is written anew with the same bytes can be told from one that changed."""
-        first = self._seen.get(spelled, ABSENT)
-        if spelled not in self._checksums and 0 <= first[0] <= files.BY_CONTENT_BYTES and files.state(spelled) == first:
-            self._checksums[spelled] = files.checksum(spelled, first, files.open_files())
-
-    def _hand_over(self, paths: Iterable[str]) -> None:
-        """Each may name a file that native code then reads or makes. One that the process is writing to is a log."""
-        held_open = files.open_files()
-        for path in paths:
-            found = files.state(path)
-            if found == ABSENT:
-                self._awaited.add(self._spelled(path))
-            elif found != FOLDER and not held_open.get(files.inode_of(path)):
-                self.looks_at(path)
-
-    def _add_written(self, spelled: str, *, existed: bool) -> None:
-        whole = self._absolute(spelled)
-        if whole not in self._written and whole not in self.skipped:
-            self._written[whole] = _Written(spelled, existed)
-            self._written_names.add(os.path.basename(whole))
+        if now == ABSENT and self._written.includes(spelled):  # the step may remove a file that it has read
+            return first
+        first_checksum = self._first_checksums.get(spelled)
+        if first_checksum is not None and first_checksum == files.checksum(spelled, now.size, descriptors.open_files()):
+            return now  # the file was written anew with the same bytes
+        return VOID
 
     def _stored_answers(self) -> list[list[Any]]:
+        """The questions and answers for the record, without what the step itself has made."""
         stored = []
-        for (kind, *given), answer in list(self._answers.items()):
-            arguments: list[Any] = given
-            if kind in (questions.FOLDER, questions.LINK) and self._is_own(given[0]):
+        for question, answer in list(self._answers.items()):
+            if question.kind in (questions.FOLDER, questions.LINK) and self._written.includes(question.subject):
                 continue
-            if kind in (questions.FOLDER, questions.PATTERN):
-                own = self._own_names(kind, given, answer)
-                answer, arguments = questions.leave_out(answer, own), [given[0], own, *given[1:]]
-            stored.append([kind, arguments, questions.conceal(answer)])
+            stored.append(question.as_stored(answer, self._names_made_by_step(question, answer)))
         return stored
 
-    def _own_names(self, kind: str, arguments: list[str], first: Iterable[str]) -> list[str]:
-        """What the step itself has added to a folder, or taken from it."""
+    def _names_made_by_step(self, question: Question, first_answer: questions.Answer) -> list[str]:
+        """The names that the step itself has added to a listing or to a pattern's matches, or has taken from them."""
+        if question.kind not in (questions.FOLDER, questions.PATTERN):
+            return []
         if not (self._written or self._awaited or self.logs):
             return []
-        folder = arguments[0] if kind == questions.FOLDER else ""
-        names = {*first, *questions.ASK[kind](arguments[0], (), *arguments[1:])}
-        return sorted(name for name in names if self._is_made_here(os.path.join(folder, name)))
+        folder = question.subject if question.kind == questions.FOLDER else ""  # a pattern's matches are whole paths
+        names = {*first_answer, *question.names_now()}
+        return sorted(name for name in names if self._is_made_by_step(os.path.join(folder, name)))
 
-    def _ask(self, question: tuple[str, ...], answer: Callable[[], Any]) -> None:
-        if question not in self._answers:
-            self._answers[question] = answer()
+    # Paths
 
     def _spelled(self, path: str) -> str:
-        """A relative path stays so, since the next run would take it from its own folder. Not after a chdir."""
-        return path if self._folder is self._start_folder else os.path.join(self._folder, path)
+        """The path as the record will have it.
 
-    def _absolute(self, spelled: str) -> str:
-        return os.path.normpath(os.path.join(self._start_folder, spelled))
+        A relative path stays relative, since the next run would take it from its own working folder. But after any
+        `os.chdir`, even one back to the start, paths are absolute.
+        """
+        if self._folder is self._start_folder:
+            return path
+        return os.path.join(self._folder, path)
 
     def _is_skipped(self, path: str) -> bool:
-        return (path if path[:1] == os.sep else os.path.join(self._folder, path)) in self.skipped
+        if path[:1] != os.sep:
+            path = os.path.join(self._folder, path)
+        return path in self.skipped
 
-    def _is_made_here(self, spelled: str) -> bool:
-        return self._is_own(spelled) or self._is_log(spelled) or self._has_appeared(spelled)
+    def _is_made_by_step(self, spelled: str) -> bool:
+        return self._written.includes(spelled) or self._is_log(spelled) or self._has_appeared(spelled)
 
     def _is_log(self, spelled: str) -> bool:
-        return bool(self.logs) and self._absolute(spelled) in self.logs
+        return bool(self.logs) and self._written.absolute(spelled) in self.logs
 
     def _has_appeared(self, spelled: str) -> bool:
-        """Whether native code seems to have made this file. Not if the step tried to read it before it was there."""
-        is_missed = spelled in self._opened and self._seen.get(spelled) == ABSENT
-        return spelled in self._awaited and not is_missed and files.state(spelled)[0] >= 0
+        """Whether native code seems to have made this file: the path was awaited, and now a file is there.
 
-    def _is_own(self, spelled: str) -> bool:
-        """Whether the step has written this path, or made a folder that holds it."""
-        if not self._made and spelled.rstrip(os.sep).rpartition(os.sep)[2] not in self._written_names:
+        The answer is False if the step tried to open the file before it was there. Then its absence was an input.
+        """
+        if spelled not in self._awaited:
             return False
-        path = self._absolute(spelled)
-        if path in self._written:
-            return True
-        while self._made and path not in self._made and path != os.path.dirname(path):
-            path = os.path.dirname(path)
-        return path in self._made
+        was_missed = spelled in self._opened and self._first_states.get(spelled) == ABSENT
+        return not was_missed and files.state(spelled).is_file
+
+
+def _source_of_bytecode(path: str) -> str | None:
+    """The source file of a .pyc file in `__pycache__`. None for any other path."""
+    if "__pycache__" not in path or not path.endswith(".pyc"):
+        return None
+    try:
+        return importlib.util.source_from_cache(path)
+    except ValueError:
+        return None
 
 
 def _without_password(path: str) -> str:
-    """Code asks whether a URL is a local file. While there is no folder "https:", that says as much as the URL does."""
+    """Cut a URL, which may hold a password, down to its scheme. Any other path stays as it is.
+
+    A URL becomes an input when code asks whether it is a local file. As long as there is no folder named "https:",
+    the absence of that folder says as much as the absence of the whole path.
+    """
     scheme, slashes, _ = path.partition("://")
-    return f"{scheme}:" if slashes and files.state(f"{scheme}:") == ABSENT else path
+    if slashes and files.state(f"{scheme}:") == ABSENT:
+        return f"{scheme}:"
+    return path
