@@ -1,7 +1,13 @@
-"""Dask's token for an unknown object is its pickle, which it loads twice to check. A tensor's holds an address.
+"""Dask: shimmed objects count by their fingerprints in ``tokenize``, and so in the keys of tasks.
 
-A shimmed object, and an object that Dask would pickle with one inside, get their fingerprint instead. All else, and
-whatever has a `__dask_tokenize__` or a normalizer of the user's, is tokenized as it was.
+``tokenize`` passes each argument to ``normalize_token``, which picks a *normalizer* for the argument's class, and then
+hashes what the normalizers return. The default normalizer, ``normalize_object``, hashes the object's pickle. It also
+loads that pickle at least twice as a check, which rebuilds a model each time. A tensor's pickle holds a memory address,
+so equal tensors get different tokens.
+
+We wrap the choice of normalizer. A shimmed object, and an object that Dask would pickle with a shimmed one inside, are
+normalized to their fingerprint. Dask tokenizes all else in its own way, as it does any object with a
+``__dask_tokenize__`` method or a normalizer of the user's.
 """
 
 from __future__ import annotations
@@ -10,86 +16,138 @@ import contextvars
 import dataclasses
 import gc
 import sys
-from typing import Any, Sequence
+from typing import Callable, Sequence
 
 import cloudpickle
 
 from .._base import hashing
-from .._base.replacements import guarded, wrap
+from .._base.replacements import Original, guarded, wrap
 from .._files import versions
-from ._common import Keys, covers, is_shimmed, pickles_shimmed
+from ._common import Keys, is_shimmed, needs_fingerprint, pickles_shimmed
 
-_keys: contextvars.ContextVar[Keys | None] = contextvars.ContextVar("keys", default=None)
+Normalizer = Callable[[object], object]
+
+_SCALAR_TYPES = (type(None), bool, int, float, str)
+
+# For the outermost call of `tokenize`, or of a delayed function, that is under way.
+_current_keys: contextvars.ContextVar[Keys | None] = contextvars.ContextVar("current_keys", default=None)
 
 
 def install() -> None:
-    home: Any = sys.modules.get("dask.tokenize") or sys.modules["dask.base"]
-    own_default = home.normalize_object
+    home = sys.modules.get("dask.tokenize") or sys.modules["dask.base"]  # older releases have only the second
+    default_normalizer = home.normalize_object
 
-    # Not through `register`: Dask remembers which normalizer a class got, and shims are declared late.
-    def dispatch(original: Any, cls: type) -> Any:
-        own = original(cls)
-        if cls is tuple or cls is list or not str(getattr(own, "__module__", "")).startswith("dask."):
-            return own
-        is_ours = own is own_default or is_shimmed(cls) or issubclass(cls, (dict, set, frozenset))
-        return guarded(own, _normalize, "dask.tokenize") if is_ours else own
+    def dispatch(original: Original, cls: type) -> Normalizer:
+        """Wraps ``normalize_token.dispatch``, which returns the normalizer for a class."""
+        normalizer: Normalizer = original(cls)
+        if cls is tuple or cls is list:  # Dask normalizes their items one by one
+            return normalizer
+        if not str(getattr(normalizer, "__module__", "")).startswith("dask."):  # the user has registered this one
+            return normalizer
+        if normalizer is default_normalizer or is_shimmed(cls) or issubclass(cls, (dict, set, frozenset)):
+            return guarded(normalizer, normalize, "dask.tokenize")
+        return normalizer
 
-    def _normalize(own: Any, obj: Any) -> Any:
-        return _token(obj, pickles=own.function is own_default) or own(obj)
+    def normalize(original: Original, obj: object) -> object:
+        """Wraps one of Dask's normalizers."""
+        return _our_token(obj, would_be_pickled=original.function is default_normalizer) or original(obj)
 
+    # `normalize_token.register` wouldn't do: Dask remembers which normalizer a class got, and shims are declared late.
     wrap(home.normalize_token, "dispatch", dispatch)
-    wrap(home, "normalize_object", _normalize)
-    wrap(sys.modules["dask.delayed"], "call_function", lambda call, /, *a, **k: _read_by(a[:1], call, *a, **k))
+    wrap(home, "normalize_object", normalize)
+    wrap(sys.modules["dask.delayed"], "call_function", _call_function)
     if hasattr(home, "_tokenize"):
-        wrap(home, "_tokenize", lambda call, /, *args, **kwargs: _read_by(args, call, *args, **kwargs))
+        wrap(home, "_tokenize", _tokenize)
 
 
-def _read_by(functions: Sequence[Any], call: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """The tokens made in the call are for arguments of these, as far as they are functions."""
-    token = _keys.set(_keys.get() or Keys("Dask", list(filter(callable, functions)), (args, kwargs), _is_collection))
+def _call_function(original: Original, /, *args: object, **kwargs: object) -> object:
+    """Wraps ``call_function``, which makes the task for a call of a delayed function, its first argument."""
+    return _call_with_keys(args[:1], original, *args, **kwargs)
+
+
+def _tokenize(original: Original, /, *args: object, **kwargs: object) -> object:
+    """Wraps the body of ``tokenize``. Any of its arguments may be a function that is to be called with the others."""
+    return _call_with_keys(args, original, *args, **kwargs)
+
+
+def _call_with_keys(
+    possible_readers: Sequence[object], original: Original, /, *args: object, **kwargs: object
+) -> object:
+    """Call Dask's function, with the callables among ``possible_readers`` as the code that will read the arguments."""
+    keys = _current_keys.get()
+    if keys is None:
+        readers = list(filter(callable, possible_readers))
+        keys = Keys("Dask", readers, (args, kwargs), ends_at=_is_collection)
+    token = _current_keys.set(keys)
     try:
-        return call(*args, **kwargs)
+        return original(*args, **kwargs)
     finally:
-        _keys.reset(token)
+        _current_keys.reset(token)
 
 
 def _is_collection(cls: type) -> bool:
-    """One holds the graph of all that came before it, so searching a chain of calls would take quadratic time."""
+    """Whether a class is one of Dask's lazy results, such as a `Delayed` or an array.
+
+    A collection holds the graph of all that came before it, so to search each one in a chain of calls would take
+    quadratic time. A `DelayedLeaf` is searched, as it holds only the object that was passed to ``delayed``.
+    """
     return hasattr(cls, "__dask_graph__") and cls is not getattr(sys.modules["dask.delayed"], "DelayedLeaf", None)
 
 
-def _token(obj: Any, *, pickles: bool) -> tuple[str, str] | None:
-    """None if it is Dask's to make. ``pickles`` is whether Dask would pickle the object for that."""
-    is_ours = covers(obj)
-    if (is_ours or pickles) and (isinstance(obj, type) or getattr(obj, "__dask_tokenize__", None) is None):
-        # Dask goes through a dataclass field by field, and so comes back here.
-        if not (is_ours or dataclasses.is_dataclass(obj) or _holds_only_scalars(obj)):
-            is_ours = pickles_shimmed(obj, cloudpickle.CloudPickler)
-        key = _key(obj) if is_ours else None
-        if key is not None:
-            return "shimmed", key
-    return None
+def _our_token(obj: object, *, would_be_pickled: bool) -> tuple[str, str] | None:
+    """What an object is normalized to, or None if that is left to Dask.
+
+    ``would_be_pickled`` says that the object is headed for Dask's default normalizer.
+    """
+    is_ours = needs_fingerprint(obj)
+    if not (is_ours or would_be_pickled):
+        return None
+    if not isinstance(obj, type) and getattr(obj, "__dask_tokenize__", None) is not None:
+        return None
+    if not is_ours:
+        # Dask normalizes a dataclass field by field, so each field comes here by itself.
+        if dataclasses.is_dataclass(obj) or _holds_only_scalars(obj):
+            return None
+        if not pickles_shimmed(obj, cloudpickle.CloudPickler):
+            return None
+    key = _key_of(obj)
+    if key is None:
+        return None
+    return "shimmed", key
 
 
-def _holds_only_scalars(obj: Any) -> bool:
-    """Then it needn't be pickled once more to see what is in it. A class that can't be imported may hold anything."""
-    cls, held = type(obj), gc.get_referents(obj)
-    if not any(part is cls for part in held) or cls.__module__ == "__main__" or "<locals>" in cls.__qualname__:
+def _holds_only_scalars(obj: object) -> bool:
+    """Whether an object is an instance whose attributes are all scalars. Such an object needn't be searched."""
+    cls = type(obj)
+    referents = gc.get_referents(obj)
+    if not any(referent is cls for referent in referents):  # an instance of a class written in Python refers to it
         return False
-    values = (value for part in held if part is not cls for value in (part.values() if type(part) is dict else [part]))
-    return all(type(value) in (type(None), bool, int, float, str) for value in values)
+    if cls.__module__ == "__main__" or "<locals>" in cls.__qualname__:
+        return False  # a class that can't be imported is pickled by value, and may itself hold anything
+    for referent in referents:
+        if referent is cls:
+            continue
+        values = referent.values() if type(referent) is dict else [referent]
+        if not all(type(value) in _SCALAR_TYPES for value in values):
+            return False
+    return True
 
 
-def _key(obj: Any) -> str | None:
-    token = versions.by_stamp.set(True)  # Dask is for data that is too large to read at once
+def _key_of(obj: object) -> str | None:
+    # Dask is for data that is too large to read at once, so a file that is in use counts by its stamp.
+    token = versions.by_stamp.set(True)
     try:
-        return (_keys.get() or Keys("Dask")).of(obj, is_safe_without=_cannot_be_pickled)
+        keys = _current_keys.get() or Keys("Dask")
+        return keys.of(obj, is_safe_without=_cannot_be_pickled)
     finally:
         versions.by_stamp.reset(token)
 
 
-def _cannot_be_pickled(obj: Any) -> bool:
-    """Then Dask takes a random token, as it does without shims: for a file that it is to write to, say."""
+def _cannot_be_pickled(obj: object) -> bool:
+    """Dask gives an object that can't be pickled a random token, which is never stale, and so needs no warning.
+
+    An example is an HDF5 file that Dask is to write to.
+    """
     try:
         cloudpickle.dump(obj, hashing.NOWHERE)
     except Exception:

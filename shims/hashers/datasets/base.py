@@ -1,9 +1,14 @@
-"""What `map`, `filter` and `from_generator` share as steps."""
+"""What ``map``, ``filter`` and ``from_generator`` share as steps.
+
+`_inputs.step` decides whether a step hits, and knows nothing of datasets. It calls the methods of a `Step` to compute,
+load and compare results. `DatasetsStep` has the methods that are the same for every kind of step: those that report to
+`why`, and the key for a function that can't be fingerprinted.
+"""
 
 from __future__ import annotations
 
 import os
-from typing import Any, Callable
+from typing import Callable
 
 import datasets
 
@@ -14,63 +19,88 @@ from ..._fingerprint.walk import Walk
 from ..._inputs.skipped import Layout
 from ..._inputs.step import Step
 from .._common import give_up
-from . import hasher, history
+from . import hasher, history, roots
+from .library_types import Arguments, Dataset
 
-SAMPLE = 16  # rows
+SAMPLE_SIZE = 16  # the number of rows that are computed again to check a cached result
 
-# In a cache folder: downloads, locks, and each builder's name/config/version/.
-BUILT = r"downloads/|[^/]*\.lock/|[^/]+/[^/]+/\d+\.\d+\.\d+/"
+# datasets' own files in a cache folder: downloads, locks, and each builder's name/config/version/.
+CACHE_FOLDER_PATTERN = r"downloads/|[^/]*\.lock/|[^/]+/[^/]+/\d+\.\d+\.\d+/"
 
 
 class DatasetsStep(Step):
-    verb: str
-    dataset: Any = None  # its input
-    obstacle = ""  # what keeps it from ever hitting
+    """One call of the method ``original``, with the ``arguments`` that aren't at their defaults."""
 
-    def __init__(self, original: Original, arguments: dict[str, Any]) -> None:
-        self.original, self.arguments = original, arguments
-        self.own_paths = [Layout(str(datasets.config.HF_DATASETS_CACHE), BUILT)]
-        self._error: ShimsError | None = None
+    verb: str  # "map", "filter" or "from_generator"
+    dataset: Dataset = None  # the input; `from_generator` has none
+    why_never_cached = ""  # the reason, if datasets stores no result for this call
+
+    def __init__(self, original: Original, arguments: Arguments) -> None:
+        self.original = original
+        self.arguments = arguments
+        self.own_paths = [Layout(str(datasets.config.HF_DATASETS_CACHE), CACHE_FOLDER_PATTERN)]
+        self._fingerprint_error: ShimsError | None = None
         self._report: Report | None = None
-
-    def library(self, computes: bool) -> Callable[..., Any]:
-        """datasets' own method. The guard falls back on the call that ``computes``, and not on a load or a sample."""
-        return self.original if computes else self.original.function
-
-    def announce(self) -> None:
-        split = getattr(self.dataset, "split", None)
-        past = history.of(self.dataset._fingerprint) if self.dataset is not None else []
-        call, columns = f"{self.name}{f' on {split}' if split else ''}", getattr(self.dataset, "column_names", ())
-        self._report = Report(call, self.root.fields[""], [Origin(*each) for each in past], columns)
 
     @property
     def name(self) -> str:
+        """The step as messages call it, such as ``map(encode)``."""
         return f"{self.verb}({self.root.name})"
 
+    def datasets_method(self, *, computes: bool) -> Callable[..., Dataset]:
+        """datasets' own method, for the call that ``computes`` the result or for any other call.
+
+        `Original` remembers the outcome of a call, and after a fault the guard hands that outcome to the user. The
+        outcome of a load or a sample must not be handed out, so those calls go past `Original`.
+        """
+        if computes:
+            return self.original
+        return self.original.function
+
+    def start_report(self) -> None:
+        """Begin the report from which `why` tells whether this step hit, and what changed if it didn't."""
+        title = self.name
+        split = getattr(self.dataset, "split", None)
+        if split:
+            title += f" on {split}"
+        operations = []
+        if self.dataset is not None:
+            for operation in history.operations_behind(self.dataset._fingerprint):
+                operations.append(Origin(operation.name, operation.fingerprint, operation.is_unseeded))
+        columns = getattr(self.dataset, "column_names", ())
+        self._report = Report(title, self.root.fields[roots.FUNCTION], operations, columns)
+
     def keyed(self, walk: Walk, digest: bytes) -> None:
-        hasher.warn_of_stale_files(walk)
+        roots.warn_of_stale_files(walk)
         if self._report is not None:
             self._report.keyed(walk, digest)
 
     def decided(self, hit: bool, reasons: list[str]) -> None:
-        if self._report is not None:
-            self._report.decided(hit, [] if hit else self._obstacles() or reasons)
+        if self._report is None:
+            return
+        if hit:
+            self._report.decided(hit, [])
+        else:
+            self._report.decided(hit, self._reasons_to_always_miss() or reasons)
 
-    def _obstacles(self) -> list[str]:
-        """What makes the call miss whatever its key is."""
-        if self.obstacle:
-            return [self.obstacle]
+    def _reasons_to_always_miss(self) -> list[str]:
+        """The lines that explain why this call misses whatever its key is. Empty for a call that could hit."""
+        if self.why_never_cached:
+            return [self.why_never_cached]
         if self.arguments.get("load_from_cache_file") is False:
             return ["load_from_cache_file=False"]
         if self.dataset is not None and self.arguments.get("keep_in_memory"):
             return ["keep_in_memory=True, so the result is never stored"]
-        return str(self._error).split("\n") if self._error else []
+        if self._fingerprint_error:
+            return str(self._fingerprint_error).split("\n")
+        return []
 
     def key_in_its_own_way(self, error: ShimsError) -> str:
+        """Warn that a part of the step can't be fingerprinted, and return datasets' own hash of the step."""
         give_up(error, "datasets")
-        self._error = error
+        self._fingerprint_error = error
         try:
-            with hasher.quietly():
+            with hasher.without_warnings():
                 return str(datasets.fingerprint.Hasher.hash(self.root.fields))
-        except Exception:  # datasets takes a random one too, or in from_generator raises
+        except Exception:  # datasets by itself then takes a random key too; or raises, in `from_generator`
             return os.urandom(16).hex()

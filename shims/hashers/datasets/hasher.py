@@ -1,6 +1,14 @@
-"""datasets' own keys: `with_transform`, and `Hasher` for code and shimmed objects, take them from the fingerprint.
+"""The keys that datasets makes by itself use fingerprints for the user's code and for shimmed objects.
 
-`Hasher` also names the download and builder folders, so everything else hashes as it does without shims.
+Two functions of ``datasets.fingerprint`` are wrapped:
+
+- ``update_fingerprint`` gives the ``_fingerprint`` for the result of an operation such as ``shuffle`` or
+  ``with_transform``, by hashing the input's ``_fingerprint`` and the operation's arguments. If the operation is given a
+  function, we replace its arguments by their fingerprint. With ``SHIMS_STEPS=0``, ``map`` and ``filter`` are keyed so.
+- ``dumps`` gives the bytes that ``Hasher`` hashes, which are dill's pickle. In that pickle we write a fingerprint in
+  the place of each shimmed object and each callable of the user's.
+
+``Hasher`` also names the folders of downloads and builders, so everything else must hash as it does without shims.
 """
 
 from __future__ import annotations
@@ -8,138 +16,116 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import functools
-import inspect
 import io
-import os
 import sys
-from types import FunctionType
-from typing import Any, Callable, Iterator
+from typing import TYPE_CHECKING, Any, Callable, Iterator
 
 from ..._base import guard, replacements
-from ..._base.errors import ShimsError, warn_once
-from ..._files.file import File, is_current
+from ..._base.errors import ShimsError
+from ..._base.replacements import Original
 from .._common import give_up, is_shimmed, is_users_callable, try_fingerprint
-from . import history
+from . import history, roots
 
-# The arguments that hold code: of a map or filter that datasets makes by itself, and of with_transform.
-_CODE = ("function", "transform")
-_gave_up = contextvars.ContextVar("gave_up", default=False)
+if TYPE_CHECKING:
+    from .library_types import Arguments
+
+PicklerClass = Any  # datasets' subclass of dill's pickler, or our subclass of that
+
+# The parameters that take the user's function: that of `map` and `filter`, and that of `with_transform`.
+_FUNCTION_PARAMETERS = ("function", "transform")
+
+_has_warned = contextvars.ContextVar("has_warned", default=False)
 
 
 def install() -> None:
-    home: Any = sys.modules["datasets.fingerprint"]
-    replacements.wrap(home, "update_fingerprint", _update_fingerprint, alone=_unused_fingerprint)
-    dumps = functools.partial(_dumps, _pickler(sys.modules[home.dumps.__module__].Pickler))
-    # Only this module's name for it: elsewhere datasets pickles for real with the same function.
-    replacements.put(home, "dumps", replacements.guarded(home.dumps, dumps, "datasets.fingerprint.Hasher"))
+    home = sys.modules["datasets.fingerprint"]
+    replacements.wrap(home, "update_fingerprint", _update_fingerprint, alone=_random_fingerprint)
+    pickler_class = _fingerprinting_subclass(sys.modules[home.dumps.__module__].Pickler)
+    dumps = replacements.guarded(home.dumps, functools.partial(_dumps, pickler_class), "datasets.fingerprint.Hasher")
+    # Only this module's name for `dumps` is replaced, since other modules use the same function for real pickles.
+    replacements.put(home, "dumps", dumps)
 
 
-def _update_fingerprint(original: Any, fingerprint: str, transform: Any, transform_args: dict[str, Any]) -> str:
-    faults = guard.faults
-    updated = _update(original, history.with_rows(fingerprint), transform, transform_args)
-    if guard.faults != faults:
+@contextlib.contextmanager
+def without_warnings() -> Iterator[None]:
+    """Let datasets hash objects whose failure to be fingerprinted has been warned of, without a second warning."""
+    token = _has_warned.set(True)
+    try:
+        yield
+    finally:
+        _has_warned.reset(token)
+
+
+# update_fingerprint
+
+
+def _update_fingerprint(original: Original, fingerprint: str, transform: object, transform_args: Arguments) -> str:
+    """Wraps ``update_fingerprint``. The parameters have datasets' names, so that they can be given by keyword."""
+    faults_before = guard.faults
+    updated = _hash_operation(original, history.with_rows(fingerprint), transform, transform_args)
+    if guard.faults != faults_before:  # some argument may be missing from the hash
         raise guard.Spoiled
-    history.note_update(updated, fingerprint, transform, transform_args)
+    history.remember_update(updated, fingerprint, transform, transform_args)
     return updated
 
 
-def _unused_fingerprint(original: Any, /, *args: Any, **kwargs: Any) -> str:
-    """So that the operation computes."""
-    replacements.by_itself(original, *args, **kwargs)
-    return os.urandom(8).hex()
+def _random_fingerprint(original: Original, /, *args: object, **kwargs: object) -> str:
+    """After a fault, give a ``_fingerprint`` that no cached file has, so that the operation computes."""
+    replacements.by_itself(original, *args, **kwargs)  # so that datasets reports arguments that are wrong
+    return history.random_fingerprint()
 
 
-def _update(original: Callable[..., str], fingerprint: str, transform: Any, arguments: dict[str, Any]) -> str:
+def _hash_operation(original: Callable[..., str], fingerprint: str, transform: object, arguments: Arguments) -> str:
+    """Call datasets' ``update_fingerprint``, with one fingerprint in the place of arguments that hold a function."""
     from ..._fingerprint.graph_hash import hash_graph
     from ..._fingerprint.walk import Walk
 
-    name = next((name for name in _CODE if callable(arguments.get(name))), None)
-    if name is None:
+    function_parameter = _parameter_with_function(arguments)
+    if function_parameter is None:
         return original(fingerprint, transform, arguments)
     try:
-        with Walk(call(arguments, name)) as walk:
+        with Walk(roots.of_call(arguments, function_parameter)) as walk:
             digest = hash_graph(walk)
-            warn_of_stale_files(walk)
+            roots.warn_of_stale_files(walk)
     except ShimsError as error:
         give_up(error, "datasets")
-        with quietly():
+        with without_warnings():
             return original(fingerprint, transform, arguments)
     return original(fingerprint, transform, {"shims": digest.hex()})
 
 
-@contextlib.contextmanager
-def quietly() -> Iterator[None]:
-    """For hashing what has been warned of already."""
-    token = _gave_up.set(True)
-    try:
-        yield
-    finally:
-        _gave_up.reset(token)
+def _parameter_with_function(arguments: Arguments) -> str | None:
+    for name in _FUNCTION_PARAMETERS:
+        if callable(arguments.get(name)):
+            return name
+    return None
 
 
-def call(arguments: dict[str, Any], name: str, more: str = "fn_kwargs") -> Any:
-    """The function with all else that the transform was given, named so that paths read `encode.<fn_kwargs>.model`."""
-    from ..._fingerprint.bytecode.flow import ESCAPES, Call, Use
-    from ..._fingerprint.code import ignoring
-    from ..._fingerprint.code.narrowing import as_given, narrowed
-    from ..._fingerprint.graph import Named, root_name
-    from ..._fingerprint.ignore import without_ignored
-
-    function = arguments[name]
-    if getattr(function, "__globals__", {}).get("__name__") == "datasets.arrow_dataset":
-        function = getattr(function, "__wrapped__", function)  # datasets 2 wraps it, closing over the whole dataset
-    keywords = without_ignored(function, arguments.get(more) or {})
-    if len(keywords) > 1 and not _may_see_order(function):
-        keywords = dict(sorted(keywords.items(), key=lambda item: str(item[0])))
-    fields = {"": function, **{f"<{more}>.{key}": value for key, value in keywords.items()}}
-    fields.update({f"<options>.{key}": arguments[key] for key in sorted(arguments) if key not in (name, more)})
-
-    def narrow(walk: Any) -> dict[str, Any]:
-        found = {f"<{more}>.{key}": as_given(walk, value, function, key) for key, value in keywords.items()}
-        for key, value in keywords.items():
-            ignoring.mark(walk, function, key, value)
-        return {"": narrowed(function, [Use((Call(tuple(keywords)),), ESCAPES)]), **found}
-
-    return Named(root_name(function.func if isinstance(function, functools.partial) else function), fields, narrow)
+# Hasher
 
 
-def _may_see_order(function: Any) -> bool:
-    """Only `**kwargs` shows a function the order of its keywords."""
-    return type(function) is not FunctionType or bool(function.__code__.co_flags & inspect.CO_VARKEYWORDS)
+def _fingerprinting_subclass(base: PicklerClass) -> PicklerClass:
+    """A subclass of datasets' pickler that writes the fingerprint of each shimmed object and user's callable."""
 
-
-def warn_of_stale_files(walk: Any) -> None:
-    """A loaded model outlives its file. A File that the function itself opens does not."""
-    for node in walk.nodes:
-        if type(node.obj) is File:
-            above = node.parent
-            while above is not None and above.parts.shim is None:
-                above = above.parent
-            if above is None and not is_current(node.obj):
-                warn_once(
-                    f"{node.path()} is {node.obj!r} as it was, but that has changed since. Make a new shims.File."
-                )
-
-
-def _pickler(base: Any) -> Any:
     class Pickler(base):
         __module__ = base.__module__  # dill tells its own picklers by this name
-        gave_up = False
+        has_warned = False  # an object that fails is pickled part by part, and those parts may fail for the same cause
 
-        def save(self, obj: Any, *args: Any, **kwargs: Any) -> None:
+        def save(self, obj: object, *args: object, **kwargs: object) -> None:
             if is_shimmed(type(obj)) or (callable(obj) and is_users_callable(obj)):
-                key = try_fingerprint(obj, "datasets", quiet=_gave_up.get() or self.gave_up)
+                key = try_fingerprint(obj, "datasets", quiet=_has_warned.get() or self.has_warned)
                 if key is not None:
-                    self.save_reduce(str, (f"shims {key}",), obj=obj if id(obj) not in self.memo else None)
+                    to_memoize = None if id(obj) in self.memo else obj
+                    self.save_reduce(str, (f"shims {key}",), obj=to_memoize)
                     return
-                self.gave_up = True
+                self.has_warned = True
             super().save(obj, *args, **kwargs)
 
     return Pickler
 
 
-def _dumps(pickler: Any, original: Any, obj: Any) -> bytes:
-    """What can't be pickled fails in datasets' own function too, which then reports it."""
+def _dumps(pickler_class: PicklerClass, original: Original, obj: object) -> bytes:
+    """Replaces ``dumps``. If pickling fails, the guard calls the original, which fails too and reports the error."""
     file = io.BytesIO()
-    pickler(file, recurse=True).dump(obj)
+    pickler_class(file, recurse=True).dump(obj)
     return file.getvalue()

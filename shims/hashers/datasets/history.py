@@ -1,61 +1,118 @@
-"""What is known of each dataset of this process, by its fingerprint.
+"""What is known of each dataset of this process, by its ``_fingerprint``. Two things are remembered.
 
-That is the operations that made it, so that `why` can name the one that changed it; and, where the fingerprint is only
-a name that the user gave, the digest of its rows.
+The first is the operation that made the dataset. If a step misses because its input has changed, `why` follows these
+operations back, and names the one that differs from the last run.
+
+The second is for a dataset whose ``_fingerprint`` is only a name that the user gave, as with
+``map(f, new_fingerprint="v1")``. Such a name can stay the same while the rows change. So we remember a digest of the
+rows, and `with_rows` adds that digest to the key of each later operation.
 """
 
 from __future__ import annotations
 
+import os
 import sys
-from typing import Any
+from types import FrameType
+from typing import TYPE_CHECKING, NamedTuple
 
-_KEPT = 10_000
-_LONGEST = 50
-_DIGEST = 16  # characters, in a fingerprint that is computed
+if TYPE_CHECKING:
+    from .library_types import Arguments
 
-_made: dict[str, tuple[str, str, bool]] = {}  # a fingerprint -> its parent, the operation, whether that had no seed
-_rows: dict[str, set[str]] = {}  # several results may have one name
+FINGERPRINT_LENGTH = 16  # the hex digits in a `_fingerprint` that is computed, by datasets or by us
+
+_MAX_REMEMBERED_DATASETS = 10_000
+_MAX_OPERATIONS = 50  # how far back `operations_behind` goes
+_MAX_SOURCE_LENGTH = 64  # how many characters of the oldest `_fingerprint` it gives
 
 
-def note_rows(fingerprint: str, digest: str) -> None:
-    _rows.setdefault(fingerprint, set()).add(digest)
+class PastOperation(NamedTuple):
+    """An operation that has made a dataset."""
+
+    name: str  # such as "shuffle" or "map(encode)"
+    fingerprint: str  # of the result
+    input_fingerprint: str
+    is_unseeded: bool  # whether the operation is random and was given no seed
+
+
+_operations: dict[str, PastOperation] = {}  # by the `_fingerprint` of the result
+_row_digests: dict[str, set[str]] = {}  # by the name that the user gave; several results may have one name
+
+
+def random_fingerprint() -> str:
+    """A ``_fingerprint`` that no cached result has."""
+    return os.urandom(FINGERPRINT_LENGTH // 2).hex()
+
+
+# The rows behind a name
+
+
+def remember_rows(fingerprint: str, digest: str) -> None:
+    """Remember the digest of the rows of a dataset whose ``_fingerprint`` doesn't follow its rows."""
+    _row_digests.setdefault(fingerprint, set()).add(digest)
 
 
 def with_rows(fingerprint: str) -> str:
-    """What the next operation on a dataset is keyed by."""
-    is_joined = bool(_rows) and len(fingerprint) != _DIGEST  # as `concatenate_datasets` joins those of its parts
-    names = [name for name in _rows if name == fingerprint or (is_joined and name in fingerprint)]
-    return " ".join([fingerprint, *sorted(each for name in names for each in _rows[name])]) if names else fingerprint
+    """What the next operation on a dataset is keyed by: its ``_fingerprint``, and any digests remembered for that.
+
+    After ``remember_rows("v1", "9c")``, ``with_rows("v1")`` is ``"v1 9c"``.
+    """
+    if not _row_digests:
+        return fingerprint
+    # `concatenate_datasets` joins the `_fingerprint`s of its parts into one string, so a name may lie inside.
+    may_be_joined = len(fingerprint) != FINGERPRINT_LENGTH
+    names = [name for name in _row_digests if name == fingerprint or (may_be_joined and name in fingerprint)]
+    if not names:
+        return fingerprint
+    digests: list[str] = []
+    for name in names:
+        digests += _row_digests[name]
+    return " ".join([fingerprint, *sorted(digests)])
 
 
-def note(fingerprint: str, parent: str, name: str, is_unseeded: bool = False) -> None:
-    if len(_made) >= _KEPT:
-        _made.clear()
-    if fingerprint != parent:
-        _made[fingerprint] = str(parent), name, is_unseeded
+# The operations behind a dataset
 
 
-def note_update(fingerprint: str, parent: str, transform: Any, arguments: dict[str, Any]) -> None:
-    name = str(getattr(transform, "__name__", transform)).partition("@")[0].rpartition(".")[2].strip("_")
-    note(fingerprint, parent, name, arguments.get("generator") is not None and _is_made_up(arguments["generator"]))
+def remember_operation(fingerprint: str, input_fingerprint: str, name: str, *, is_unseeded: bool = False) -> None:
+    if len(_operations) >= _MAX_REMEMBERED_DATASETS:
+        _operations.clear()
+    if fingerprint != input_fingerprint:
+        _operations[fingerprint] = PastOperation(name, fingerprint, str(input_fingerprint), is_unseeded)
 
 
-def _is_made_up(generator: Any) -> bool:
-    """For an operation with no seed, datasets' decorator makes a generator, and hashes that in the place of None."""
-    frame: Any = sys._getframe(1)
+def remember_update(fingerprint: str, input_fingerprint: str, transform: object, arguments: Arguments) -> None:
+    """Remember an operation of datasets' own, from what was passed to ``update_fingerprint``.
+
+    ``transform`` is a function, or a string such as ``"datasets.arrow_dataset.Dataset.filter@2.0.1"``.
+    """
+    full_name = str(getattr(transform, "__name__", transform))
+    without_version = full_name.partition("@")[0]
+    name = without_version.rpartition(".")[2].strip("_")
+    generator = arguments.get("generator")
+    is_unseeded = generator is not None and _was_made_by_datasets(generator)
+    remember_operation(fingerprint, input_fingerprint, name, is_unseeded=is_unseeded)
+
+
+def _was_made_by_datasets(generator: object) -> bool:
+    """Whether a random generator among an operation's arguments is not one that the user has passed.
+
+    For a random operation with no seed, datasets' decorator ``fingerprint_transform`` makes a generator, and hashes
+    that in the place of None. Only the decorator's own frame still has the arguments as the user gave them.
+    """
+    frame: FrameType | None = sys._getframe(1)
     while frame is not None and str(frame.f_globals.get("__name__")).startswith("shims."):
         frame = frame.f_back
-    if frame is None or frame.f_globals.get("__name__") != "datasets.fingerprint":  # the program itself has called
-        return False
-    given = (*frame.f_locals.get("args", ()), *frame.f_locals.get("kwargs", {}).values())
-    return all(generator is not each for each in given)
+    if frame is None or frame.f_globals.get("__name__") != "datasets.fingerprint":
+        return False  # the program itself has called `update_fingerprint`
+    users_arguments = (*frame.f_locals.get("args", ()), *frame.f_locals.get("kwargs", {}).values())
+    return all(generator is not argument for argument in users_arguments)
 
 
-def of(fingerprint: str) -> list[tuple[str, str, bool]]:
-    """The oldest first, from the data that was loaded."""
-    found: list[tuple[str, str, bool]] = []
-    while fingerprint in _made and len(found) < _LONGEST:
-        parent, name, is_unseeded = _made[fingerprint]
-        found.append((name, fingerprint, is_unseeded))
-        fingerprint = parent
-    return [("the data that was loaded", fingerprint[-64:], False), *reversed(found)]
+def operations_behind(fingerprint: str) -> list[PastOperation]:
+    """The operations that made a dataset, the oldest first. The first item stands for the data that was loaded."""
+    operations: list[PastOperation] = []
+    while fingerprint in _operations and len(operations) < _MAX_OPERATIONS:
+        operation = _operations[fingerprint]
+        operations.append(operation)
+        fingerprint = operation.input_fingerprint
+    loading = PastOperation("the data that was loaded", fingerprint[-_MAX_SOURCE_LENGTH:], "", is_unseeded=False)
+    return [loading, *reversed(operations)]

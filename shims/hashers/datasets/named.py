@@ -1,7 +1,8 @@
-"""A `map` or `filter` with its own `cache_file_name` or `new_fingerprint`.
+"""A ``map`` or ``filter`` whose result the user has named, with ``cache_file_name`` or ``new_fingerprint``.
 
-That name is the user's word, so datasets serves the call as it would alone. We keep a record all the same, to warn when
-it no longer holds, and have later steps follow the rows.
+By giving a name, the user takes charge of the cache. So datasets serves the call as it would without shims, and loads
+the named file if that exists, stale or not. We keep a record all the same, to warn when the record is no longer valid.
+We also take a digest of the rows, so that later steps miss when the rows under that name change.
 """
 
 from __future__ import annotations
@@ -9,7 +10,6 @@ from __future__ import annotations
 import os
 import re
 from dataclasses import replace
-from typing import Any
 
 import datasets
 from xxhash import xxh3_64_hexdigest
@@ -22,48 +22,65 @@ from ..._inputs.lookup import Lookup
 from ..._inputs.record import Record
 from ..._inputs.skipped import Layout
 from . import history, results, rows
+from .library_types import Dataset
 from .transforms import Transform
 
 
 class NamedTransform(Transform):
-    _key = "unread"
+    """A `Transform` whose `compute` runs on every call, and leaves it to datasets to load or to compute."""
 
-    def keyed(self, walk: Walk, digest: bytes) -> None:
-        super().keyed(walk, digest)
-        self._key = xxh3_64_hexdigest(self.source.encode() + digest)
+    _result_path: str  # the file that the user has named
+    # The `new_fingerprint` for a call with only a `cache_file_name`. `keyed` sets it, if the step can be fingerprinted.
+    _default_fingerprint = "unread"
 
-    def run(self) -> Any:
-        path, result = self._path(), None
+    def run(self) -> Dataset:
+        result = None
+        path = self._named_path()
         if path and not self.arguments.get("keep_in_memory"):
-            self._file = path
-            self.folder, name = os.path.split(os.path.abspath(path))
-            stem, ending = map(re.escape, os.path.splitext(name))
-            self.own_paths.append(Layout(self.folder, rf"{stem}(_\d+_of_\d+)?{ending}/"))
-            result = step.run_named(self, name)
+            result = self._run_with_record(path)
         if result is None:
-            result = self.call(self.dataset, computes=True)
+            result = self.call_datasets(self.dataset, computes=True)
         if self.verb == "map" and result._fingerprint == self.dataset._fingerprint:  # the function returns nothing
             return result
         with listeners.unwatched():
             digest = rows.of_named(result, self.source if self.verb == "filter" else "")
-        if "new_fingerprint" not in self.arguments:
-            return self.key_by(result, digest)
-        history.note_rows(result._fingerprint, digest)
+        if "new_fingerprint" in self.arguments:  # the result must keep that `_fingerprint`
+            history.remember_rows(result._fingerprint, digest)
+        else:
+            self.set_fingerprint(result, digest)
         return result
 
-    def _path(self) -> str:
-        """Empty if the result isn't kept."""
+    def _named_path(self) -> str:
+        """The path of the file in which datasets keeps the result. Empty if the result isn't kept."""
         if self.arguments.get("cache_file_name") is not None:
             return str(self.arguments["cache_file_name"])
-        is_kept = self.folder and datasets.is_caching_enabled()
-        return results.path_of(self.folder, self.arguments["new_fingerprint"]) if is_kept else ""
+        if self.folder and datasets.is_caching_enabled():
+            return results.path_of(self.folder, self.arguments["new_fingerprint"])
+        return ""
 
-    def compute(self, job: Job, found: Lookup) -> tuple[Any, list[Record]]:
-        # Without a fingerprint, datasets would hash our wrappers for one.
-        name = self.arguments.get("new_fingerprint", self._key)
-        result, records = self.call_watched(job, self._file, [], new_fingerprint=name, cache_file_name=self._file)
-        return result, [replace(each, rows=job.name) for each in job.finish(records)] if records else []
+    def _run_with_record(self, path: str) -> Dataset | None:
+        """Run the step, with its record beside ``path``. None if the step can't be followed, and so hasn't been run."""
+        self._result_path = path
+        self.folder, file_name = os.path.split(os.path.abspath(path))
+        stem, extension = map(re.escape, os.path.splitext(file_name))
+        file_or_its_shards = rf"{stem}(_\d+_of_\d+)?{extension}/"
+        self.own_paths.append(Layout(self.folder, file_or_its_shards))
+        return step.run_named(self, file_name)
+
+    def keyed(self, walk: Walk, digest: bytes) -> None:
+        super().keyed(walk, digest)
+        self._default_fingerprint = xxh3_64_hexdigest(self.source.encode() + digest)
+
+    def compute(self, job: Job, found: Lookup) -> tuple[Dataset, list[Record]]:
+        """Call datasets. There are no records if datasets has loaded the result, and not computed it."""
+        # Without a `new_fingerprint`, datasets would make one by hashing our wrappers around the function.
+        fingerprint = self.arguments.get("new_fingerprint", self._default_fingerprint)
+        path = self._result_path
+        result, records = self.call_watched(job, path, [], new_fingerprint=fingerprint, cache_file_name=path)
+        if not records:
+            return result, []
+        return result, [replace(shard, rows=job.name) for shard in job.finish(records)]
 
     def key_in_its_own_way(self, error: ShimsError) -> str:
-        """Users give a name to a function that can't be hashed, so that is no cause to warn."""
+        """Users give a name just because a function can't be hashed, so a failed fingerprint is no cause to warn."""
         return ""

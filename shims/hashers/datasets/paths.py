@@ -1,34 +1,45 @@
-"""Where datasets takes only a string or a `Path`, a `File` becomes its path."""
+"""Letting a `shims.File` go wherever datasets takes a path, as in ``load_dataset("json", data_files=File("a.json"))``.
+
+datasets accepts only a string or a `Path` there. So the functions that take paths are wrapped, and each `File` among
+their arguments is replaced by its path.
+"""
 
 from __future__ import annotations
 
 import os
-from typing import Any, Callable
+from typing import Any
 
-from ..._base.replacements import wrap
+from ..._base.replacements import Original, wrap
 from ..._declare import patching
 from ..._files.file import File
 
-_TAKE_PATHS = ("load:load_dataset_builder", "load:load_from_disk", "load:load_dataset", "data_files:sanitize_patterns")
+_FUNCTIONS_THAT_TAKE_PATHS = (
+    "datasets.load:load_dataset_builder",
+    "datasets.load:load_from_disk",
+    "datasets.load:load_dataset",
+    "datasets.data_files:sanitize_patterns",
+)
 
 
 def install() -> None:
-    for target in _TAKE_PATHS:
-        patching.with_function(__name__, f"datasets.{target}", lambda home, name: wrap(home, name, _with_paths))
+    for target in _FUNCTIONS_THAT_TAKE_PATHS:
+        patching.with_function(__name__, target, lambda module, name: wrap(module, name, _with_paths))
 
 
-def _with_paths(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    return original(*_as_paths(args), **_as_paths(kwargs))
+def _with_paths(original: Original, /, *args: object, **kwargs: object) -> object:
+    return original(*_files_as_paths(args), **_files_as_paths(kwargs))
 
 
-def _as_paths(value: Any) -> Any:
-    """What holds no `File` stays the same object."""
+def _files_as_paths(value: Any) -> Any:
+    """Replace each `File` in nested dicts, lists and tuples by its path. A value without one stays the same object."""
     if type(value) is File:
         return os.fspath(value)
     if type(value) not in (dict, list, tuple):
         return value
-    old = list(value.values() if type(value) is dict else value)
-    new = list(map(_as_paths, old))
-    if all(a is b for a, b in zip(old, new)):
+    old_items = list(value.values() if type(value) is dict else value)
+    new_items = list(map(_files_as_paths, old_items))
+    if all(old is new for old, new in zip(old_items, new_items)):
         return value
-    return dict(zip(value, new)) if type(value) is dict else type(value)(new)
+    if type(value) is dict:
+        return dict(zip(value, new_items))
+    return type(value)(new_items)

@@ -1,7 +1,10 @@
-"""The Arrow files of a `map` or `filter`.
+"""The Arrow files of a ``map`` or ``filter``: naming them, reusing finished shards, and replacing outdated results.
 
-A result is computed under a name of its own, so that no two computations ever share a file. Then it is renamed after
-its key and rows.
+A result has a *name*, and lies beside its input in ``cache-<name>.arrow``, or in one file for each shard, such as
+``cache-<name>_00000_of_00002.arrow``. Each shard's record has that name as ``result``, and its file as ``file``.
+
+A result is computed under the random name of its job, so that no two computations ever share a file. `keep` then
+renames the result after its key and rows, or gives it the name of an outdated result that it replaces.
 """
 
 from __future__ import annotations
@@ -11,99 +14,159 @@ import gc
 import os
 import shutil
 from dataclasses import replace
-from typing import Any, Iterator
+from typing import Iterator
 
 from datasets.table import MemoryMappedTable
 from xxhash import xxh3_64_hexdigest
 
 from ..._inputs import record, step
 from ..._inputs.record import Record
+from .library_types import DatasetsTable
 
-PATTERN = r"cache-[^/]*\.arrow/"
-SUFFIX = "_{rank:05d}_of_{num_proc:05d}"  # datasets' default `suffix_template`
+FILE_PATTERN = r"cache-[^/]*\.arrow/"  # for a `Layout`
+DEFAULT_SUFFIX_TEMPLATE = "_{rank:05d}_of_{num_proc:05d}"  # datasets' default for `suffix_template`
 
 
 def path_of(folder: str, name: str) -> str:
+    """The path that datasets is given for the result of this name. datasets adds each shard's suffix."""
     return os.path.join(folder, f"cache-{name}.arrow")
 
 
-def files_of(path: str, template: str, count: int) -> list[str]:
-    """The names that datasets gives to the files of ``count`` shards. None for a bad template, which it will report."""
-    stem, ending = os.path.splitext(os.path.basename(path))
+def shard_files(path: str, suffix_template: str, shard_count: int) -> list[str]:
+    """The names that datasets gives to the shards' files. Empty for a bad template, which datasets will report."""
+    file_name = os.path.basename(path)
+    if shard_count <= 1:
+        return [file_name]
+    stem, extension = os.path.splitext(file_name)
     try:
-        suffixes = [template.format(rank=rank, num_proc=count) for rank in range(count)] if count > 1 else [""]
+        suffixes = [suffix_template.format(rank=rank, num_proc=shard_count) for rank in range(shard_count)]
     except (KeyError, IndexError, ValueError):
         return []
-    return [stem + suffix + ending for suffix in suffixes]
+    return [stem + suffix + extension for suffix in suffixes]
 
 
-def mapped_blocks(table: Any) -> list[Any]:
-    blocks = [block for row in table.blocks for block in row] if hasattr(table, "blocks") else [table]
-    return [block for block in blocks if isinstance(block, MemoryMappedTable)]
+def _names_a_results_file(shard: Record) -> bool:
+    """A record is untrusted, so we link to or remove its file only if that has the name of a result's file."""
+    has_results_name = shard.file.startswith(f"cache-{shard.result}") and shard.file.endswith(".arrow")
+    return bool(shard.result) and has_results_name and os.path.basename(shard.file) == shard.file
 
 
-def _is_its_own(found: Record) -> bool:
-    """A record is untrusted, so we link to or remove only a file that has the name of a result."""
-    is_named_so = found.file.startswith(f"cache-{found.result}") and found.file.endswith(".arrow")
-    return bool(found.result) and is_named_so and os.path.basename(found.file) == found.file
+def _renamed(shard: Record, name: str) -> Record:
+    """A copy of a shard's record, for the same shard in the result of another name."""
+    return replace(shard, result=name, file=shard.file.replace(shard.result, name))
 
 
 @contextlib.contextmanager
 def reusing(folder: str, name: str, shards: list[Record]) -> Iterator[list[Record]]:
-    """Give shards that still hold the names under which datasets looks for them."""
+    """Link the files of finished shards to the new result's name, so that datasets computes only the other shards.
+
+    This yields the records of the links, and removes the links if the block fails.
+    """
     reused = []
     try:
-        for found in filter(_is_its_own, shards):
-            reused.append(replace(found, result=name, file=found.file.replace(found.result, name)))
-            old, new = (os.path.join(folder, each.file) for each in (found, reused[-1]))
+        for shard in filter(_names_a_results_file, shards):
+            link = _renamed(shard, name)
+            reused.append(link)
+            old_path = os.path.join(folder, shard.file)
+            new_path = os.path.join(folder, link.file)
             try:
-                os.link(old, new)
-            except OSError:  # a file system without links
-                shutil.copyfile(old, new)
+                os.link(old_path, new_path)
+            except OSError:  # a file system without hard links
+                shutil.copyfile(old_path, new_path)
         yield reused
     except BaseException:
-        for found in reused:
-            record.remove(os.path.join(folder, found.file))
+        for link in reused:
+            record.remove(os.path.join(folder, link.file))
         raise
 
 
-def keep(folder: str, key: str, table: Any, records: list[Record], outdated: list[Record]) -> list[Record]:
-    """Give a new result its lasting name, and remove the ``outdated`` ones that it replaces.
+def keep(folder: str, key: str, table: DatasetsTable, records: list[Record], outdated: list[Record]) -> list[Record]:
+    """Give a new result its lasting name, and remove the ``outdated`` results that it replaces.
 
-    As in datasets alone, it takes over the name of one of those: another process may open that path again. One that a
-    dataset of this process still uses is left for the next time.
+    ``table`` and ``records`` are the new result's. Its records are returned with the lasting name, and not yet stored.
+
+    The new result takes over the name of an outdated one, as it would in datasets alone, because another process may
+    open that path again. An outdated result that a dataset of this process still uses is left for the next time.
     """
-    blocks = mapped_blocks(table)
-    lengths = [(os.path.basename(block.path).replace(records[0].result, ""), len(block)) for block in blocks]
-    name = xxh3_64_hexdigest(ascii((key, records[0].rows, records[0].shards, lengths)).encode())
-    is_alike = {each.result: each.rows == records[0].rows and each.result == name for each in outdated}
-    in_use = _names_in_use(set(is_alike)) if not all(is_alike.values()) else set()
-    free = [each for each in is_alike if each not in in_use]
-    if free and name not in is_alike:
-        name = free[0]
-    stored = [each for _, each in record.read(folder, key)]
-    # First the records, so that a kill never leaves one beside other rows.
-    replaced = [each for each in stored if each.result in (*free, name) and each.rows != records[0].rows]
-    names = {each.result for each in replaced}
-    for path, each in record.read(folder, "") if names else ():  # a step that loads something has two keys
-        if each.result in names and each not in stored:
-            record.remove(path)
-    step.forget(folder, key, replaced + [each for each in outdated if each.result not in in_use or each.result == name])
+    blocks = _memory_mapped_blocks(table)
+    new_rows = records[0].rows
+    name = _name_after_content(key, records[0], blocks)
+    free_names = _free_names(outdated, name, new_rows)
+    if free_names and all(shard.result != name for shard in outdated):
+        name = free_names[0]
 
-    kept = [replace(each, result=name, file=each.file.replace(each.result, name)) for each in records]
-    moves = {os.path.join(folder, old.file): os.path.join(folder, new.file) for old, new in zip(records, kept)}
-    for old, new in moves.items():
-        os.replace(old, new)
-        for block in blocks:  # at once, so that the result is whole whatever fails next
-            block.path = new if block.path == old else block.path
-        record.remove(old)  # which is still there if both were links to one file
-    for each in filter(_is_its_own, replaced + [each for each in outdated if each.result in free]):
-        if os.path.join(folder, each.file) not in moves.values():
-            record.remove(os.path.join(folder, each.file))
+    # The records go before the files, so that a killed process never leaves a record beside other rows.
+    replaced = _remove_replaced_records(folder, key, outdated, [*free_names, name], new_rows)
+
+    kept = [_renamed(shard, name) for shard in records]
+    new_paths = {os.path.join(folder, old.file): os.path.join(folder, new.file) for old, new in zip(records, kept)}
+    for old_path, new_path in new_paths.items():
+        _move_file(old_path, new_path, blocks)
+
+    unwanted = replaced + [shard for shard in outdated if shard.result in free_names]
+    for shard in filter(_names_a_results_file, unwanted):
+        path = os.path.join(folder, shard.file)
+        if path not in new_paths.values():
+            record.remove(path)
     return kept
 
 
-def _names_in_use(names: set[str]) -> set[str]:
-    tables = [each for each in gc.get_referrers(MemoryMappedTable) if type(each) is MemoryMappedTable]
-    paths = [os.path.basename(table.path) for table in tables]
-    return {name for name in names if any(path.startswith(f"cache-{name}") for path in paths)}
+def _memory_mapped_blocks(table: DatasetsTable) -> list[MemoryMappedTable]:
+    """The parts of a table that each map one file. A table that was joined from shards is a grid of such parts."""
+    blocks = [table]
+    if hasattr(table, "blocks"):
+        blocks = [block for blocks_side_by_side in table.blocks for block in blocks_side_by_side]
+    return [block for block in blocks if isinstance(block, MemoryMappedTable)]
+
+
+def _name_after_content(key: str, first_shard: Record, blocks: list[MemoryMappedTable]) -> str:
+    """A name that two results share only if they have the same key and the same rows, cut into the same files."""
+    lengths = []
+    for block in blocks:
+        file_without_name = os.path.basename(block.path).replace(first_shard.result, "")
+        lengths.append((file_without_name, len(block)))
+    return xxh3_64_hexdigest(ascii((key, first_shard.rows, first_shard.shards, lengths)).encode())
+
+
+def _free_names(outdated: list[Record], new_name: str, new_rows: str) -> list[str]:
+    """The names of the outdated results whose files may be overwritten or removed."""
+    equals_new_result = {shard.result: shard.rows == new_rows and shard.result == new_name for shard in outdated}
+    if all(equals_new_result.values()):  # to overwrite those changes no rows, so the slow search isn't needed
+        return list(equals_new_result)
+    mapped_files = _files_mapped_in_this_process()
+    return [name for name in equals_new_result if not any(file.startswith(f"cache-{name}") for file in mapped_files)]
+
+
+def _files_mapped_in_this_process() -> list[str]:
+    # Each instance refers to its class, so the garbage collector can list the instances.
+    tables = [referrer for referrer in gc.get_referrers(MemoryMappedTable) if type(referrer) is MemoryMappedTable]
+    return [os.path.basename(table.path) for table in tables]
+
+
+def _remove_replaced_records(
+    folder: str, key: str, outdated: list[Record], names: list[str], new_rows: str
+) -> list[Record]:
+    """Remove the records that would be wrong once the files of these ``names`` are overwritten or gone.
+
+    Those are the ``outdated`` records of these names, and any stored ones with other rows than the new result's. The
+    stored ones of ``key`` are returned.
+    """
+    stored = [shard for _, shard in record.read(folder, key)]
+    replaced = [shard for shard in stored if shard.result in names and shard.rows != new_rows]
+    if replaced:
+        # A step that loads something lazily has a record under a second key too, so the records of all keys are read.
+        replaced_names = {shard.result for shard in replaced}
+        for path, shard in record.read(folder, ""):
+            if shard.result in replaced_names and shard not in stored:
+                record.remove(path)
+    step.forget(folder, key, replaced + [shard for shard in outdated if shard.result in names])
+    return replaced
+
+
+def _move_file(old_path: str, new_path: str, blocks: list[MemoryMappedTable]) -> None:
+    """Rename one file of a result, and tell the blocks that map it, so that the result is whole whatever fails next."""
+    os.replace(old_path, new_path)
+    for block in blocks:
+        if block.path == old_path:
+            block.path = new_path
+    record.remove(old_path)  # `os.replace` leaves the old path if both paths are links to one file

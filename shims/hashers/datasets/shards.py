@@ -1,9 +1,19 @@
-"""Computing one shard of a `map`, in the driver or in a worker, and storing its record as soon as it is done."""
+"""Watching one shard of a ``map``, in the driver or in a worker, and storing its record as soon as it is done.
+
+``Dataset.map`` cuts its input into shards, one for each worker, and calls ``Dataset._map_single`` for each shard. That
+method calls the user's function on the rows and writes the shard's Arrow file. With ``num_proc`` it runs in another
+process, where the *driver*, the process that called ``map``, can't see which files are read.
+
+So we wrap ``_map_single`` too. The driver puts an `Order` into ``fn_kwargs``, which datasets pickles to each worker.
+The wrapper takes the order out again, watches the shard, and writes a record beside the shard's file. The driver reads
+those records afterwards. If one worker crashes, the next run can reuse the shards that the others have finished.
+
+`Order`, `_call`, `_call_async` and `_installed` are pickled to workers by name, and must stay at the top level.
+"""
 
 from __future__ import annotations
 
 import contextlib
-import contextvars
 import functools
 import inspect
 import os
@@ -11,53 +21,63 @@ from typing import TYPE_CHECKING, Any, Callable, Iterator, NamedTuple
 
 from ..._base import ledger
 from ..._base.guard import Around, Guard
-from . import hasher
+from . import context, roots
 
 if TYPE_CHECKING:
     from ..._inputs.job import Job
+    from .library_types import Arguments, Dataset, DatasetClass
 
-ORDER = "<shims>"  # the keyword in fn_kwargs under which an `Order` travels
-is_inner: contextvars.ContextVar[int | None] = contextvars.ContextVar("is_inner", default=None)  # a dataset's id
-# What the builder of `from_generator` is to call its folder.
-folder_name: contextvars.ContextVar[str | None] = contextvars.ContextVar("folder_name", default=None)
+Function = Callable[..., Any]
+
+ORDER_KEYWORD = "<shims>"  # the dict key in `fn_kwargs` under which an `Order` travels
+# A job is told of this many calls of the user's function. What only the first call sets is a lazy load.
+CALLS_TO_COUNT = 2
+
 _GUARD = Guard("Dataset.map")
 
 
 class Order(NamedTuple):
+    """What the driver tells the process that computes a shard."""
+
     job: Job
-    function: Any
+    function: Function  # the user's, without the wrapper of `counting_calls`
     workers: int
-    files: dict[int, list[str]]  # the names of the shards' files, for each count that datasets may choose
+    shard_files: dict[int, list[str]]  # the names of the shards' files, for each shard count that datasets may choose
 
 
-def counted(job: Job, function: Any) -> Any:
-    return functools.partial(_call_async if inspect.iscoroutinefunction(function) else _call, job, function)
+def counting_calls(job: Job, function: Function) -> Function:
+    """Wrap the user's function, so that the job is told of its first calls. The wrapper runs for every row."""
+    if inspect.iscoroutinefunction(function):
+        return functools.partial(_call_async, job, function)
+    return functools.partial(_call, job, function)
 
 
-def _call(job: Job, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _call(job: Job, function: Function, /, *args: object, **kwargs: object) -> object:
     result = function(*args, **kwargs)
-    if job.calls < 2:
+    if job.calls < CALLS_TO_COUNT:
         with _GUARD:
             job.called()
     return result
 
 
-async def _call_async(job: Job, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+async def _call_async(job: Job, function: Function, /, *args: object, **kwargs: object) -> object:
     result = await function(*args, **kwargs)
-    if job.calls < 2:
+    if job.calls < CALLS_TO_COUNT:
         with _GUARD:
             job.called()
     return result
 
 
-def install(cls: Any) -> None:
-    method = vars(cls)["_map_single"]
+def install(cls: DatasetClass) -> None:
+    """Wrap ``_map_single``, unless that is done. It is a static method in newer releases, and a plain one in older."""
+    is_static = isinstance(vars(cls)["_map_single"], staticmethod)
     if type(cls._map_single) is not _MapSingle:
-        new = _MapSingle(cls._map_single)
-        ledger.set_attribute(cls, "_map_single", staticmethod(new) if isinstance(method, staticmethod) else new)
+        wrapper = _MapSingle(cls._map_single)
+        ledger.set_attribute(cls, "_map_single", staticmethod(wrapper) if is_static else wrapper)
 
 
-def _installed() -> Any:
+def _installed() -> object:
+    """Unpickle a `_MapSingle`, by installing the wrapper in this process."""
     from datasets import Dataset
 
     install(Dataset)
@@ -65,61 +85,94 @@ def _installed() -> Any:
 
 
 class _MapSingle:
-    """An object, since a function would be pickled by its name, and a spawned worker would get datasets' own."""
+    """The wrapper around ``Dataset._map_single``.
 
-    def __init__(self, original: Callable[..., Any]) -> None:
+    A function would be pickled by its name, and a spawned worker, in which shims may not be active, would find
+    datasets' own method under that name. An object can choose how it is pickled.
+
+    No guard is around these methods, so any work of ours in them belongs inside `Around`.
+    """
+
+    def __init__(self, original: Function) -> None:
         functools.update_wrapper(self, original)
         self._original = original
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[Function, tuple[()]]:
         return _installed, ()
 
-    def __get__(self, dataset: Any, cls: Any = None) -> Any:
-        return self if dataset is None else functools.partial(self, dataset)
+    def __get__(self, dataset: Dataset, cls: DatasetClass = None) -> Function:
+        """Bind to a dataset as a function would, for the releases in which ``_map_single`` is a plain method."""
+        if dataset is None:
+            return self
+        return functools.partial(self, dataset)
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        keywords = dict(kwargs.get("fn_kwargs") or {})
-        order = keywords.pop(ORDER, None)
-        if order is None:
+    def __call__(self, /, *args: object, **kwargs: Any) -> object:
+        users_keywords = dict(kwargs.get("fn_kwargs") or {})
+        order: Order | None = users_keywords.pop(ORDER_KEYWORD, None)
+        if order is None:  # this `map` is not a step that is being computed
             return self._original(*args, **kwargs)
-        kwargs["fn_kwargs"] = keywords
-        if kwargs.get("cache_only"):  # before 2.10, the driver asks so for each shard
+        kwargs["fn_kwargs"] = users_keywords
+        if kwargs.get("cache_only"):  # before datasets 2.10, the driver asks so whether each shard is cached
             return self._original(*args, **kwargs)
         if inspect.isgeneratorfunction(self._original):
             return self._stream(order, args, kwargs)
-        with Around(_GUARD, lambda: _recorded(order, kwargs)):
+        with Around(_GUARD, lambda: _watching_shard(order, kwargs)):
             return self._original(*args, **kwargs)
 
-    def _stream(self, order: Order, args: Any, kwargs: Any) -> Iterator[Any]:
-        finished = []
-        with Around(_GUARD, lambda: _recorded(order, kwargs)):
+    def _stream(self, order: Order, args: tuple[object, ...], kwargs: Arguments) -> Iterator[object]:
+        """Run a ``_map_single`` that yields its progress as ``(rank, is_done, row count or finished shard)``."""
+        held_back = []
+        with Around(_GUARD, lambda: _watching_shard(order, kwargs)):
             for progress in self._original(*args, **kwargs):
                 _, is_done, _ = progress
-                if is_done:  # the driver goes on as soon as it has this, so the record must be stored first
-                    finished.append(progress)
+                if is_done:  # the driver goes on as soon as it has the shard, so the record must be stored first
+                    held_back.append(progress)
                 else:
                     yield progress
-        yield from finished
+        yield from held_back
 
 
 @contextlib.contextmanager
-def _recorded(order: Order, arguments: dict[str, Any]) -> Iterator[None]:
-    from ..._inputs import listeners, record
+def _watching_shard(order: Order, arguments: Arguments) -> Iterator[None]:
+    """Watch the block in which ``_map_single`` runs with these arguments, and then store the shard's record."""
+    from ..._inputs import listeners
 
-    job, path = order.job, arguments["cache_file_name"]
-    job.begin(hasher.call({"function": order.function, "fn_kwargs": arguments["fn_kwargs"]}, "function"))
-    token = is_inner.set(None)
+    path = arguments["cache_file_name"]
+    order.job.begin(roots.of_call({"function": order.function, "fn_kwargs": arguments["fn_kwargs"]}, "function"))
+    # A `map` that the user's function calls is a step of its own, even on the dataset that is being filtered.
+    token = context.filtered_dataset_id.set(None)
     try:
-        with job.watching():
+        with order.job.watching():
             yield
     finally:
-        is_inner.reset(token)
-    file = os.path.basename(path)
-    names = next((names for names in order.files.values() if file in names), None)
+        context.filtered_dataset_id.reset(token)
     with listeners.unwatched():
-        # There is no file if the function returns nothing, and no call if an old datasets loads the file from here.
-        if names and job.calls and os.path.exists(path):
-            found = job.end()
-            found.result, found.file, found.size = job.name, file, os.path.getsize(path)
-            found.workers, found.rank, found.shards = order.workers, names.index(file), len(names)
-            record.write(os.path.dirname(os.path.abspath(path)), job.key, found)
+        _store_record(order, path)
+
+
+def _store_record(order: Order, path: str) -> None:
+    """Store the record of the shard that has just been written to ``path``."""
+    from ..._inputs import record
+
+    job = order.job
+    file = os.path.basename(path)
+    all_files = _files_of_same_result(order, file)
+    # There is no call if an old datasets loads the file in `_map_single`, and no file if the function returns nothing.
+    if not (all_files and job.calls and os.path.exists(path)):
+        return
+    shard = job.end()
+    shard.result = job.name
+    shard.file = file
+    shard.size = os.path.getsize(path)
+    shard.workers = order.workers
+    shard.rank = all_files.index(file)
+    shard.shards = len(all_files)
+    record.write(os.path.dirname(os.path.abspath(path)), job.key, shard)
+
+
+def _files_of_same_result(order: Order, file: str) -> list[str]:
+    """The files of all shards, for the shard count that datasets has chosen. Empty if ``file`` wasn't foreseen."""
+    for files in order.shard_files.values():
+        if file in files:
+            return files
+    return []

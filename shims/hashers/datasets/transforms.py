@@ -1,10 +1,21 @@
-"""`map` and `filter` as steps."""
+"""``map`` and ``filter`` as steps.
+
+datasets loads the file that ``cache_file_name`` names if that file exists, and otherwise computes the file. A
+`Transform` steers datasets by that argument:
+
+- On a hit, `Transform.load` passes the name of the stored result, which its record gives.
+- On a miss, `Transform.compute` passes a random name, and has `shards` watch the function. It then takes a digest of
+  the rows, and has `results` give the files their lasting name.
+
+Either way, the result's ``_fingerprint`` is set from the digest of its rows. The file of a ``filter`` holds no rows,
+but only the indices of the rows that are kept.
+"""
 
 from __future__ import annotations
 
 import os
 from dataclasses import replace
-from typing import Any
+from typing import Callable
 
 import datasets
 
@@ -14,157 +25,233 @@ from ..._inputs.job import Job
 from ..._inputs.lookup import Lookup
 from ..._inputs.record import Record
 from ..._inputs.skipped import Layout
-from . import hasher, history, results, rows, shards
+from . import context, history, results, roots, rows, shards
 from .base import DatasetsStep
+from .library_types import Arguments, Dataset
 from .samples import Sampler
 
-# The options that don't change the rows.
-_NOT_KEYED = ("desc", "keep_in_memory", "load_from_cache_file", "num_proc", "writer_batch_size")
-NAMES = ("cache_file_name", "new_fingerprint")
-_IDENTITY = {"map": lambda row: row, "filter": lambda *row: True}
+NAMING_OPTIONS = ("cache_file_name", "new_fingerprint")  # by these, the user names the result; see `named`
+_OPTIONS_THAT_CHANGE_NO_ROWS = ("desc", "keep_in_memory", "load_from_cache_file", "num_proc", "writer_batch_size")
+_BATCHING_OPTIONS = ("batch_size", "drop_last_batch")  # these change no rows unless the step is batched
+
+# For a call without a function. Keys hold the name of a function of ours, so these must stay lambdas.
+_DEFAULT_FUNCTIONS: dict[str, Callable[..., object]] = {"map": lambda row: row, "filter": lambda *row: True}
 
 
 class Transform(DatasetsStep):
-    def __init__(self, original: Original, dataset: Any, arguments: dict[str, Any]) -> None:
+    """One call of ``map`` or ``filter`` on a dataset that has rows."""
+
+    def __init__(self, original: Original, dataset: Dataset, arguments: Arguments) -> None:
         super().__init__(original, arguments)
-        self.verb, self.dataset = original.function.__name__, dataset
-        self.function = _IDENTITY[self.verb] if arguments.get("function") is None else arguments["function"]
+        self.verb = original.function.__name__
+        self.dataset = dataset
+        self.function = arguments.get("function")
+        if self.function is None:
+            self.function = _DEFAULT_FUNCTIONS[self.verb]
         self.source = f"{self.verb} {history.with_rows(dataset._fingerprint)}"
-        self.workers = int(min(arguments.get("num_proc") or 0, len(dataset)))
+        self.workers = int(min(arguments.get("num_proc") or 0, len(dataset)))  # datasets starts at most one for a row
         self.may_load = arguments.get("load_from_cache_file") is None or bool(arguments["load_from_cache_file"])
         self.is_batched = bool(arguments.get("batched"))
-        files = [os.path.abspath(file["filename"]) for file in dataset.cache_files]
-        self.folder = os.path.dirname(files[0]) if files else ""
-        self.own_paths += [*files, Layout(self.folder, results.PATTERN)] if files else []
-        self.root = hasher.call({**self._options(), "function": self.function}, "function")
 
-    def _options(self) -> dict[str, Any]:
-        """Those that count, in one spelling."""
-        unread = _NOT_KEYED + NAMES + (() if self.is_batched else ("batch_size", "drop_last_batch"))
-        options = {name: value for name, value in self.arguments.items() if name not in unread}
-        for name in options.keys() & {"input_columns", "remove_columns"}:
-            options[name] = [options[name]] if isinstance(options[name], str) else list(options[name])
+        self.folder = ""  # stays empty for a dataset that is in memory
+        input_files = [os.path.abspath(file["filename"]) for file in dataset.cache_files]
+        if input_files:
+            self.folder = os.path.dirname(input_files[0])
+            self.own_paths += [*input_files, Layout(self.folder, results.FILE_PATTERN)]
+        self.root = roots.of_call({**self._options_in_key(), "function": self.function}, "function")
+
+    def _options_in_key(self) -> Arguments:
+        """The options that can change the rows, each in one spelling, so that calls that mean the same get one key."""
+        left_out = [*_OPTIONS_THAT_CHANGE_NO_ROWS, *NAMING_OPTIONS]
+        if not self.is_batched:
+            left_out += _BATCHING_OPTIONS
+        options = {name: value for name, value in self.arguments.items() if name not in left_out}
+        for name in ("input_columns", "remove_columns"):
+            if name in options:
+                columns = options[name]
+                options[name] = [columns] if isinstance(columns, str) else list(columns)
         options["remove_columns"] = sorted(options.get("remove_columns", ()), key=str)
         if options.get("with_rank"):
             options["num_proc"] = self.workers
-        if self.dataset._format_type is not None:  # a transform runs as part of this step
-            options["format"] = _format(self.dataset), datasets.Dataset
+        if self.dataset._format_type is not None:
+            # The input's format or transform runs as part of this step. The class adds datasets' version to the key.
+            options["format"] = _format_of(self.dataset), datasets.Dataset
         return options
 
-    def run(self) -> Any:
-        if not self.folder:
-            self.obstacle = "the dataset is in memory, and so is never cached: use save_to_disk and load_from_disk"
-        elif not datasets.is_caching_enabled():
-            self.obstacle = "caching is disabled"
-        self.announce()
-        if not self.obstacle:
-            return step.run(self)
-        self.decided(False, [])
-        return self._compute_unstored()
+    @property
+    def _shard_count(self) -> int:
+        """The number of shards that this call asks for."""
+        return max(self.workers, 1)
 
-    def compute(self, job: Job, found: Lookup) -> tuple[Any, list[Record]]:
-        if self.arguments.get("keep_in_memory"):
-            return self._compute_unstored(), []
-        done = self._reusable(found)
-        with results.reusing(self.folder, job.name, done) as reused:
-            result, records = self.call_watched(
-                job, results.path_of(self.folder, job.name), reused, **self._named(job.name)
+    def run(self) -> Dataset:
+        """Load or compute the result."""
+        if not self.folder:
+            self.why_never_cached = (
+                "the dataset is in memory, and so is never cached: use save_to_disk and load_from_disk"
             )
+        elif not datasets.is_caching_enabled():
+            self.why_never_cached = "caching is disabled"
+        self.start_report()
+        if self.why_never_cached:
+            self.decided(False, [])
+            return self._compute_without_record()
+        return step.run(self)
+
+    # A miss
+
+    def compute(self, job: Job, found: Lookup) -> tuple[Dataset, list[Record]]:
+        if self.arguments.get("keep_in_memory"):
+            return self._compute_without_record(), []
+        path = results.path_of(self.folder, job.name)
+        with results.reusing(self.folder, job.name, self._reusable_shards(found)) as reused:
+            result, records = self.call_watched(job, path, reused, **self._options_that_name(job.name))
         with listeners.unwatched():
-            digest = self._digest(result)
-        if not digest:  # the function returns nothing
+            digest = self._digest_of_rows(result)
+        if not digest:  # the function returns nothing, so datasets has written no file
             return result, []
-        records = job.finish(records) if records else []
+        if records:
+            records = job.finish(records)
         with listeners.unwatched():
-            if records and reused and reused[0].shards != records[0].shards:  # an older datasets passed them over
-                for each in reused:
-                    record.remove(os.path.join(self.folder, each.file))
+            if records and reused and reused[0].shards != records[0].shards:
+                # An older datasets passes over shards of another count than it is asked for, so the links are unused.
+                for link in reused:
+                    record.remove(os.path.join(self.folder, link.file))
             digest = step.known_by(digest, job.key, records)
             if records:
-                records = [replace(each, rows=digest) for each in records]
+                records = [replace(shard, rows=digest) for shard in records]
                 table = result._indices if self.verb == "filter" else result._data
                 records = results.keep(self.folder, job.key, table, records, found.outdated)
-        return self.key_by(result, digest), records
+        self.set_fingerprint(result, digest)
+        return result, records
 
-    def _reusable(self, found: Lookup) -> list[Record]:
-        """Finished shards, all of one count. From datasets 4 that needn't be the number of workers."""
-        counts = [count for _, count in found.shards if count == self.workers or not self.is_batched]
-        count = self.workers if self.workers in counts else max(counts, key=counts.count, default=0)
-        return [each for each in found.shards.values() if each.shards == count]
+    def _reusable_shards(self, found: Lookup) -> list[Record]:
+        """The finished shards of earlier runs that datasets can use, which must all be of one shard count.
 
-    def call_watched(self, job: Job, path: str, reused: list[Record], **names: Any) -> tuple[Any, list[Record]]:
-        """The result, and the records of all its shards; or of none, if one is missing. ``path`` is of its file."""
-        counts = list(dict.fromkeys([max(self.workers, 1), *(each.shards for each in reused)]))
-        template = self.arguments.get("suffix_template", results.SUFFIX)
-        files = {count: results.files_of(path, template, count) for count in counts}
-        order = shards.Order(job, self.function, self.workers, files)
-        keywords = {**(self.arguments.get("fn_kwargs") or {}), shards.ORDER: order}
-        function = shards.counted(job, self.function)
-        result = self.call(self.dataset, computes=True, function=function, fn_kwargs=keywords, **names)
+        From datasets 4, that count needn't be the number of workers. For a batched function we insist that it is,
+        since another count gives other batches.
+        """
+        counts = [shard.shards for shard in found.shards.values()]
+        if self.is_batched or self.workers in counts:
+            chosen_count = self.workers
+        else:
+            chosen_count = max(counts, key=counts.count, default=0)  # the count with the most finished shards
+        return [shard for shard in found.shards.values() if shard.shards == chosen_count]
+
+    def call_watched(
+        self, job: Job, path: str, reused: list[Record], **naming_options: object
+    ) -> tuple[Dataset, list[Record]]:
+        """Have datasets write the result to ``path``, while `shards` watches each shard that is not ``reused``.
+
+        This returns the result and the records of all its shards. If any shard lacks a record, it returns no records.
+        """
+        suffix_template = self.arguments.get("suffix_template", results.DEFAULT_SUFFIX_TEMPLATE)
+        possible_counts = dict.fromkeys([self._shard_count, *(shard.shards for shard in reused)])
+        shard_files = {count: results.shard_files(path, suffix_template, count) for count in possible_counts}
+        order = shards.Order(job, self.function, self.workers, shard_files)
+        keywords = {**(self.arguments.get("fn_kwargs") or {}), shards.ORDER_KEYWORD: order}
+        function = shards.counting_calls(job, self.function)
+        result = self.call_datasets(
+            self.dataset, computes=True, function=function, fn_kwargs=keywords, **naming_options
+        )
+
+        # Each shard has stored a provisional record, in case of a crash. The finished records will take their place.
         with listeners.unwatched():
-            written = [each for _, each in record.read(self.folder, job.key) if each.result == job.name]
+            written = [shard for _, shard in record.read(self.folder, job.key) if shard.result == job.name]
             step.forget(self.folder, job.key, written)
-        by_file = {each.file: replace(each, workers=self.workers) for each in (*reused, *written)}
-        whole = next((names for names in files.values() if by_file.keys() >= set(names)), [])
-        return result, [by_file[name] for name in whole]
+        record_of_file = {shard.file: replace(shard, workers=self.workers) for shard in (*reused, *written)}
+        for files in shard_files.values():
+            if all(file in record_of_file for file in files):
+                return result, [record_of_file[file] for file in files]
+        return result, []
 
-    def load(self, records: list[Record]) -> Any:
-        count, variable = records[0].shards, os.environ.get("TOKENIZERS_PARALLELISM")
-        options: dict[str, Any] = {"num_proc": count if count > 1 else None, "keep_in_memory": False}
+    def _compute_without_record(self) -> Dataset:
+        """Compute a result that is never looked up again. Later steps can still hit, by the digest of its rows."""
+        result = self.call_datasets(self.dataset, computes=True, new_fingerprint=history.random_fingerprint())
+        self.set_fingerprint(result, self._digest_of_rows(result))
+        return result
+
+    def _digest_of_rows(self, result: Dataset) -> str:
+        """The digest of a result's rows. Empty if the result is just the input, as the function returned nothing."""
+        if self.verb == "filter":
+            return rows.digest([result._indices.table], self.source)
+        if result._data is self.dataset._data or result._fingerprint == self.dataset._fingerprint:
+            return ""
+        return rows.of(result)
+
+    # A hit
+
+    def load(self, records: list[Record]) -> Dataset:
+        """Have datasets load a stored result, by asking for that result's name and number of shards."""
+        first_shard = records[0]
+        is_sharded = first_shard.shards > 1
+        num_proc = first_shard.shards if is_sharded else None
+        parallelism = os.environ.get("TOKENIZERS_PARALLELISM")
         with listeners.unwatched():
-            result = self.call(self.dataset, **options, **self._named(records[0].result))
-        if count > 1 and not self.workers:  # datasets sets this for workers that it then doesn't start
+            naming_options = self._options_that_name(first_shard.result)
+            result = self.call_datasets(self.dataset, num_proc=num_proc, keep_in_memory=False, **naming_options)
+        if is_sharded and not self.workers:
+            # datasets sets this variable for workers that it then doesn't start, and that the user didn't ask for.
             os.environ.pop("TOKENIZERS_PARALLELISM", None)
-            os.environ.update({} if variable is None else {"TOKENIZERS_PARALLELISM": variable})
-        return self.key_by(result, records[0].rows)
+            if parallelism is not None:
+                os.environ["TOKENIZERS_PARALLELISM"] = parallelism
+        self.set_fingerprint(result, first_shard.rows)
+        return result
 
     def is_cut_otherwise(self, records: list[Record]) -> bool:
-        old, new = records[0].shards, max(self.workers, 1)
-        return self.is_batched and old != new and self._sampler().batches(old) != self._sampler().batches(new)
+        stored_count = records[0].shards
+        if not self.is_batched or stored_count == self._shard_count:
+            return False
+        sampler = self._sampler()
+        return sampler.batches(stored_count) != sampler.batches(self._shard_count)
 
-    def depends_on_cuts(self, result: Any, records: list[Record]) -> bool:
-        return self._sampler().depends_on_cuts(result, records[0].shards, max(self.workers, 1))
+    def depends_on_cuts(self, result: Dataset, records: list[Record]) -> bool:
+        return self._sampler().depends_on_cuts(result, records[0].shards, self._shard_count)
 
-    def sample_differs(self, result: Any, records: list[Record]) -> bool:
+    def sample_differs(self, result: Dataset, records: list[Record]) -> bool:
         return self._sampler().differs(result, records[0])
 
     def _sampler(self) -> Sampler:
-        return Sampler(self.dataset, self.arguments, self.verb == "filter", self.call)
+        return Sampler(self.dataset, self.arguments, self.verb == "filter", self.call_datasets)
 
-    def call(self, dataset: Any, *, computes: bool = False, **changes: Any) -> Any:
-        token = shards.is_inner.set(id(dataset) if self.verb == "filter" else None)
+    # Both
+
+    def call_datasets(self, dataset: Dataset, *, computes: bool = False, **changes: object) -> Dataset:
+        """Call datasets' own ``map`` or ``filter``, with ``changes`` to the user's arguments."""
+        token = context.filtered_dataset_id.set(id(dataset) if self.verb == "filter" else None)
         try:
-            return self.library(computes)(dataset, **{**self.arguments, **changes})
+            return self.datasets_method(computes=computes)(dataset, **{**self.arguments, **changes})
         finally:
-            shards.is_inner.reset(token)
+            context.filtered_dataset_id.reset(token)
 
-    def _compute_unstored(self) -> Any:
-        result = self.call(self.dataset, computes=True, new_fingerprint=os.urandom(8).hex())
-        return self.key_by(result, self._digest(result))
-
-    def _named(self, name: str) -> dict[str, Any]:
+    def _options_that_name(self, name: str) -> Arguments:
+        """The options that make datasets load the files of this name, and compute those that are missing."""
         path = results.path_of(self.folder, name)
         return {"new_fingerprint": name, "cache_file_name": path, "load_from_cache_file": True}
 
-    def _digest(self, result: Any) -> str:
-        """Of the rows. Empty if they are those of the input, as the function returned nothing."""
-        if self.verb == "filter":
-            return rows.digest([result._indices.table], self.source)
-        is_unchanged = result._data is self.dataset._data or result._fingerprint == self.dataset._fingerprint
-        return "" if is_unchanged else rows.of(result)
-
-    def key_by(self, result: Any, digest: str) -> Any:
-        """Later steps follow this digest."""
-        if digest:
-            result._fingerprint = digest[:16]
-            # An old datasets lists all columns after it has joined shards, which is no format.
-            shown = result.column_names if result._format_columns is None else result._format_columns
-            if result._format_type is not None or set(shown) != set(result.column_names):
-                result._fingerprint = datasets.fingerprint.update_fingerprint(digest, "format", _format(result))
-            history.note(result._fingerprint, self.dataset._fingerprint, self.name)
-        return result
+    def set_fingerprint(self, result: Dataset, digest: str) -> None:
+        """Set the ``_fingerprint`` that later steps know a result by. An empty digest leaves the input's in place."""
+        if not digest:
+            return
+        result._fingerprint = digest[: history.FINGERPRINT_LENGTH]
+        if _has_format(result):
+            result._fingerprint = datasets.fingerprint.update_fingerprint(digest, "format", _format_of(result))
+        history.remember_operation(result._fingerprint, self.dataset._fingerprint, self.name)
 
 
-def _format(dataset: Any) -> dict[str, Any]:
-    options = {"type": dataset._format_type, "columns": dataset._format_columns, "all": dataset._output_all_columns}
-    return {**dataset._format_kwargs, **options}
+def _has_format(dataset: Dataset) -> bool:
+    """Whether a dataset converts its rows or hides columns when it is read, as after ``with_format``."""
+    if dataset._format_type is not None:
+        return True
+    # An old datasets lists all columns here after it has joined shards, which hides none.
+    shown_columns = dataset._format_columns
+    return shown_columns is not None and set(shown_columns) != set(dataset.column_names)
+
+
+def _format_of(dataset: Dataset) -> dict[str, object]:
+    """A dataset's format. The function of ``with_transform`` is among the ``_format_kwargs``, as "transform"."""
+    return {
+        **dataset._format_kwargs,
+        "type": dataset._format_type,
+        "columns": dataset._format_columns,
+        "all": dataset._output_all_columns,
+    }

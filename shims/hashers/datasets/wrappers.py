@@ -1,117 +1,149 @@
-"""The methods of `Dataset` that we take over. What they need is imported when one is first called."""
+"""The wrappers around ``Dataset.map``, ``filter``, ``from_generator`` and ``cleanup_cache_files``.
+
+The first three choose the class of step for a call and run the step, or leave the call to datasets. Each has an
+``_alone`` function, which the guard calls after a fault in shims, and which makes sure that datasets computes.
+
+The classes of steps need all of `_inputs`, and so are only imported at the first call.
+"""
 
 from __future__ import annotations
 
 import inspect
 import numbers
 import os
-from typing import Any, Callable
+from typing import TYPE_CHECKING, Any, Callable
 
 from ..._base import forks
 from ..._base.replacements import Original, by_itself, wrap
 from ..._declare import patching
-from . import history, shards
+from . import context, history
 
-_CONFIG_ID = "datasets.packaged_modules.generator.generator:GeneratorConfig.create_config_id"
+if TYPE_CHECKING:
+    from .library_types import Arguments, Dataset, DatasetClass
+
+_CREATE_CONFIG_ID = "datasets.packaged_modules.generator.generator:GeneratorConfig.create_config_id"
 
 
-def install(cls: Any) -> None:
+def install(cls: DatasetClass) -> None:
     wrap(cls, "map", _transform, alone=_transform_alone)
     wrap(cls, "filter", _transform, alone=_transform_alone)
     wrap(cls, "from_generator", _generate, alone=_generate_alone)
     wrap(cls, "cleanup_cache_files", _clean_up)
-    patching.with_function(__name__, _CONFIG_ID, lambda config, name: wrap(config, name, _name_folder))
+    patching.with_function(__name__, _CREATE_CONFIG_ID, lambda config, name: wrap(config, name, _name_builder_folder))
 
 
-def _bind(original: Callable[..., Any], args: Any, kwargs: Any) -> dict[str, Any] | None:
-    """The arguments that aren't at their defaults, by name. None if they don't fit, which datasets will report."""
-    signature = inspect.signature(original)
-    try:
-        given = signature.bind(*args, **kwargs).arguments
-    except TypeError:
-        return None
-    more = given.pop("kwargs", {})
-    given = {name: _plain(value) for name, value in given.items()}
-    return {
-        **{name: value for name, value in given.items() if not _is(value, signature.parameters[name].default)},
-        **more,
-    }
-
-
-def _plain(value: Any) -> Any:
-    """A numpy integer as an int."""
-    return int(value) if isinstance(value, numbers.Integral) and not isinstance(value, int) else value
-
-
-def _is(value: Any, default: Any) -> bool:
-    return value is default or (type(value) in (int, bool, str) and default == value)
-
-
-def _transform(original: Original, /, *args: Any, **kwargs: Any) -> Any:
+def _transform(original: Original, /, *args: object, **kwargs: object) -> Dataset:
+    """Wraps ``Dataset.map`` and ``Dataset.filter``."""
     with forks.must_wait:
         from . import named, transforms
 
-    arguments = _bind(original.function, args, kwargs)
-    # The second is a filter of ours, which calls map.
-    if arguments is None or shards.is_inner.get() == id(arguments["self"]) or not len(arguments["self"]):
+    arguments = _given_arguments(original.function, args, kwargs)
+    if arguments is None:
         return original(*args, **kwargs)
     dataset = arguments.pop("self")
-    if arguments.keys().isdisjoint(transforms.NAMES):
+    is_map_inside_filter = context.filtered_dataset_id.get() == id(dataset)
+    if is_map_inside_filter or len(dataset) == 0:
+        return original(*args, **kwargs)
+    if arguments.keys().isdisjoint(transforms.NAMING_OPTIONS):
         return transforms.Transform(original, dataset, arguments).run()
-    if "function" not in arguments:  # datasets' own `flatten_indices`
+    if "function" not in arguments:  # datasets' own `flatten_indices` calls `map` with a name and no function
         return original(*args, **kwargs)
     return named.NamedTransform(original, dataset, arguments).run()
 
 
-def _transform_alone(original: Original, dataset: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """After a fault of ours: under a name that is new, so that neither this step nor a later one finds old rows."""
-    name = kwargs.get("new_fingerprint") or os.urandom(8).hex()
-    token = shards.is_inner.set(id(dataset) if original.function.__name__ == "filter" else None)
+def _transform_alone(original: Original, dataset: Dataset, /, *args: object, **kwargs: Any) -> Dataset:
+    """After a fault, run ``map`` or ``filter`` under a random name, so that neither it nor a later step finds old rows.
+
+    A name that the user has given is kept. Later steps are then made to miss by a random digest of the rows.
+    """
+    users_name = kwargs.get("new_fingerprint")
+    name = users_name or history.random_fingerprint()
+    is_filter = original.function.__name__ == "filter"
+    token = context.filtered_dataset_id.set(id(dataset) if is_filter else None)
     try:
         result = by_itself(original, dataset, *args, **{**kwargs, "new_fingerprint": name})
     finally:
-        shards.is_inner.reset(token)
+        context.filtered_dataset_id.reset(token)
     if result is not dataset:
         result._fingerprint = name
-    if kwargs.get("new_fingerprint"):
-        history.note_rows(name, os.urandom(8).hex())
+    if users_name:
+        history.remember_rows(name, history.random_fingerprint())
     return result
 
 
-def _generate(original: Original, /, *args: Any, **kwargs: Any) -> Any:
+def _generate(original: Original, /, *args: object, **kwargs: object) -> Dataset:
+    """Wraps ``Dataset.from_generator``."""
     with forks.must_wait:
         from . import generator
 
-    arguments = _bind(original.function, args, kwargs)
-    if arguments is None or not generator.is_ours(arguments):
+    arguments = _given_arguments(original.function, args, kwargs)
+    if arguments is None or not generator.can_be_step(arguments):
         return original(*args, **kwargs)
     if arguments.get("fingerprint") or arguments.get("config_id"):
         return generator.NamedGeneration(original, arguments).run()
     return generator.Generation(original, arguments).run()
 
 
-def _generate_alone(original: Original, /, *args: Any, **kwargs: Any) -> Any:
-    """After a fault of ours. ``original.progress`` names the folder that has the rows, if it has come that far."""
-    is_named = kwargs.get("fingerprint") or kwargs.get("config_id")
-    token = shards.folder_name.set(None if is_named else original.progress or os.urandom(8).hex())
+def _generate_alone(original: Original, /, *args: object, **kwargs: object) -> Dataset:
+    """After a fault, run ``from_generator`` in a folder that can't have old rows, and make later steps miss.
+
+    If the step had begun to compute, ``original.progress`` names its folder. Rows that are finished there are loaded,
+    so that the generator doesn't run twice.
+    """
+    if kwargs.get("fingerprint") or kwargs.get("config_id"):
+        folder_name = None  # the user has named the folder
+    else:
+        folder_name = original.progress or history.random_fingerprint()
+    token = context.builder_folder_name.set(folder_name)
     try:
         result = original(*args, **kwargs)
     finally:
-        shards.folder_name.reset(token)
-    if hasattr(result, "_fingerprint"):  # a streamed one has none
-        history.note_rows(result._fingerprint, os.urandom(8).hex())
+        context.builder_folder_name.reset(token)
+    if hasattr(result, "_fingerprint"):  # a streamed dataset has none
+        history.remember_rows(result._fingerprint, history.random_fingerprint())
     return result
 
 
-def _name_folder(original: Original, /, *args: Any, **kwargs: Any) -> Any:
-    name = shards.folder_name.get()
-    return f"default-{name}" if name else original(*args, **kwargs)
+def _name_builder_folder(original: Original, /, *args: object, **kwargs: object) -> object:
+    """Wraps ``GeneratorConfig.create_config_id``, which names the builder's folder after a hash of the generator."""
+    name = context.builder_folder_name.get()
+    if name:
+        return f"default-{name}"
+    return original(*args, **kwargs)
 
 
-def _clean_up(original: Original, dataset: Any) -> Any:
+def _clean_up(original: Original, dataset: Dataset) -> object:
+    """Wraps ``Dataset.cleanup_cache_files``, to remove the records of the Arrow files that datasets removes."""
     from ..._inputs import record
 
-    count = original(dataset)
-    for file in dataset.cache_files[:1]:
-        record.clean(os.path.dirname(os.path.abspath(file["filename"])))
-    return count
+    removed_count = original(dataset)
+    cache_files = dataset.cache_files
+    if cache_files:
+        record.clean(os.path.dirname(os.path.abspath(cache_files[0]["filename"])))
+    return removed_count
+
+
+def _given_arguments(function: Callable[..., Any], args: tuple[object, ...], kwargs: Arguments) -> Arguments | None:
+    """A call's arguments by name, without those at their defaults. None if they don't fit, which datasets will report.
+
+    Calls that mean the same thus get one key, as ``map(f)`` and ``map(function=f, batched=False)`` do.
+    """
+    signature = inspect.signature(function)
+    try:
+        bound = signature.bind(*args, **kwargs).arguments
+    except TypeError:
+        return None
+    extra_keywords = bound.pop("kwargs", {})
+    given = {}
+    for name, value in bound.items():
+        if isinstance(value, numbers.Integral) and not isinstance(value, int):  # a numpy integer
+            value = int(value)
+        if not _is_default(value, signature.parameters[name].default):
+            given[name] = value
+    given.update(extra_keywords)
+    return given
+
+
+def _is_default(value: object, default: object) -> bool:
+    """Only plain values are compared with ``==``, which for any other object could do anything."""
+    return value is default or (type(value) in (int, bool, str) and default == value)

@@ -1,9 +1,18 @@
-"""joblib: `hash` takes the fingerprint of each shimmed object, and `Memory` follows code, globals and files too."""
+"""joblib: ``joblib.hash`` uses fingerprints, and ``Memory`` follows a function's helpers, globals and files.
+
+By itself, ``Memory`` keys a result by the pickle of the arguments, and drops a function's results when the function's
+own text changes. A change to a helper, to a global or to a file that the function reads gives a stale result.
+
+In reading order:
+
+- `hashing`: ``joblib.hash``, which takes the fingerprint of each shimmed object.
+- `memory`: the wrappers around the methods of ``MemorizedFunc``, the function that ``Memory.cache`` returns.
+- `calls`: the key and the record of one call of such a function.
+"""
 
 from __future__ import annotations
 
 import sys
-from typing import Any
 
 from ..._base import replacements, switches
 from . import hashing, memory
@@ -11,15 +20,22 @@ from . import hashing, memory
 
 def install() -> None:
     hashing.install(sys.modules["joblib.hashing"].Hasher)
-    home = sys.modules["joblib.memory"]
-    memory.declare(home)
-    # Before 1.4, one method looks a result up, computes it and stores it, so there is no place for a record.
-    if switches.is_on("SHIMS_STEPS", default=True) and hasattr(home.MemorizedFunc, "_call"):
-        memory.install(home)
-    replacements.wrap(sys.modules["joblib._parallel_backends"].LokyBackend, "_prepare_worker_env", _with_shims)
+    joblib_memory = sys.modules["joblib.memory"]
+    memory.declare(joblib_memory)
+    # Before joblib 1.4, one method looks a result up, computes it and stores it, so there is no place for a record.
+    if switches.is_on("SHIMS_STEPS", default=True) and hasattr(joblib_memory.MemorizedFunc, "_call"):
+        memory.install(joblib_memory)
+    loky_backend = sys.modules["joblib._parallel_backends"].LokyBackend
+    replacements.wrap(loky_backend, "_prepare_worker_env", _prepare_worker_env)
 
 
-def _with_shims(original: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """`Parallel`'s workers never run the script, so a cached function would there have joblib's key and go stale."""
-    variables = original(*args, **kwargs)
-    return {**variables, "SHIMS_AUTO": "1"} if "shims.auto" in sys.modules else variables
+def _prepare_worker_env(original: replacements.Original, /, *args: object, **kwargs: object) -> dict[str, str]:
+    """Add ``SHIMS_AUTO=1`` to the environment variables of ``Parallel``'s workers, if this process uses `shims.auto`.
+
+    Those workers never run the script, and so never reach its ``import shims.auto``. A cached function that they call
+    would have joblib's own key, and could go stale.
+    """
+    variables: dict[str, str] = original(*args, **kwargs)
+    if "shims.auto" in sys.modules:
+        return {**variables, "SHIMS_AUTO": "1"}
+    return variables

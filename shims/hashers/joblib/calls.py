@@ -1,9 +1,13 @@
-"""One call of a function that `Memory` caches. Its record lies in the folder of its result."""
+"""One call of a function that ``Memory`` caches: its key, and the record that lies in the folder of its result.
+
+The key is one fingerprint of the function, of the hash that joblib gives each argument, and of the parts of the
+arguments that `hashing` has set aside. `_inputs.memo.Memo` takes that fingerprint, watches the call and checks its
+record. This module connects a `Memo` to joblib's arguments and folders.
+"""
 
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
 from pathlib import PurePath
 from types import MethodType
@@ -21,101 +25,171 @@ from ..._fingerprint.bytecode import flow
 from ..._fingerprint.code.narrowing import narrowed
 from ..._fingerprint.graph import Named, Walker, root_name
 from ..._fingerprint.ignore import without_ignored
+from ..._fingerprint.walk import Walk
 from ..._inputs import hit, listeners
 from ..._inputs.memo import GIVEN, Memo
 from ..._inputs.skipped import Layout
-from .._common import give_up
+from .._common import give_up, innermost_callable
 from . import hashing
 
-_STORED = r".*/(func_code\.py|[0-9a-f]{32}/)"  # in a function's folder, its source and each result
-_RESULT = "metadata.json"  # which joblib writes last. A damaged output is for it to report.
+MemorizedFunc = Any  # an instance of `joblib.memory.MemorizedFunc`
+
+# joblib's own files in a store: in each function's folder, the function's text and a folder for each result.
+_STORE_PATTERN = r".*/(func_code\.py|[0-9a-f]{32}/)"
+# The file that a record vouches for. joblib writes this file last, and itself reports an output that is damaged.
+_RESULT_FILE = "metadata.json"
+_NO_SOURCE_FILE = -1  # what joblib gives as the first line of a function whose source it can't find
 
 
-class Call:
-    def __init__(self, memorized: Any, args: Any, kwargs: Any, *, only_asks: bool) -> None:
-        function = named = memorized.func
-        while isinstance(named, (functools.partial, MethodType)):
-            named = named.func if isinstance(named, functools.partial) else named.__func__
-        self._function_name = root_name(named)
-        self._report = Report(f"Memory({self._function_name})", named) if not only_asks else None
+class MemoryCall:
+    """The state of one call, from the making of its key to the storing of its result.
+
+    ``only_asks`` is for ``check_call_in_cache``: the look-up then replays no side effects, and isn't shown by `why`.
+    """
+
+    key: str  # the name of the result's folder
+    folder: str  # the path of that folder; empty if the call gets no record
+
+    def __init__(self, memorized: MemorizedFunc, args: object, kwargs: object, *, only_asks: bool) -> None:
+        function = innermost_callable(memorized.func)
+        self._function_name = root_name(function)
         self._only_asks = only_asks
-        given = without_ignored(function, filter_args(function, memorized.ignore, args, kwargs))
-        self._values = [*given.values(), *given.get("*", ()), *given.get("**", {}).values()]
-        self._memo: Memo | None = None
+        self._report: Report | None = None
+        if not only_asks:
+            self._report = Report(f"Memory({self._function_name})", function)
+
+        # `filter_args` gives the arguments by name, with `*args` as a list under "*" and `**kwargs` under "**".
+        arguments: dict[str, Any] = without_ignored(
+            memorized.func, filter_args(memorized.func, memorized.ignore, args, kwargs)
+        )
+        self._argument_values = [*arguments.values(), *arguments.get("*", ()), *arguments.get("**", {}).values()]
+
+        self._memo: Memo | None = None  # stays None if the function's values can't be walked
         with listeners.unwatched():
-            self.name = self._name(memorized, given)
+            self.key = self._make_key(memorized, arguments)
+
+        self.folder = ""
+        self._own_paths: list[str | Layout] = []
         store = memorized.store_backend
-        is_local = isinstance(store, FileSystemStoreBackend) and self._memo is not None
-        self.folder = os.path.join(store.location, memorized.func_id, self.name) if is_local else ""
-        self._own: list[str | Layout] = [Layout(os.path.abspath(store.location), _STORED)] if is_local else []
-        listeners.skip(self._own)
+        if isinstance(store, FileSystemStoreBackend) and self._memo is not None:
+            self.folder = os.path.join(store.location, memorized.func_id, self.key)
+            self._own_paths.append(Layout(os.path.abspath(store.location), _STORE_PATTERN))
+        listeners.skip(self._own_paths)
 
-    def _name(self, memorized: Any, given: dict[str, Any]) -> str:
-        function: Any = memorized.func
-        is_mapped, met = memorized.mmap_mode is not None, hashing.Met()
-        token = hashing.met.set(met)
-        try:
-            hashes = {f"<arguments>.{name}": joblib.hash(given[name], coerce_mmap=is_mapped) for name in sorted(given)}
-        finally:
-            hashing.met.reset(token)
-        if type(function) is MethodType:  # joblib has its object among the arguments, unless told to ignore that
-            met.code["<class>"] = type(function.__self__)
-            function = function.__func__
-
-        values = self._values  # not through `self`, which would make a cycle that keeps the arguments alive
-
-        def narrow(walk: Walker) -> dict[str, Any]:
-            walk.facts.mention(values)
-            return {"": narrowed(function, [flow.Use((flow.Call(None),), flow.ESCAPES)])}
-
-        code = {f"<code>.{name}": met.code[name] for name in sorted(met.code)}
-        fields = {"": function, "<source>": _source(memorized), **hashes, **code, GIVEN: met.objects}
-        root = Named(self._function_name, fields, narrow)
-        known_as = getattr(memorized, "func_id", self._function_name)
+    def _make_key(self, memorized: MemorizedFunc, arguments: dict[str, Any]) -> str:
+        """Fingerprint the call, and keep the `Memo` that does so."""
+        hashes, aside = _hash_arguments(arguments, coerce_mmap=memorized.mmap_mode is not None)
+        root = self._make_root(memorized, hashes, aside)
+        function_id = getattr(memorized, "func_id", self._function_name)
+        on_keyed = self._report.keyed if self._report else _report_nothing
         error: ShimsError | None
         try:
-            self._memo = Memo(root, known_as, self._report.keyed if self._report else lambda walk, digest: None)
-            error, key = self._memo.error, self._memo.key
+            self._memo = Memo(root, function_id, on_keyed)
+            error = self._memo.error
+            key = self._memo.key
         except ShimsError as caught:
-            error, key = caught, joblib.hash(hashes)
+            error = caught
+            key = joblib.hash(hashes)
         if error is None:
             return key
         give_up(error, "joblib")
-        return xxh3_128_hexdigest(f"{key} {joblib.hash(met.objects)}".encode())
+        # The key may lack an object that was set aside, so joblib hashes those objects too.
+        return xxh3_128_hexdigest(f"{key} {joblib.hash(aside.objects)}".encode())
 
-    def hits(self, is_stored: bool) -> bool:
-        reasons: list[str] | None = None if is_stored else []
-        if is_stored and self._memo is not None and self.folder:
-            reasons = self._memo.reasons_to_run(self.folder, only_asks=self._only_asks)
+    def _make_root(self, memorized: MemorizedFunc, hashes: dict[str, str], aside: hashing.SetAside) -> Named:
+        """Gather all that the key depends on into one object for the walk."""
+        function: object = memorized.func
+        if type(function) is MethodType:
+            # joblib has the method's object among the arguments, unless it is told to ignore that object.
+            aside.code["<class>"] = type(function.__self__)
+            function = function.__func__
+
+        # If `narrow` used `self`, there would be a reference cycle that keeps the arguments alive.
+        argument_values = self._argument_values
+
+        def narrow(walk: Walker) -> dict[str, object]:
+            walk.facts.mention(argument_values)
+            called_with_any_keywords = flow.Use((flow.Call(None),), flow.ESCAPES)
+            return {"": narrowed(function, [called_with_any_keywords])}
+
+        code = {f"<code>.{name}": aside.code[name] for name in sorted(aside.code)}
+        fields = {"": function, "<source>": _digest_of_text(memorized), **hashes, **code, GIVEN: aside.objects}
+        return Named(self._function_name, fields, narrow)
+
+    def is_hit(self, *, is_stored: bool) -> bool:
+        """Whether the stored result can be used. On a hit, this also replays the side effects of the call.
+
+        ``is_stored`` is joblib's own answer to whether a valid result is there.
+        """
+        reasons_to_run: list[str] | None  # None for a hit
+        if not is_stored:
+            reasons_to_run = []
+        elif self._memo is not None and self.folder:
+            reasons_to_run = self._memo.reasons_to_run(self.folder, only_asks=self._only_asks)
+        else:
+            reasons_to_run = None
+        is_hit = reasons_to_run is None
         if self._report is not None:
-            with Guard("its notes for `why`"):  # a hit has put its values back by now, and so must stand
-                self._report.decided(reasons is None, reasons or [])
-        return reasons is None
+            # A hit has put its values back by now, so a fault here must not turn it into a miss.
+            with Guard("its notes for `why`"):
+                self._report.decided(is_hit, reasons_to_run or [])
+        return is_hit
 
     def was_replaced(self) -> bool:
+        """Whether another process has stored its own result since `is_hit` checked the record."""
         return self._memo is not None and self._memo.was_replaced()
-
-    def storing(self) -> ContextManager[None]:
-        return self._memo.storing(self.folder) if self._memo and self.folder else contextlib.nullcontext()
 
     @contextlib.contextmanager
     def computing(self) -> Iterator[None]:
-        """Swallows the error if the stored result is to be used."""
+        """Watch the function while it runs and joblib stores its result, and then write the record.
+
+        If the function fails because a file is gone, and a stored result was made from that file and is otherwise
+        valid, this warns and swallows the error. The caller then loads the stored result.
+        """
         if self._memo is None or not self.folder:
             yield
             return
-        paths = [str(value) for value in self._values if isinstance(value, (str, PurePath))]
+        possible_paths = [str(value) for value in self._argument_values if isinstance(value, (str, PurePath))]
         try:
-            with self._memo.computing(self.folder, _RESULT, self._own, paths):
+            with self._memo.computing(self.folder, _RESULT_FILE, self._own_paths, possible_paths):
                 yield
         except Exception as error:
-            gone = self._memo.gone_file_behind(error)
-            if gone is None:
+            gone_file = self._memo.gone_file_behind(error)
+            if gone_file is None:
                 raise
-            hit.warn_of_orphan(self._function_name, gone)
+            hit.warn_of_orphan(self._function_name, gone_file)
+
+    def storing(self) -> ContextManager[None]:
+        """A context for joblib's writing of the result, which sees to it that no other run's record stays beside it."""
+        if self._memo is None or not self.folder:
+            return contextlib.nullcontext()
+        return self._memo.storing(self.folder)
 
 
-def _source(memorized: Any) -> str | None:
-    """joblib's own check is of the function's text, which also shows an edit by hand to an installed package."""
+def _hash_arguments(arguments: dict[str, Any], *, coerce_mmap: bool) -> tuple[dict[str, str], hashing.SetAside]:
+    """joblib's hash of each argument, by its label in the root; and the parts that those hashes leave out."""
+    aside = hashing.SetAside()
+    hashes = {}
+    token = hashing.set_aside.set(aside)
+    try:
+        for name in sorted(arguments):
+            hashes[f"<arguments>.{name}"] = joblib.hash(arguments[name], coerce_mmap=coerce_mmap)
+    finally:
+        hashing.set_aside.reset(token)
+    return hashes, aside
+
+
+def _digest_of_text(memorized: MemorizedFunc) -> str | None:
+    """A digest of the function's text, or None if the function has no source file.
+
+    joblib by itself compares this text, and so notices an edit by hand to an installed package. A fingerprint knows
+    installed code only by name and version, so the text has to be in the key.
+    """
     text, _, first_line = memorized.func_code_info
-    return None if first_line == -1 else xxh3_128_hexdigest(ascii(text).encode())  # without a file, text has an address
+    if first_line == _NO_SOURCE_FILE:  # joblib's substitute for the text then holds a memory address
+        return None
+    return xxh3_128_hexdigest(ascii(text).encode())
+
+
+def _report_nothing(walk: Walk, digest: bytes) -> None:
+    """Takes the place of `Report.keyed` for a call that has no report."""

@@ -1,6 +1,19 @@
-"""joblib hashes an object's pickle: a tensor's holds an address, a frame's its layout, and a function's only its name.
+"""``joblib.hash``: shimmed objects and pandas' frames count by their fingerprints.
 
-Shimmed objects and frames are hashed by their fingerprints instead. All else is hashed as it was.
+joblib's ``Hasher`` is a subclass of the pure-Python pickler, and an object's hash is that of its pickle. But a tensor's
+pickle holds a memory address, a frame's pickle shows the layout of its columns in memory, and a function's pickle is
+only its name. We hook into the pickler in three places:
+
+- ``dispatch_table``, which pickle asks about each object that is not of a built-in type;
+- the ``dispatch`` entries of dicts and sets, which joblib has to sort;
+- ``save_global``, which pickles functions and classes.
+
+A shimmed object is then pickled as the call ``str("shims <fingerprint>")``. joblib hashes all else in its own way.
+
+``Memory`` needs more: one fingerprint of the function together with its arguments, so that the function's code decides
+which of their fields count. So while `calls` hashes the arguments, shimmed objects and the user's code are only *set
+aside*, and leave placeholders in the pickle. ``[tokenizer, 3, clean]`` is hashed much as
+``["shims 1", 3, "shims code clean"]``, and `calls` fingerprints the tokenizer and ``clean`` afterwards.
 """
 
 from __future__ import annotations
@@ -8,103 +21,127 @@ from __future__ import annotations
 import contextvars
 import copyreg
 from types import FunctionType
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator, Tuple
 
 from ..._base import ledger, replacements
 from ..._base.guard import Guard
+from ..._base.replacements import Original
 from ..._registry import declared
-from .._common import Keys, covers, is_shimmed
+from .._common import Keys, is_shimmed, needs_fingerprint
 
-_WHERE = "joblib.hash"
+Hasher = Any  # an instance of `joblib.hashing.Hasher`
+Reduced = Tuple[Any, ...]  # what `__reduce__` returns
+
+_WHERE = "joblib.hash"  # for the guard's warning
+_DISPATCH = "joblib.hashing.Hasher.dispatch"  # for the ledger
 
 
-class Met:
-    """What `Memory` fingerprints together with the function, as it is met among the arguments."""
+class SetAside:
+    """The parts of a call's arguments that ``Memory`` fingerprints together with the function."""
 
     def __init__(self) -> None:
-        self.objects: list[Any] = []  # the hash has their positions
-        self.code: dict[str, Any] = {}  # the user's functions and classes; the hash has these names
+        self.objects: list[object] = []  # shimmed objects and frames; a placeholder has the position in this list
+        self.code: dict[str, object] = {}  # the user's functions and classes; a placeholder has the dict key
 
 
-met: contextvars.ContextVar[Met | None] = contextvars.ContextVar("met", default=None)
+# None unless `Memory` is hashing the arguments of a call.
+set_aside: contextvars.ContextVar[SetAside | None] = contextvars.ContextVar("set_aside", default=None)
 
 
-def install(hasher: Any) -> None:
-    # None of these is reached by a string, a number or a list, which so take no longer than without shims.
-    ledger.set_attribute(hasher, "dispatch_table", property(_Reducers))
+def install(hasher_class: Any) -> None:
+    # No string, number or list reaches any of these hooks, so those take no longer to hash than without shims.
+    ledger.set_attribute(hasher_class, "dispatch_table", property(_DispatchTable))
     for cls in (dict, set, frozenset):
-        save = replacements.guarded(hasher.dispatch[cls], _save, _WHERE)
-        ledger.set_item(hasher.dispatch, "joblib.hashing.Hasher.dispatch", cls, save)
-    replacements.wrap(hasher, "save_global", _save_global)
-    for kind in (type, FunctionType):
-        ledger.set_item(hasher.dispatch, "joblib.hashing.Hasher.dispatch", kind, hasher.save_global)
+        save = replacements.guarded(hasher_class.dispatch[cls], _save_container, _WHERE)
+        ledger.set_item(hasher_class.dispatch, _DISPATCH, cls, save)
+    replacements.wrap(hasher_class, "save_global", _save_global)
+    for code_type in (type, FunctionType):  # `dispatch` holds the method itself, and so doesn't see the wrapper
+        ledger.set_item(hasher_class.dispatch, _DISPATCH, code_type, hasher_class.save_global)
 
 
-def _is_frame(cls: type) -> bool:
-    return cls.__module__.startswith("pandas") and bool(declared.views(cls))
+class _DispatchTable:
+    """Takes the place of copyreg's dispatch table for one hasher. Pickle only calls `get`."""
 
-
-def _reduced(hasher: Any, obj: Any) -> Any:
-    found = met.get()
-    if found is not None:
-        found.objects.append(obj)
-        key: str | None = f"shims {len(found.objects)}"
-    else:
-        key = (
-            vars(hasher)
-            .setdefault("_shims_keys", Keys("joblib"))
-            .of(obj, is_safe_without=lambda _: _is_frame(type(obj)))
-        )
-    return key and (str, (key,), None, _forget(hasher, obj))  # which no string pickles as
-
-
-def _forget(hasher: Any, obj: Any) -> Iterator[Any]:
-    """As the items of a list, of which there are none. One object twice then hashes as two equal ones do."""
-    hasher.memo.pop(id(obj), None)
-    yield from ()
-
-
-class _Reducers:
-    """What pickle asks for each object that is not of a built-in type."""
-
-    def __init__(self, hasher: Any) -> None:
+    def __init__(self, hasher: Hasher) -> None:
         self._hasher = hasher
 
-    def get(self, cls: type, default: Any = None) -> Any:
+    def get(self, cls: type, default: Any = None) -> Callable[[Any], object] | None:
+        """The reducer for the instances of a class."""
         with Guard(_WHERE):
             if is_shimmed(cls) or issubclass(cls, (dict, set, frozenset)) or _is_frame(cls):
                 return self._reduce
         return copyreg.dispatch_table.get(cls, default)
 
-    def _reduce(self, obj: Any) -> Any:
-        reduced = None
+    def _reduce(self, obj: object) -> object:
+        """Reduce an object to its key. An object that gets no key is reduced as pickle would do it."""
         with Guard(_WHERE):
-            reduced = (covers(obj) or _is_frame(type(obj))) and _reduced(self._hasher, obj)
-        own = copyreg.dispatch_table.get(type(obj))
-        return reduced or (own(obj) if own else obj.__reduce_ex__(self._hasher.proto))
+            if needs_fingerprint(obj) or _is_frame(type(obj)):
+                reduced = _reduce_to_key(self._hasher, obj)
+                if reduced is not None:
+                    return reduced
+        registered_reducer = copyreg.dispatch_table.get(type(obj))
+        if registered_reducer:
+            return registered_reducer(obj)
+        return obj.__reduce_ex__(self._hasher.proto)
 
 
-def _save(original: Any, hasher: Any, obj: Any) -> None:
-    reduced = covers(obj) and _reduced(hasher, obj)
-    if reduced:
-        hasher.save_reduce(*reduced)
+def _is_frame(cls: type) -> bool:
+    """Whether a class is one of pandas' that has an identity. Such a class is not shimmed for the other caches."""
+    return cls.__module__.startswith("pandas") and bool(declared.views(cls))
+
+
+def _save_container(original: Original, hasher: Hasher, obj: object) -> None:
+    """Wraps the functions that pickle a plain dict, set or frozenset, for which pickle skips ``dispatch_table``."""
+    if needs_fingerprint(obj):
+        reduced = _reduce_to_key(hasher, obj)
+        if reduced is not None:
+            hasher.save_reduce(*reduced)
+            return
+    original(hasher, obj)
+
+
+def _reduce_to_key(hasher: Hasher, obj: object) -> Reduced | None:
+    """Reduce an object to its fingerprint, or to a placeholder for ``Memory``. None if it has no fingerprint."""
+    aside = set_aside.get()
+    key: str | None
+    if aside is not None:
+        aside.objects.append(obj)
+        key = f"shims {len(aside.objects)}"
     else:
-        original(hasher, obj)
+        keys: Keys = vars(hasher).setdefault("_shims_keys", Keys("joblib"))  # a hasher serves one call of `joblib.hash`
+        key = keys.of(obj, is_safe_without=lambda failed: _is_frame(type(failed)))
+    if key is None:
+        return None
+    # No string pickles as a call of `str`, so an argument that happens to equal the key gets another hash.
+    return str, (key,), None, _drop_from_memo(hasher, obj)
 
 
-def _save_global(original: Any, hasher: Any, obj: Any, *args: Any, **kwargs: Any) -> None:
-    found = met.get()
-    if found is None or not _is_users(obj):
+def _drop_from_memo(hasher: Hasher, obj: object) -> Iterator[object]:
+    """An empty iterator, for the place in a reduced object where the items of a list go.
+
+    Pickle runs this iterator after it has memoized the object. We use that moment to drop the memo's entry, so that
+    ``[tensor, tensor]`` hashes as ``[tensor, tensor.clone()]`` does.
+    """
+    hasher.memo.pop(id(obj), None)
+    yield from ()
+
+
+def _save_global(original: Original, hasher: Hasher, obj: object, *args: object, **kwargs: object) -> None:
+    """Wraps ``Hasher.save_global``, to set the user's functions and classes aside for ``Memory``."""
+    aside = set_aside.get()
+    if aside is None or not _is_users_code(obj):
         original(hasher, obj, *args, **kwargs)
         return
     name = getattr(obj, "__qualname__", "")
-    while found.code.setdefault(name, obj) is not obj:
+    while aside.code.setdefault(name, obj) is not obj:  # another object has this name, as two lambdas do
         name += "'"
     hasher.save_reduce(str, (f"shims code {name}",))
 
 
-def _is_users(obj: Any) -> bool:
+def _is_users_code(obj: object) -> bool:
     from ..._base import origins
     from ..._fingerprint.code.patches import wraps_users_code
 
-    return origins.of_module(obj.__module__) is None if isinstance(obj, type) else wraps_users_code(obj)
+    if isinstance(obj, type):
+        return origins.of_module(obj.__module__) is None
+    return wraps_users_code(obj)
