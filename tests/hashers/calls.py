@@ -1,6 +1,6 @@
 """Scripts for any cache that decorates a function, and whose decorator is called `cached`."""
 
-# Nothing reports its use, or looks for an update.
+# Environment variables that keep the libraries from reporting their use or looking for updates.
 OFFLINE = {
     "DO_NOT_TRACK": "1",
     "MARIMO_SERVER_SKIP_UPDATE_CHECK": "1",
@@ -9,6 +9,7 @@ OFFLINE = {
     "STREAMLIT_BROWSER_GATHER_USAGE_STATS": "false",
 }
 
+# Defines `tokenizer`, and `places`: for each way in which an argument can hold a thing, a function that puts it there.
 THINGS = """
 import collections, dataclasses, functools, json, numpy, Stemmer, tokenizers
 
@@ -42,7 +43,7 @@ places = {
 }
 """
 
-# Needs `key(argument)`. Prints a key for each thing in each place.
+# Needs THINGS and `key(argument)`. Prints a key for each thing in each place.
 NESTED = """
 keys = {}
 for name, place in places.items():
@@ -53,7 +54,8 @@ for name, place in places.items():
 print(json.dumps(keys))
 """
 
-# Needs `cached`, and `same` for two results. Prints the calls that take two models for one, which differ only in noise.
+# Needs `cached`, and `same(a, b)` to compare two results. Each call is made with two models that differ only in noise.
+# Prints the names of the calls that got the same result for both, which should be only the one that reads no noise.
 READERS = """
 import dataclasses, json, os
 

@@ -1,5 +1,6 @@
 """Scripts that print keys, for any cache whose hash function is called `key`."""
 
+# Prints the keys of objects that no shim describes, which must be the same with and without shims.
 OTHERS = """
 import collections, datetime, fractions, functools, json, pathlib, numpy
 shared = [1]
@@ -12,6 +13,7 @@ values = [
 print(json.dumps([key(value) for value in values]))
 """
 
+# Puts tensors into each kind of holder, checks that equal ones get one key, and prints the keys of unequal ones.
 NESTED = """
 import collections, functools, json, numpy, torch
 
@@ -60,6 +62,7 @@ assert key(tensor) != before
 print(json.dumps(keys))
 """
 
+# Prints the keys of files and taggers that all differ. The files have other names in each run.
 TAGGERS = """
 import fugashi, json, os
 files = []

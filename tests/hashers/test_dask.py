@@ -1,3 +1,5 @@
+"""Dask's tokens, and the keys of pure delayed calls. `test_keys` has what Dask shares with joblib."""
+
 import sys
 
 import pytest

@@ -1,3 +1,5 @@
+"""The keys of diskcache's `memoize`."""
+
 import pytest
 
 from ..support import needs

@@ -1,3 +1,5 @@
+"""When `Dataset.from_generator` runs its generator again, and when it loads the stored rows."""
+
 import pytest
 
 from ..support import needs

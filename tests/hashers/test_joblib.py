@@ -1,3 +1,5 @@
+"""Shimmed arguments in `joblib.hash` and `Memory`. `test_joblib_memory` has what else `Memory` follows."""
+
 import pytest
 
 from ..support import needs

@@ -1,4 +1,4 @@
-"""Each case runs a job, changes something, and runs it again. `done` has what was computed."""
+"""Each case runs a job, changes something, and runs it again. `run.done` lists what the last run computed."""
 
 import pytest
 

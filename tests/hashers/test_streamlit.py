@@ -1,3 +1,5 @@
+"""The keys of `st.cache_data` and `st.cache_resource`."""
+
 import pytest
 
 from ..support import needs

@@ -106,7 +106,7 @@ class _MapSingle:
             return self
         return functools.partial(self, dataset)
 
-    def __call__(self, /, *args: object, **kwargs: Any) -> object:
+    def __call__(self, /, *args: object, **kwargs: Any) -> Any:
         users_keywords = dict(kwargs.get("fn_kwargs") or {})
         order: Order | None = users_keywords.pop(ORDER_KEYWORD, None)
         if order is None:  # this `map` is not a step that is being computed

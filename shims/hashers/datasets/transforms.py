@@ -45,9 +45,9 @@ class Transform(DatasetsStep):
         super().__init__(original, arguments)
         self.verb = original.function.__name__
         self.dataset = dataset
-        self.function = arguments.get("function")
-        if self.function is None:
-            self.function = _DEFAULT_FUNCTIONS[self.verb]
+        self.function = _DEFAULT_FUNCTIONS[self.verb]
+        if arguments.get("function") is not None:
+            self.function = arguments["function"]
         self.source = f"{self.verb} {history.with_rows(dataset._fingerprint)}"
         self.workers = int(min(arguments.get("num_proc") or 0, len(dataset)))  # datasets starts at most one for a row
         self.may_load = arguments.get("load_from_cache_file") is None or bool(arguments["load_from_cache_file"])

@@ -108,7 +108,8 @@ def _reduce_to_key(hasher: Hasher, obj: object) -> Reduced | None:
         aside.objects.append(obj)
         key = f"shims {len(aside.objects)}"
     else:
-        keys: Keys = vars(hasher).setdefault("_shims_keys", Keys("joblib"))  # a hasher serves one call of `joblib.hash`
+        # A hasher serves one call of `joblib.hash`, so the keys of that call can be kept on the hasher.
+        keys: Keys = hasher.__dict__.setdefault("_shims_keys", Keys("joblib"))
         key = keys.of(obj, is_safe_without=lambda failed: _is_frame(type(failed)))
     if key is None:
         return None
