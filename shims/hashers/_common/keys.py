@@ -177,7 +177,7 @@ def _walk_with_users_keys(root: object, users_key: UsersKey) -> Walk:
 
         def _is_inside_librarys_object(self) -> bool:
             """Unlike `Node.in_shim`, this doesn't count a holder whose class is the user's."""
-            holder_types = (type(node.obj) for node in self._current.ancestors())
+            holder_types = (type(node.obj) for node in self.current.ancestors())
             return any(is_shimmed(cls) and not self.plan(cls).is_users for cls in holder_types)
 
     return WalkWithUsersKeys(root)

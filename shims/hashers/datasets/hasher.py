@@ -107,7 +107,7 @@ def _parameter_with_function(arguments: Arguments) -> str | None:
 def _fingerprinting_subclass(base: PicklerClass) -> PicklerClass:
     """A subclass of datasets' pickler that writes the fingerprint of each shimmed object and user's callable."""
 
-    class Pickler(base):
+    class FingerprintingPickler(base):
         __module__ = base.__module__  # dill tells its own picklers by this name
         has_warned = False  # an object that fails is pickled part by part, and those parts may fail for the same cause
 
@@ -121,7 +121,7 @@ def _fingerprinting_subclass(base: PicklerClass) -> PicklerClass:
                 self.has_warned = True
             super().save(obj, *args, **kwargs)
 
-    return Pickler
+    return FingerprintingPickler
 
 
 def _dumps(pickler_class: PicklerClass, original: Original, obj: object) -> bytes:
