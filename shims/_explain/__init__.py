@@ -1,1 +1,16 @@
-"""Answers built on the fingerprint's own graph: what it covers, where two differ, and what won't pickle."""
+"""Answers for the user: what a fingerprint covers, where two fingerprints differ, and why a cache missed.
+
+The answers come from the fingerprint's own graph, so they can't disagree with it. The graph is first turned into an
+*outline*: plain data with digests in place of values, which can be saved and compared in a later process.
+
+- outline.py: `Part` and `Problem`, and turning a graph into a list of parts.
+- explanation.py: `shims.explain` and its `Explanation`, which is an outline with a list of problems.
+- pickling.py: finding every part that won't pickle.
+- losses.py: finding what an object's own pickle silently loses.
+- render.py: an explanation as a screenful of text.
+- diff.py: `shims.diff`, which compares two outlines.
+- notes.py: what each run keeps on disk for `why`.
+- why.py: reporting each step's hit or miss, during a run or after it.
+- misses.py: finding the reason for a miss in the notes, and warning of needless misses.
+- status.py: the commands `list` and `doctor`.
+"""

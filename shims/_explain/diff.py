@@ -1,4 +1,14 @@
-"""`diff`: the deepest places where two fingerprints part."""
+"""`shims.diff`: the deepest places where the fingerprints of two objects differ.
+
+Both objects are outlined, and the two outlines are followed from their roots together. Where two parts have equal
+digests, all below them is equal. Where they don't, their children are paired by segment, and the search goes on into
+the pairs that differ. So a changed leaf is reported once, and its ancestors are not::
+
+    >>> diff({"model": {"size": 1}, "tags": [1]}, {"model": {"size": 2}, "tags": [1, 2], "new": 0})
+    dict['new']: added
+    dict['model']['size']: value differs
+    dict['tags']: length differs: 1 -> 2
+"""
 
 from __future__ import annotations
 
@@ -6,23 +16,32 @@ from collections import deque
 from typing import Iterator, List, NamedTuple
 
 from .explanation import Explanation, of_object
-from .outline import Part
+from .outline import ENVIRONMENT_PREFIX, SHARING_SEGMENT, Child, Children, Part, own_children
 from .render import at_most, printable
 
-_SHOWN = 20
-# Fields that are their owner's very content, so a difference in one is reported at the owner.
-_CONTENT = {
+VALUE_DIFFERS = "value differs"
+
+_MAX_SHOWN = 20
+_MAX_PATH_LENGTH = 400
+_KEPT_AT_EACH_END = 150  # characters of a longer path
+
+_CODE = ".<code>"
+_MEMBER = ".<member>"  # the segment for any member of a set
+# Fields that are their owner's very content, so a difference in one is reported at the owner, in these words.
+_CONTENT_FIELDS = {
     ".<data>": "values differ",
     ".<json>": "vocabulary or steps differ",
     ".<content>": "file content differs",
     ".<shape>": "shape differs",
-    ".<code>": "code changed",
+    _CODE: "code changed",
     ".<stale>": "edited since it was imported",
 }
 
 
 class Difference(NamedTuple):
-    where: str
+    """One place where two fingerprints differ."""
+
+    where: str  # a path, a package's name, a function with its file, or "$" and an environment variable
     what: str
 
     def __str__(self) -> str:
@@ -33,106 +52,172 @@ class Differences(List[Difference]):
     """A list that prints one difference a line, up to a screenful."""
 
     def __repr__(self) -> str:
-        return "\n".join(at_most(list(map(str, self)), _SHOWN)) or "no differences"
+        return "\n".join(at_most(list(map(str, self)), _MAX_SHOWN)) or "no differences"
 
 
 def diff(a: object, b: object) -> Differences:
     """Where the fingerprints of two objects differ; empty if they don't. Either may be an `Explanation`."""
-    first, second = (x if type(x) is Explanation else of_object(x) for x in (a, b))
-    found = Differences(dict.fromkeys(_compare(first.parts, second.parts, second.name)))
-    unread = (p for side in (first, second) for p in side.problems if "fingerprint" in p.fails_in)
-    found.extend(dict.fromkeys(Difference(problem.path, "can't be read, so may differ") for problem in unread))
-    if not found and first.fingerprint != second.fingerprint:
-        found.append(Difference(second.name, "differs"))
-    return found
+    old = _explained(a)
+    new = _explained(b)
+    differences = Differences(dict.fromkeys(_Comparison(old.parts, new.parts).differences(new.name)))
+    unreadable = [problem.path for problem in (*old.problems, *new.problems) if "fingerprint" in problem.fails_in]
+    for path in dict.fromkeys(unreadable):
+        differences.append(Difference(path, "can't be read, so may differ"))
+    if not differences and old.fingerprint != new.fingerprint:
+        differences.append(Difference(new.name, "differs"))
+    return differences
 
 
-def _compare(old: list[Part], new: list[Part], name: str) -> Iterator[Difference]:
-    yield from _compare_surroundings(old[0], new[0], name)
-    queue, seen = deque([(0, 0, name)]), {(0, 0)}
-    while queue:
-        left, right, path = queue.popleft()
-        a, b = old[left], new[right]
-        if a.digest == b.digest:
-            continue
-        whole = _as_a_whole(a, b, path)
-        if whole is not None:
-            yield whole
-            continue
-        steps_a, steps_b = ({s: child for s, child in part.children.items() if s[:1] != "$"} for part in (a, b))
-        if any(step.startswith(".<member>") for step in steps_a):
-            steps_a, steps_b = _odd_members(old, steps_a, new, steps_b), _odd_members(new, steps_b, old, steps_a)
-            if len(steps_a) != 1 or len(steps_b) != 1:
+def _explained(obj: object) -> Explanation:
+    if type(obj) is Explanation:
+        return obj
+    return of_object(obj)
+
+
+class _Comparison:
+    """One search through two outlines, breadth first."""
+
+    def __init__(self, old_parts: list[Part], new_parts: list[Part]) -> None:
+        self._old_parts = old_parts
+        self._new_parts = new_parts
+        self._queue: deque[tuple[Part, Part, str]] = deque()  # an old part, a new part, and the path to both
+        self._queued: set[tuple[int, int]] = set()  # pairs of positions. Outlines have cycles and shared parts.
+
+    def differences(self, root_name: str) -> Iterator[Difference]:
+        """Each difference, nearest the root first. The same one may come more than once."""
+        yield from _compare_environment_and_sharing(self._old_parts[0], self._new_parts[0], root_name)
+        self._enqueue(0, 0, root_name)
+        while self._queue:
+            old, new, path = self._queue.popleft()
+            if old.digest == new.digest:
+                continue
+            difference = _difference_as_a_whole(old, new, path)
+            if difference is None:
+                yield from self._compare_children(old, new, path)
+            else:
+                yield difference
+
+    def _enqueue(self, old_position: int, new_position: int, path: str) -> None:
+        if (old_position, new_position) not in self._queued:
+            self._queued.add((old_position, new_position))
+            self._queue.append((self._old_parts[old_position], self._new_parts[new_position], path))
+
+    def _compare_children(self, old: Part, new: Part, path: str) -> Iterator[Difference]:
+        """Report what differs directly in two parts whose digests differ, and queue the children to look into."""
+        old_children = own_children(old)
+        new_children = own_children(new)
+        if any(segment.startswith(_MEMBER) for segment in old_children):
+            # A set's members have no names to pair them by. Only if exactly one was replaced is there a pair.
+            removed = _members_missing_from(self._old_parts, old_children, self._new_parts, new_children)
+            added = _members_missing_from(self._new_parts, new_children, self._old_parts, old_children)
+            if len(removed) != 1 or len(added) != 1:
                 yield Difference(path, "members differ")
+                return
+            old_children = {_MEMBER: removed[0]}
+            new_children = {_MEMBER: added[0]}
+
+        code_changed = old_children.get(_CODE) != new_children.get(_CODE)
+        any_child_differs = False
+        for segment in {**old_children, **new_children}:
+            old_child = old_children.get(segment)
+            new_child = new_children.get(segment)
+            if _digest_of(self._old_parts, old_child) == _digest_of(self._new_parts, new_child):
                 continue
-        code_changed = steps_a.get(".<code>") != steps_b.get(".<code>")
-        is_explained = False
-        for step in {**steps_a, **steps_b}:
-            x, y = steps_a.get(step), steps_b.get(step)
-            if _digest(old, x) == _digest(new, y):
-                continue
-            is_explained = True
-            content = next((what for end, what in _CONTENT.items() if step.endswith(end)), None)
-            if content is not None:
-                is_function = step == ".<code>" and b.note
-                yield Difference(b.note if is_function else path + step.rpartition(".")[0], _with_file(content, b))
-            elif isinstance(x, int) and isinstance(y, int):
-                if (x, y) not in seen:
-                    seen.add((x, y))
-                    queue.append((x, y, _shorten(path + step)))
-            elif not (code_changed and (x is None or y is None or step in (".__doc__", ".__name__"))):
-                yield Difference(path + step, "added" if x is None else "removed" if y is None else "value differs")
-        if steps_a.keys() == steps_b.keys() and list(steps_a) != list(steps_b):
+            any_child_differs = True
+            in_content = _difference_in_content(new, path, segment)
+            if in_content is not None:
+                yield in_content
+            elif isinstance(old_child, int) and isinstance(new_child, int):
+                self._enqueue(old_child, new_child, _shortened(path + segment))
+            elif not (code_changed and _follows_from_new_code(segment, old_child, new_child)):
+                yield Difference(path + segment, _what_happened(old_child, new_child))
+
+        if old_children.keys() == new_children.keys() and list(old_children) != list(new_children):
             yield Difference(path, "order differs")
-        elif not is_explained:  # in a part that was too big to record
+        elif not any_child_differs:  # the difference is in entries that the outline had no room for
             yield Difference(path, "values differ")
 
 
-def _digest(parts: list[Part], child: int | str | None) -> str | None:
+def _digest_of(parts: list[Part], child: Child | None) -> str | None:
     return parts[child].digest if isinstance(child, int) else child
 
 
-def _with_file(what: str, part: Part) -> str:
-    return f"{what} ({part.note})" if part.kind == "file" else what
+def _members_missing_from(
+    parts: list[Part], members: Children, other_parts: list[Part], other_members: Children
+) -> list[Child]:
+    """The members of one set that the other set lacks. Each set comes with its outline."""
+    other_digests = {_digest_of(other_parts, member) for member in other_members.values()}
+    return [member for member in members.values() if _digest_of(parts, member) not in other_digests]
 
 
-def _shorten(path: str) -> str:
-    return path if len(path) <= 400 else f"{path[:150]}...{path[-150:]}"
-
-
-def _as_a_whole(a: Part, b: Part, path: str) -> Difference | None:
-    """A difference that makes it pointless to compare the parts."""
-    if a.kind == b.kind == "package":
-        (package, _, before), (other, _, after) = a.note.partition(" "), b.note.partition(" ")
-        if package != other:
-            return Difference(path, f"{a.note} -> {b.note}")
-        if before != after:
-            return Difference(package, f"{before} -> {after}")
-        if a.children.get(".files") != b.children.get(".files"):
-            return Difference(package, "its installed files changed")
-        return None  # a package that it needs differs
-    if a.type != b.type:
-        return Difference(path, f"type differs: {a.type} -> {b.type}")
-    if a.note != b.note and "installed" in a.kind + b.kind:
-        return Difference(path, f"{a.note or a.kind} -> {b.note or b.kind}")
-    if a.count != b.count and (a.kind in ("list", "tuple") or not (a.children and b.children)) and a.count and b.count:
-        return Difference(path, f"length differs: {a.count:,} -> {b.count:,}")
+def _difference_in_content(owner: Part, path: str, segment: str) -> Difference | None:
+    """How to report that the owner's child at ``segment`` differs, if that child is one of `_CONTENT_FIELDS`."""
+    for field, what in _CONTENT_FIELDS.items():
+        if not segment.endswith(field):
+            continue
+        if owner.kind == "file":
+            what = f"{what} ({owner.note})"
+        if segment == _CODE and owner.note:  # a function goes by its name and file, wherever it was reached
+            return Difference(owner.note, what)
+        return Difference(path + segment[: -len(field)], what)
     return None
 
 
-def _odd_members(
-    parts: list[Part], members: dict[str, int | str], other_parts: list[Part], others: dict[str, int | str]
-) -> dict[str, int | str]:
-    """The members of one set that the other lacks."""
-    known = {_digest(other_parts, member) for member in others.values()}
-    odd = [member for member in members.values() if _digest(parts, member) not in known]
-    return {".<member>" + "#" * index: member for index, member in enumerate(odd[:2])}
+def _follows_from_new_code(segment: str, old_child: Child | None, new_child: Child | None) -> bool:
+    """Whether a difference in a function is to be expected once its code has changed, as a new global is."""
+    return old_child is None or new_child is None or segment in (".__doc__", ".__name__")
 
 
-def _compare_surroundings(a: Part, b: Part, name: str) -> Iterator[Difference]:
-    for step in sorted({*a.children, *b.children}):
-        if step[:1] == "$" and a.children.get(step) != b.children.get(step):
-            if step != "$":
-                yield Difference(step, "environment variable differs")
-            elif a.digest == b.digest:
-                yield Difference(name, "equal parts are one object in one, and separate in the other")
+def _what_happened(old_child: Child | None, new_child: Child | None) -> str:
+    if old_child is None:
+        return "added"
+    if new_child is None:
+        return "removed"
+    return VALUE_DIFFERS
+
+
+def _shortened(path: str) -> str:
+    if len(path) <= _MAX_PATH_LENGTH:
+        return path
+    return f"{path[:_KEPT_AT_EACH_END]}...{path[-_KEPT_AT_EACH_END:]}"
+
+
+def _difference_as_a_whole(old: Part, new: Part, path: str) -> Difference | None:
+    """A difference between two parts that makes it pointless to compare their children, if there is one."""
+    if old.kind == new.kind == "package":
+        return _difference_in_package(old, new, path)
+    if old.type != new.type:
+        return Difference(path, f"type differs: {old.type} -> {new.type}")
+    if old.note != new.note and ("installed" in old.kind or "installed" in new.kind):  # another function or class
+        return Difference(path, f"{old.note or old.kind} -> {new.note or new.kind}")
+    if old.count and new.count and old.count != new.count:
+        # Where both list their children by name, the names that were added or removed say more than the lengths.
+        has_named_children = old.kind not in ("list", "tuple") and old.children and new.children
+        if not has_named_children:
+            return Difference(path, f"length differs: {old.count:,} -> {new.count:,}")
+    return None
+
+
+def _difference_in_package(old: Part, new: Part, path: str) -> Difference | None:
+    """None if the package itself is the same. The difference is then in a child: a package that this one needs."""
+    old_name, _, old_version = old.note.partition(" ")
+    new_name, _, new_version = new.note.partition(" ")
+    if old_name != new_name:
+        return Difference(path, f"{old.note} -> {new.note}")
+    if old_version != new_version:
+        return Difference(old_name, f"{old_version} -> {new_version}")
+    if old.children.get(".files") != new.children.get(".files"):
+        return Difference(old_name, "its installed files changed")
+    return None
+
+
+def _compare_environment_and_sharing(old_root: Part, new_root: Part, root_name: str) -> Iterator[Difference]:
+    for segment in sorted({*old_root.children, *new_root.children}):
+        if not segment.startswith(ENVIRONMENT_PREFIX):
+            continue
+        if old_root.children.get(segment) == new_root.children.get(segment):
+            continue
+        if segment != SHARING_SEGMENT:
+            yield Difference(segment, "environment variable differs")
+        elif old_root.digest == new_root.digest:  # sharing is reported only where all values are equal
+            yield Difference(root_name, "equal parts are one object in one, and separate in the other")

@@ -1,19 +1,56 @@
-"""`explain`, and the `Explanation` that it returns."""
+"""`shims.explain`, and the `Explanation` that it returns: an object's outline, with the problems that were found in it.
+
+An explanation can be saved as JSON, by the user or in the notes for `why`. `SavedExplanation` gives that format.
+"""
 
 from __future__ import annotations
 
 import json
 import os
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, TypedDict
 
 from .._base.errors import ShimsError, cause_of, type_name
 from .._fingerprint.graph_hash import hash_graph
 from .._fingerprint.walk import Walk, advice
 from . import losses, pickling, render
-from .outline import MAX_PARTS, Part, Problem, outline
+from .outline import MAX_PARTS, Children, Part, Problem, outline
 
 FORMAT = 1
+_MAX_PARTS_IN_NOTES = MAX_PARTS // 5
+
+
+class SavedPart(TypedDict):
+    """A `Part` as JSON."""
+
+    type: str
+    kind: str
+    digest: str
+    size: int
+    count: int
+    shim: str | None
+    note: str
+    children: Children
+    left_out: dict[str, str]
+
+
+class SavedProblem(TypedDict):
+    """A `Problem` as JSON."""
+
+    path: str
+    type: str
+    fails_in: list[str]
+    advice: str
+
+
+class SavedExplanation(TypedDict):
+    """An `Explanation` as JSON. This is a stored format: every later release must read it."""
+
+    format: int
+    name: str
+    fingerprint: str | None
+    parts: list[SavedPart]
+    problems: list[SavedProblem]
 
 
 @dataclass(repr=False)
@@ -29,40 +66,62 @@ class Explanation:
         return render.explanation(self.name, self.fingerprint, self.parts, self.problems)
 
     def to_dict(self) -> dict[str, Any]:
-        """As JSON data."""
-        parts, problems = [vars(part).copy() for part in self.parts], list(map(asdict, self.problems))
+        """The explanation as JSON data."""
+        parts = [vars(part).copy() for part in self.parts]
+        problems = [asdict(problem) for problem in self.problems]
         return {"format": FORMAT, **vars(self), "parts": parts, "problems": problems}
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write it as JSON, for `shims.diff(shims.explain.load(path), obj)` in a later process."""
+        """Write the explanation as JSON, for `shims.diff(shims.explain.load(path), obj)` in a later process."""
         with open(os.path.expanduser(path), "w", encoding="ascii") as file:
             json.dump(self.to_dict(), file)
 
 
-def from_dict(data: dict[str, Any]) -> Explanation:
+def from_dict(data: SavedExplanation) -> Explanation:
+    """The inverse of `Explanation.to_dict`. Data of another shape raises `KeyError` or `TypeError`."""
     if data["format"] > FORMAT:
         raise ShimsError(f"it is in format {data['format']}, and this shims reads up to {FORMAT}. Upgrade pickle-shims")
-    parts, problems = [Part(**part) for part in data["parts"]], [Problem(**problem) for problem in data["problems"]]
+    parts = [Part(**part) for part in data["parts"]]
+    problems = [Problem(**problem) for problem in data["problems"]]
     return Explanation(data["name"], data["fingerprint"], parts, problems)
 
 
 def of_walk(walk: Walk, digest: bytes, *, for_notes: bool = False) -> Explanation:
-    """For a walk that has been sealed. Notes are smaller, and show no key of a dict that may be data."""
-    parts = outline(walk, for_notes, MAX_PARTS // 5 if for_notes else MAX_PARTS)
-    return Explanation(walk.nodes[0].path(), None if walk.failures else digest.hex(), parts)
+    """The explanation of a walk whose graph was hashed to ``digest``. It lists no problems.
+
+    One for the notes is smaller, and shows no dict key that may be the user's data.
+    """
+    limit = _MAX_PARTS_IN_NOTES if for_notes else MAX_PARTS
+    parts = outline(walk, hide_keys=for_notes, limit=limit)
+    fingerprint = None if walk.failures else digest.hex()
+    return Explanation(walk.nodes[0].path(), fingerprint, parts)
 
 
 def of_object(obj: object, *, try_pickling: bool = False, try_copying: bool = False) -> Explanation:
+    """The explanation of an object. Its problems are the parts that can't be fingerprinted, and those of each trial."""
     with Walk(obj, keep_going=True) as walk:
         explanation = of_walk(walk, hash_graph(walk))
-        found = [("fingerprint", node.path(), node.obj, advice(error)) for node, error in walk.failures]
-        found += pickling.failures(walk) if try_pickling else ()
-        found += losses.losses(walk) if try_copying else ()
-    problems: dict[str, Problem] = {}
-    for stage, path, culprit, reason in found:
-        problems.setdefault(path, Problem(path, type_name(type(culprit)), [], reason)).fails_in.append(stage)
-    explanation.problems = list(problems.values())
+        problems = [
+            Problem(node.path(), type_name(type(node.obj)), ["fingerprint"], advice(error))
+            for node, error in walk.failures
+        ]
+        if try_pickling:
+            problems += pickling.problems(walk)
+        if try_copying:
+            problems += losses.problems(walk)
+    explanation.problems = _merged_by_path(problems)
     return explanation
+
+
+def _merged_by_path(problems: list[Problem]) -> list[Problem]:
+    """One problem for each path, which lists every way in which the part fails and has the first advice."""
+    by_path: dict[str, Problem] = {}
+    for problem in problems:
+        if problem.path in by_path:
+            by_path[problem.path].fails_in += problem.fails_in
+        else:
+            by_path[problem.path] = problem
+    return list(by_path.values())
 
 
 class _Explain:

@@ -1,19 +1,23 @@
-"""Finding a pickled `File` again. Wherever it is found, the checksum decides.
+"""What a pickle holds of a `File`, and finding the same content again, perhaps on another host.
 
-A pickle's hints are part of the stored format. All are optional, and a reader skips those that it doesn't know:
+A pickle holds the path, the manifest, whether the file is live, and `Hints`. Loading tries these places in order, and
+takes the first whose checksums are right. A name alone never decides.
 
-- ``"origin"``: the path where the file was first loaded, if this copy was found at another.
-- ``"package"``: its place from the top-level package down, such as ``"unidic_lite/dicdir/sys.dic"``.
-- ``"bytes"``: the content of each file in the manifest.
+1. The path, then the path where the file was first loaded.
+2. The same place inside the same package, wherever this process would import that package from.
+3. Each entry of ``SHIMS_PATH``. For ``/data/v2/model.bin``, that is ``model.bin``, ``v2/model.bin`` and
+   ``data/v2/model.bin`` under the entry, and then the entry itself.
+4. The bytes in the pickle, if they were embedded.
 """
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import re
 import sys
-from typing import Any, Iterator
+from typing import Iterator, Tuple, TypedDict
 
 from .._base import import_hook, switches
 from .._base.definitions import namespace_of
@@ -22,11 +26,24 @@ from .._base.sites import site_of
 from . import embedding
 from .file import File, Manifest, join, manifest_of
 
-_EMBEDDED = 100 * 10**6  # bytes, unless SHIMS_EMBED gives a size
+_MEGABYTE = 10**6
+_DEFAULT_EMBED_LIMIT = 100 * _MEGABYTE  # unless SHIMS_EMBED gives a size
 
 
-def stored(file: File, *, embed: bool) -> tuple[Any, ...]:
-    """The arguments of `find`: part of the stored format."""
+class Hints(TypedDict, total=False):
+    """Other ways to a file than its path. Part of the stored format; a reader skips the hints that it doesn't know."""
+
+    origin: str  # the path where the file was first loaded, if this copy was found at another
+    package: str  # the file's place from the top-level package down, such as "unidic_lite/dicdir/sys.dic"
+    bytes: embedding.Contents
+
+
+# The arguments of `find`: path, manifest, live and hints. Part of the stored format.
+StoredFile = Tuple[str, Manifest, bool, Hints]
+
+
+def stored(file: File, *, embed: bool) -> StoredFile:
+    """What a pickle holds of the file. With ``embed``, that includes its bytes if the user asked for that."""
     if embed and (file._was_embedded or "SHIMS_EMBED" in os.environ):
         return file.path, manifest_of(file), file._live, _hints(file, embed=True)
     if file._stored is None:  # a pool pickles the same file for every task
@@ -34,105 +51,148 @@ def stored(file: File, *, embed: bool) -> tuple[Any, ...]:
     return file._stored
 
 
-def _hints(file: File, *, embed: bool) -> dict[str, Any]:
-    found: dict[str, Any] = {} if file._origin == file.path else {"origin": file._origin}
-    installed = _place_in_site(file.path)
-    place = installed or _place_in_package(file.path)
+def _hints(file: File, *, embed: bool) -> Hints:
+    hints: Hints = {}
+    if file._first_path != file.path:
+        hints["origin"] = file._first_path
+    place_in_site = _place_in_site(file.path)
+    place = place_in_site or _place_in_package(file.path)
     if place:
-        found["package"] = place
-    # What came embedded is passed on that way, say by a scheduler. Other hosts install packages for themselves.
-    if embed and (file._was_embedded or (not installed and _is_to_embed(file))):
-        found["bytes"] = embedding.read(file)
-    return found
+        hints["package"] = place
+    if embed and _should_embed(file, is_installed=bool(place_in_site)):
+        hints["bytes"] = embedding.read(file)
+    return hints
 
 
-def _is_to_embed(file: File) -> bool:
-    limit, size = switches.size("SHIMS_EMBED", when_on=_EMBEDDED), sum(size for _, _, size in manifest_of(file))
-    if limit is not None and size > limit:
+def _should_embed(file: File, *, is_installed: bool) -> bool:
+    """Whether the file's bytes go into the pickle. Warns if only the file's size keeps them out."""
+    if file._was_embedded:  # a process that passes the object on, such as a scheduler, must pass the bytes on too
+        return True
+    if is_installed:  # other hosts install packages for themselves
+        return False
+    limit = switches.size("SHIMS_EMBED", when_on=_DEFAULT_EMBED_LIMIT)
+    if limit is None:
+        return False
+    total = sum(size for _, _, size in manifest_of(file))
+    if total > limit:
         warn_once(
-            f"{file.path} is not embedded: it has {size:,} bytes, and the limit is {limit:,}.\n"
-            f"Set SHIMS_EMBED={size // 10**6 + 1}MB, or copy it to the other hosts and set SHIMS_PATH there."
+            f"{file.path} is not embedded: it has {total:,} bytes, and the limit is {limit:,}.\n"
+            f"Set SHIMS_EMBED={total // _MEGABYTE + 1}MB, or copy it to the other hosts and set SHIMS_PATH there."
         )
-    return limit is not None and size <= limit
+        return False
+    return True
 
 
 def _place_in_site(path: str) -> str:
+    """The part of the path below site-packages, with slashes. Empty if the path lies elsewhere."""
     site = site_of(path)
-    return "" if site is None else path[len(site) + 1 :].replace(os.sep, "/")
+    if site is None:
+        return ""
+    return path[len(site) + 1 :].replace(os.sep, "/")
 
 
 def _place_in_package(path: str) -> str:
-    """For a package that is imported from elsewhere: an editable install, or a folder on PYTHONPATH."""
-    parts = path.split(os.sep)
-    for index, name in enumerate(parts):
-        if name in sys.modules and os.sep.join(parts[: index + 1]) in _folders_of(name):
-            return "/".join(parts[index:])
+    """As `_place_in_site`, for a package imported from elsewhere: an editable install, or a folder on PYTHONPATH."""
+    segments = path.split(os.sep)
+    for index, name in enumerate(segments):
+        if name in sys.modules and os.sep.join(segments[: index + 1]) in _folders_of(name):
+            return "/".join(segments[index:])
     return ""
 
 
 def _folders_of(package: str) -> list[str]:
-    """Where a top-level package lies, without importing it."""
-    with contextlib.suppress(Exception):  # finders and sys.modules are open to anyone
+    """The folders where a top-level package lies. The package is not imported for this."""
+    with contextlib.suppress(Exception):  # anyone can add a finder, or put any object into sys.modules
         module = sys.modules.get(package)
         if module is not None:
             return [os.path.abspath(folder) for folder in namespace_of(module)["__path__"]]
         spec = import_hook.find_spec(package, None)
-        return list((spec and spec.submodule_search_locations) or ())
+        if spec and spec.submodule_search_locations:
+            return list(spec.submodule_search_locations)
     return []
 
 
-def find(path: str, manifest: Manifest, live: bool, hints: dict[str, Any]) -> File:
-    def verified(candidate: str) -> File | None:
-        try:
-            # Sizes first, so that a wrong folder of any size costs one stat.
-            if all(os.stat(join(candidate, name)).st_size == size for name, _, size in manifest):
-                file = File(candidate, live=live)
-                return file if manifest_of(file) == manifest else None
-        except (OSError, ValueError, ShimsError):
-            pass
-        return None
-
-    origin = hints.get("origin", path)
-    file = next(filter(None, map(verified, _candidates(path, origin, hints))), None)
+def find(path: str, manifest: Manifest, live: bool, hints: Hints) -> File:
+    """A `File` on this host with the content that a pickle describes. Raises `ShimsError` if there is none."""
+    first_path = hints.get("origin", path)
+    verified = functools.partial(_verified, manifest=manifest, live=live)
+    file = None
+    for candidate in _candidates(path, first_path, hints):
+        file = verified(candidate)
+        if file is not None:
+            break
     if file is None and "bytes" in hints:
-        file = embedding.unpack(_parts(origin)[-1], manifest, hints["bytes"], verified)
+        name = _segments(first_path)[-1]
+        file = embedding.unpack(name, manifest, hints["bytes"], verified)
     if file is None:
-        raise ShimsError(_not_found(path, origin, hints))
-    file._origin, file._was_embedded = origin, "bytes" in hints
+        raise ShimsError(_not_found_message(path, first_path, hints))
+    file._first_path = first_path
+    file._was_embedded = "bytes" in hints
     return file
 
 
-def _candidates(path: str, origin: str, hints: dict[str, Any]) -> Iterator[str]:
+def _verified(candidate: str, manifest: Manifest, live: bool) -> File | None:
+    """A `File` for the path ``candidate``, if what lies there has exactly the content of the manifest."""
+    try:
+        # Sizes first, so that a wrong folder of any size costs one stat.
+        for name, _, size in manifest:
+            if os.stat(join(candidate, name)).st_size != size:
+                return None
+        file = File(candidate, live=live)
+        return file if manifest_of(file) == manifest else None
+    except (OSError, ValueError, ShimsError):
+        return None
+
+
+def _candidates(path: str, first_path: str, hints: Hints) -> Iterator[str]:
+    """The paths where the file may be, in the order of this module's docstring."""
     yield path
-    yield origin
+    yield first_path
     if "package" in hints:
-        package, _, inside = hints["package"].partition("/")
-        yield from (join(folder, inside) for folder in _folders_of(package))
-        yield from (join(entry, hints["package"]) for entry in sys.path if isinstance(entry, str))
-    parts = _parts(origin)
-    for entry in switches.folders("SHIMS_PATH"):
-        yield from (os.path.join(entry, *parts[-count:]) for count in range(1, len(parts) + 1))
-        yield entry
+        package, _, inside_package = hints["package"].partition("/")
+        for folder in _folders_of(package):
+            yield join(folder, inside_package)
+        for folder in sys.path:
+            if isinstance(folder, str):
+                yield join(folder, hints["package"])
+    segments = _segments(first_path)
+    for folder in switches.folders("SHIMS_PATH"):
+        for count in range(1, len(segments) + 1):
+            yield os.path.join(folder, *segments[-count:])
+        yield folder
 
 
-def _parts(path: str) -> list[str]:
-    """The names in an absolute path, which may come from another system."""
-    return [part for part in (path.split("/") if path.startswith("/") else re.split(r"[\\/]", path)[1:]) if part]
+def _segments(path: str) -> list[str]:
+    """The names in an absolute path, which may come from another operating system."""
+    if path.startswith("/"):
+        names = path.split("/")
+    else:
+        _drive, *names = re.split(r"[\\/]", path)
+    return [name for name in names if name]
 
 
-def _not_found(path: str, origin: str, hints: dict[str, Any]) -> str:
+def _not_found_message(path: str, first_path: str, hints: Hints) -> str:
     if not os.path.exists(path):
         problem = "is missing"
+    elif os.access(path, os.R_OK):
+        problem = "changed since it was loaded"
     else:
-        problem = "changed since it was loaded" if os.access(path, os.R_OK) else "can't be read"
-    name = _parts(origin)[-1:]
-    others = [other for other in _candidates(path, origin, hints) if other != path and _parts(other)[-1:] == name]
-    other = next(filter(os.path.exists, others), None)
-    also = f", and {other} has other content" if other else ""
+        problem = "can't be read"
+    namesake = _existing_namesake(path, first_path, hints)
+    if namesake is not None:
+        problem += f", and {namesake} has other content"
     package = hints.get("package", "").partition("/")[0]
     if package and _place_in_site(path.replace("\\", os.sep)):
-        return f"{path} {problem}{also}.\nInstall the same version of {package} here, or set SHIMS_PATH to a copy."
-    return (
-        f"{path} {problem}{also}.\n"
-        "Put it back, set SHIMS_PATH here to a folder with a copy, or pickle it with SHIMS_EMBED=1."
-    )
+        fix = f"Install the same version of {package} here, or set SHIMS_PATH to a copy."
+    else:
+        fix = "Put it back, set SHIMS_PATH here to a folder with a copy, or pickle it with SHIMS_EMBED=1."
+    return f"{path} {problem}.\n{fix}"
+
+
+def _existing_namesake(path: str, first_path: str, hints: Hints) -> str | None:
+    """The first candidate other than ``path`` that exists and has the file's name. The user may take it for a copy."""
+    last_segment = _segments(first_path)[-1:]
+    for candidate in _candidates(path, first_path, hints):
+        if candidate != path and _segments(candidate)[-1:] == last_segment and os.path.exists(candidate):
+            return candidate
+    return None

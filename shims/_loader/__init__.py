@@ -1,10 +1,28 @@
-"""The one function that every recipe's pickle calls. Its name and arguments are the stored format.
+"""Pickling an object by its recipe, and rebuilding it in another process.
 
-Format 1 is ``load(1, shim, label, rebuild, args, subclass)``: the shim's module, the type's name for messages, and the
-call that rebuilds the object. Whatever could fail to load (a library's class, a file) travels as a `Later`, so that it
-fails in here, where the error can name the object and reach the driver. Those are ``Later("name", module, qualname)``,
-``Later("dill", bytes)``, ``Later("credential", variable, before)`` and ``Later("file", path, manifest, live, hints)``;
-`_files.locate` lists the hints.
+A recipe says "call ``rebuild(*args)``". If a pickle held just that, a missing library or file would fail deep inside
+the unpickler, with an error that names no object and that can hang a pool. So `pack` wraps the call in a call of
+`load`, and replaces whatever could fail to load by a `Later`: plain data that `load` turns back into the real thing.
+Such a failure then happens inside `load`, where the error can name the object and reach the driver.
+
+For example, the pickle of ``shims.File("/data/words.txt")`` holds this call::
+
+    load(
+        1,                                          # the format
+        "shims",                                    # the module of the shim, which `load` activates
+        "shims.File",                               # the type's name, for messages
+        Later("name", "shims._files", "_itself"),   # the rebuild function
+        (Later("file", "/data/words.txt", (("", "c6f4...", 3),), False, {}),),      # its arguments
+        None,                                       # the user's subclass of a stand-in, if the object has one
+    )
+
+That is format 1. The names and arguments of `load` and `Later` are the stored format, and must stay as they are.
+
+- __init__.py: `pack`, `load` and `Later`.
+- credentials.py: keeping API keys and passwords out of pickles.
+- workers.py: telling whether this is a pool's worker, and reporting a failure there.
+- reuse.py: handing the model that a worker has loaded to its next task.
+- references.py: telling whether anything still holds an object, which reuse depends on.
 """
 
 from __future__ import annotations
@@ -13,10 +31,10 @@ import importlib
 import operator
 import sys
 from types import BuiltinFunctionType, FunctionType
-from typing import Any, Callable
+from typing import Any, Callable, Tuple
 
 from .._base import forks, refusal
-from .._base.catalog import entry_of
+from .._base.catalog import Entry, entry_of
 from .._base.definitions import MAIN, module_of
 from .._base.errors import ShimsError, cause_of
 from .._files import locate
@@ -26,57 +44,117 @@ from .._registry import activation
 from . import credentials, reuse, workers
 
 FORMAT = 1
+
+Reduced = Tuple[Callable[..., Any], Tuple[Any, ...]]  # what `__reduce__` returns: a function and its arguments
+
 _SCALARS = (str, int, bytes, bool, float, type(None))
-_SEARCHED = 1000  # longer containers are data, not arguments, and are left as they are
+# Longer or deeper containers are data, not arguments, and are not searched for files and classes.
+_MAX_SEARCHED_LENGTH = 1000
+_MAX_SEARCHED_DEPTH = 5
 
 
 class Later:
-    """Plain data that the loader turns into an argument. Part of the stored format."""
+    """Plain data in a pickle, which `load` turns into a part of the rebuild call. Part of the stored format.
+
+    - ``Later("name", module, qualname)`` is a class or function that can be imported.
+    - ``Later("dill", bytes)`` is a lambda or a local function.
+    - ``Later("credential", variable, before)`` is a credential in the environment: see `credentials.CredentialSource`.
+    - ``Later("file", path, manifest, live, hints)`` is a `File`: see `_files.locate`.
+    """
 
     def __init__(self, kind: str, *data: Any) -> None:
         self.kind = kind
         self.data = data
-        self.source: File | None = None
+        self.source: File | None = None  # the `File` itself, in the process that called `pack`
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Bytes are embedded only here, which copy.copy and copy.deepcopy never reach.
-        return Later, (self.kind, *(locate.stored(self.source, embed=True) if self.source else self.data))
+    def __reduce__(self) -> Reduced:
+        if self.source is None:
+            return Later, (self.kind, *self.data)
+        # A file's bytes are embedded here and not in `pack`, because copy.copy and copy.deepcopy never get here.
+        return Later, (self.kind, *locate.stored(self.source, embed=True))
 
     def __deepcopy__(self, memo: object) -> Later:
         return self
 
     def resolve(self) -> Any:
+        """Import, find or read what this stands for."""
         if self.kind == "name":
-            return operator.attrgetter(self.data[1])(importlib.import_module(self.data[0]))
+            module, qualname = self.data[:2]
+            return operator.attrgetter(qualname)(importlib.import_module(module))
         if self.kind == "file":
-            return self.source if self.source and is_current(self.source) else locate.find(*self.data)
+            if self.source is not None and is_current(self.source):
+                return self.source
+            return locate.find(*self.data)
         if self.kind == "credential":
             return credentials.read(*self.data)
-        if self.kind != "dill":
-            raise ShimsError(f"this pickle holds a part of a newer kind, {self.kind!r}. Upgrade pickle-shims.")
-        import dill
+        if self.kind == "dill":
+            import dill
 
-        return dill.loads(self.data[0])
+            return dill.loads(self.data[0])
+        raise ShimsError(f"this pickle holds a part of a newer kind, {self.kind!r}. Upgrade pickle-shims.")
 
 
 def pack(
     shim: str, label: str, rebuild: Callable[..., Any], args: tuple[Any, ...], subclass: type | None = None
-) -> tuple[Callable[..., Any], tuple[Any, ...]]:
-    return load, (FORMAT, shim, label, *_replace((rebuild, args, subclass), _defer))
+) -> Reduced:
+    """What ``__reduce__`` returns for an object that ``rebuild(*args)`` makes. See the example at the top."""
+    deferred = _replace_inside((rebuild, args, subclass), _defer)
+    return load, (FORMAT, shim, label, *deferred)
 
 
-def _reduce_file(file: File) -> tuple[Any, ...]:
+def _defer(value: Any) -> object:
+    """A `Later` in place of a value that could fail to load in another process; otherwise the value."""
+    if type(value) is File:
+        later = Later("file", *locate.stored(value, embed=False))
+        later.source = value
+        return later
+    if type(value) is credentials.Secret:
+        source = credentials.source_of(value)
+        if source is None:
+            return value.value
+        return Later("credential", source.variable, source.before)
+    if not issubclass(type(value), (type, FunctionType, BuiltinFunctionType)):
+        return value
+    module = module_of(value)
+    qualname = value.__qualname__
+    if module not in MAIN and _is_found_by_name(value):
+        return Later("name", module, qualname)
+    if type(value) is FunctionType and "<" in qualname:  # a lambda or a local function
+        import dill
+
+        return Later("dill", dill.dumps(value, recurse=True))
+    return value
+
+
+def _is_found_by_name(value: Any) -> bool:
+    """Whether a class or function is found under its own module and name."""
+    try:
+        return operator.attrgetter(value.__qualname__)(sys.modules[module_of(value)]) is value
+    except Exception:
+        return False
+
+
+def _reduce_file(file: File) -> Reduced:
     try:
         return pack("shims", "shims.File", _itself, (file,))
     except ShimsError as error:
         raise refusal.of(File, error) from None
 
 
+def _reduce_secret(secret: credentials.Secret) -> Reduced:
+    return pack("shims", "a client", _itself, (secret,))
+
+
+# These two classes can't define the method themselves, as their modules can't import this one.
 File.__reduce__ = _reduce_file  # type: ignore[method-assign,assignment]
-credentials.Secret.__reduce__ = lambda self: pack("shims", "a client", _itself, (self,))  # type: ignore[method-assign]
+credentials.Secret.__reduce__ = _reduce_secret  # type: ignore[method-assign,assignment]
 
 
 def load(version: int, *stored: Any) -> Any:
+    """Rebuild an object. The arguments after ``version`` depend on the format; `_load` names those of format 1.
+
+    Where an exception would hang a pool, a placeholder is returned that raises when the task uses it.
+    """
     try:
         if version > FORMAT:
             raise ShimsError(
@@ -90,23 +168,22 @@ def load(version: int, *stored: Any) -> Any:
         raise
 
 
-def _load(shim: str, label: str, rebuild: Any, args: tuple[Any, ...], subclass: Any) -> Any:
-    row = entry_of(shim)
+def _load(shim: str, label: str, rebuild: object, args: tuple[object, ...], subclass: Any) -> object:
+    """Activate the shim and rebuild the object. Any failure becomes a `ShimsError` that names the object's type."""
+    entry = entry_of(shim)
     try:
-        if row is not None:
-            activation.import_library(row)
-            if not activation.is_disabled(row):
-                activation.activate(row)
-        subclass = subclass.resolve() if type(subclass) is Later else subclass
-        # A reused object is never finalized between its holders.
-        may_reuse = workers.is_worker() and reuse.is_allowed() and not hasattr(subclass, "__del__")
-        key = _reuse_key(rebuild, args) if may_reuse else None
-        obj = _build(rebuild, args)[0] if key is None else reuse.obtain(key, lambda: _build(rebuild, args))
+        if entry is not None:
+            activation.import_library(entry)
+            if not activation.is_disabled(entry):
+                activation.activate(entry)
+        if type(subclass) is Later:
+            subclass = subclass.resolve()
+        obj = _build_or_reuse(rebuild, args, subclass)
         if subclass is not None:
             obj.__class__ = subclass
         return obj
     except ImportError as error:
-        needed = row.distribution if row and error.name == row.trigger else error.name or "it"
+        needed = _what_to_install(error, entry)
         raise ShimsError(f"cannot rebuild {label}: {cause_of(error)}.\nInstall {needed} here too.") from error
     except ShimsError as error:
         raise ShimsError(f"cannot rebuild {label}: {error}") from error.__cause__
@@ -116,72 +193,70 @@ def _load(shim: str, label: str, rebuild: Any, args: tuple[Any, ...], subclass: 
         ) from error
 
 
-def _build(*call: Any) -> tuple[Any, list[File]]:
-    """The object, and the files that it was built from."""
-    files = []
-
-    def resolve(value: Any) -> Any:
-        if type(value) is Later:
-            value = value.resolve()
-            if type(value) is File:
-                files.append(value)
-        return value
-
-    rebuild, args = _replace(call, resolve)
-    return rebuild(*args), files
+def _what_to_install(error: ImportError, entry: Entry | None) -> str:
+    if entry is not None and error.name == entry.trigger:
+        return entry.distribution
+    return error.name or "it"
 
 
-def _reuse_key(*call: Any) -> Any:
-    """The call without its files' hints, if it makes an object that is worth keeping."""
+def _build_or_reuse(rebuild: object, args: tuple[object, ...], subclass: type | None) -> object:
+    # A reused object is not finalized between its holders, so a subclass's `__del__` wouldn't run.
+    if workers.is_worker() and reuse.is_allowed() and not hasattr(subclass, "__del__"):
+        call = _reusable_call(rebuild, args)
+        if call is not None:
+            return reuse.obtain(call, lambda: _build(rebuild, args))
+    return _build(rebuild, args).obj
+
+
+def _build(rebuild: object, args: tuple[object, ...]) -> reuse.Built:
+    """Resolve each `Later` in the call, and make the call."""
+    files: list[File] = []
+
+    def resolve(value: object) -> object:
+        if type(value) is not Later:
+            return value
+        resolved = value.resolve()
+        if type(resolved) is File:
+            files.append(resolved)
+        return resolved
+
+    function, arguments = _replace_inside((rebuild, args), resolve)
+    return reuse.Built(function(*arguments), files)
+
+
+def _reusable_call(rebuild: object, args: tuple[object, ...]) -> tuple[object, ...] | None:
+    """The call with a plain tuple for each `Later`, so that two calls can be compared. None if reuse is not wanted."""
     kinds = set()
 
-    def plain(value: Any) -> Any:
+    def as_tuple(value: object) -> object:
         if type(value) is not Later:
             return value
         kinds.add(value.kind)
-        return (Later, value.kind, *value.data[:3])
+        return (Later, value.kind, *value.data[:3])  # leaves out only a file's hints, which may hold all its bytes
 
-    key = _replace(call, plain)
-    return key if "file" in kinds and "dill" not in kinds else None  # a closure may keep state between calls
+    call: tuple[object, ...] = _replace_inside((rebuild, args), as_tuple)
+    if "file" not in kinds:  # only an object that is loaded from a file is worth keeping
+        return None
+    if "dill" in kinds:  # a closure may keep state between calls
+        return None
+    return call
 
 
-def _replace(value: Any, change: Callable[[Any], Any], depth: int = 5) -> Any:
-    """Apply ``change`` inside plain containers. Those it leaves alone stay the same objects, for pickle to share."""
-    kind = type(value)
-    if kind not in (tuple, list, dict):
+def _replace_inside(value: Any, change: Callable[[Any], object], depth: int = _MAX_SEARCHED_DEPTH) -> Any:
+    """Replace each item inside nested tuples, lists and dicts by ``change(item)``. Scalars and dict keys are skipped.
+
+    The containers are never modified. One in which nothing is replaced is returned as the same object, so that pickle
+    still shares it with whatever else holds it.
+    """
+    cls = type(value)
+    if cls not in (tuple, list, dict):
         return change(value)
-    if not depth or len(value) > _SEARCHED:
+    if depth == 0 or len(value) > _MAX_SEARCHED_LENGTH:
         return value
-    old = list(value.values() if kind is dict else value)
-    new = [item if type(item) in _SCALARS else _replace(item, change, depth - 1) for item in old]
-    if all(map(operator.is_, old, new)):
+    old_items = list(value.values() if cls is dict else value)
+    new_items = [item if type(item) in _SCALARS else _replace_inside(item, change, depth - 1) for item in old_items]
+    if all(map(operator.is_, old_items, new_items)):
         return value
-    return dict(zip(value, new)) if kind is dict else kind(new)
-
-
-def _defer(value: Any) -> Any:
-    if type(value) is File:
-        later = Later("file", *locate.stored(value, embed=False))
-        later.source = value
-        return later
-    if type(value) is credentials.Secret:
-        source = credentials.source(value)
-        return Later("credential", *source) if source else value.value
-    if not issubclass(type(value), (type, FunctionType, BuiltinFunctionType)):
-        return value
-    module, name = module_of(value), value.__qualname__
-    if module not in MAIN and _is_named(value):
-        return Later("name", module, name)
-    if type(value) is FunctionType and "<" in name:  # a lambda or a local function
-        import dill
-
-        return Later("dill", dill.dumps(value, recurse=True))
-    return value
-
-
-def _is_named(value: Any) -> bool:
-    """Whether a class or function is found under its own module and name."""
-    try:
-        return operator.attrgetter(value.__qualname__)(sys.modules[module_of(value)]) is value
-    except Exception:
-        return False
+    if cls is dict:
+        return dict(zip(value, new_items))
+    return cls(new_items)
