@@ -1,3 +1,5 @@
+"""`explain` names what an object's own pickle loses, and the line that mends it."""
+
 import copy
 import threading
 

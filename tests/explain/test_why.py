@@ -1,3 +1,5 @@
+"""`why` names the reason for each miss, warns of needless misses, and keeps notes that hold no values."""
+
 import stat
 import zlib
 

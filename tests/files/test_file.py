@@ -1,3 +1,5 @@
+"""A `File` works as a path, and stands for the content that it had when it was made."""
+
 import copy
 import os
 import pickle
