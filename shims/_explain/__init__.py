@@ -13,4 +13,5 @@ The answers come from the fingerprint's own graph, so they can't disagree with i
 - why.py: reporting each step's hit or miss, during a run or after it.
 - misses.py: finding the reason for a miss in the notes, and warning of needless misses.
 - status.py: the commands `list` and `doctor`.
+- trials.py: turning one shim on in a process of its own, for `doctor` and `list --changes`.
 """

@@ -156,7 +156,7 @@ class _EntriesWalk(Walk):
     """A walk whose root is never made a table, so that each of the root's entries gets a node."""
 
     def may_be_table(self) -> bool:
-        return self._current.parent is not None
+        return self.current.parent is not None
 
 
 def _add_table_entries(walk: Walk, node: Node, parts: list[Part], hide_keys: bool, limit: int) -> Children:
