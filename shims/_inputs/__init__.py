@@ -28,4 +28,52 @@ After an edit of "stop.txt"
 
 Had `clean` changed something that can't be replayed, such as a tensor, the record would say so, and the step would run
 each time with a warning.
+
+The files, in reading order. First the way of a step, and its key:
+
+- `step`: one step of datasets, from the look-up to a hit or to a saved record. Start here.
+- `record`: the stored format, and reading and writing it. `shapes` checks untrusted JSON.
+- `walks`: reading the code and values that a step reaches.
+- `settings`: the process-wide settings, such as the time zone, that count in the key.
+- `conditions`: values that count only if the step turns out to need them.
+- `draws`: the global random generators.
+
+The look-up, and a hit:
+
+- `search`: the parts of a key, and which keys to try.
+- `lookup`: which records of one key are still valid.
+- `hit`: replaying the side effects of a skipped step.
+- `if_loaded`: finding later results after a hit has left a lazy model unloaded.
+
+A miss:
+
+- `job`: observing one computation, in the driver and in workers.
+- `shard`: what one process knows of the shard that it computes.
+- `finishing`: turning the provisional records of the shards into finished ones.
+- `advice`: the warnings for a step that must run each time.
+
+What a step reads and writes:
+
+- `watch`: collects the inputs and outputs of one step in one process. `written` keeps the paths that it wrote.
+- `watch_setup`: sets a watch up from hints in the step's code. `held` finds the paths that the code names.
+- `hooks`: makes the process report what it does.
+- `events`: what each such report means for a watch. `callers` tells whose code caused it.
+- `listeners`: which watches are notified, when steps are nested or run on several threads.
+- `skipped`: the paths that never count.
+- `files`: the state of a file, and whether it has changed. `descriptors` lists the files that are open.
+- `questions`: the inputs that aren't the contents of files, such as a folder's listing.
+
+What a step changes in its values:
+
+- `snapshot`: the objects that a step reaches, at one moment.
+- `comparison`: finds and sorts the changes between snapshots. `fields` names the fields that differ.
+- `changes`: decides which of those changes a hit replays, and applies them.
+- `editables`: reads and sets the content of mutable objects.
+- `streams`: files that the program had opened for writing before the step.
+- `private`: stores the changes where only their owner can read them.
+
+For joblib:
+
+- `memo`: one call of a memoized function; the counterpart of `step`.
+- `baselines`: lets such a call hit again, though it changes a value that is in its key.
 """

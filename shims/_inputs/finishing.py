@@ -39,10 +39,9 @@ def finish_records(provisional: list[Record], whole_step: Record, skipped: Skipp
 
 def _final_outputs(shard: Record, logs: set[str], skipped: Skipped) -> files.Files:
     """Return a shard's outputs as they are now. Every file in a folder that the step made is an output too."""
-    size_of_a_folder, _, _ = files.FOLDER
     paths = list(shard.outputs["paths"])
     for path, size in zip(shard.outputs["paths"], shard.outputs["sizes"]):
-        if size == size_of_a_folder and not os.path.islink(path):
+        if size == files.FOLDER.size and not os.path.islink(path):
             for folder, _, names in os.walk(path):
                 paths += [os.path.join(folder, name) for name in names]
 

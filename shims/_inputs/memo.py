@@ -180,6 +180,7 @@ class Memo:
         new_record.result = self.key
         new_record.rows = self.key
         new_record.file = file
-        new_record.size, _, _ = files.state(os.path.join(folder, file))
-        if self._reservation and new_record.size >= 0:
+        state = files.state(os.path.join(folder, file))
+        new_record.size = state.size
+        if self._reservation and state.is_file:
             record.write(folder, self.key, new_record, reserved=self._reservation)

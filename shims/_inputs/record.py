@@ -110,7 +110,7 @@ class Record:
 
     def has_file(self, folder: str) -> bool:
         """Whether the file with this shard's rows is in ``folder``, and has the right size."""
-        return _size_of(os.path.join(folder, self.file)) == self.size
+        return files.state(os.path.join(folder, self.file)).size == self.size
 
 
 # Writing and removing
@@ -169,7 +169,7 @@ def clean(folder: str) -> None:
     """Remove the records, of any format, whose rows are gone; and the unfinished files that a killed process left."""
     for path in _paths(folder):
         data = _read_json(path)
-        if _size_of(os.path.join(folder, str(data.get("file")))) != data.get("size"):
+        if files.state(os.path.join(folder, str(data.get("file")))).size != data.get("size"):
             remove(path)
 
 
@@ -178,7 +178,7 @@ def clean(folder: str) -> None:
 
 def read(folder: str, key: str) -> Iterator[tuple[str, Record]]:
     """Yield the path and content of each record of ``key``, the newest first. An empty key stands for all keys."""
-    for path in sorted(_paths(folder, key), key=_mtime_of, reverse=True):
+    for path in sorted(_paths(folder, key), key=lambda path: files.state(path).mtime, reverse=True):
         record = load(path)
         if record is not None:
             yield path, record
@@ -208,20 +208,9 @@ def _paths(folder: str, key: str = "") -> list[str]:
     return [os.path.join(folder, name) for name in names if name.startswith(prefix) and _SUFFIX in name]
 
 
-def _size_of(path: str) -> int:
-    """Return a file's size, or a negative number if there is no such file."""
-    size, _, _ = files.state(path)
-    return size
-
-
-def _mtime_of(path: str) -> int:
-    _, mtime, _ = files.state(path)
-    return mtime
-
-
 def _read_json(path: str) -> dict[str, Any]:
     """Return a record's JSON, or an empty dict if the file is unfinished, is too large or has no JSON object."""
-    if not path.endswith(_SUFFIX) or not 0 < _size_of(path) <= LIMIT:
+    if not path.endswith(_SUFFIX) or not 0 < files.state(path).size <= LIMIT:
         return {}
     try:
         with open(path, "rb") as file:
