@@ -1,4 +1,7 @@
-"""The user's code counts by value wherever it lives, and nothing else about it does."""
+"""The user's code counts by value wherever it lives, and nothing else about it does.
+
+Each case is a small project in two variants, written as `variants` describes: «a|b» is `a` in one and `b` in the other.
+"""
 
 import sys
 
@@ -6,6 +9,7 @@ import pytest
 
 from .variants import assert_alike, assert_apart
 
+# The variants give different results, so they must have different keys.
 EDITS = {
     "body": "def f(x): return x * «2|3»",
     "operator": "f = lambda x: x «+|-» 1",
@@ -172,6 +176,7 @@ EDITS = {
     "library class attribute": "import csv\ncsv.excel.delimiter = '«,|;»'\nf = lambda x: csv.excel().delimiter",
 }
 
+# The variants give one result, so they must have one key, both before and after `f` is called.
 NON_EDITS = {
     "comments and blank lines": "«|# a\n\n»def f(x):«|  # b\n»\n    return [y«|  # c\n»\n for y in range(x)]",
     "a class moved down the file": "«|\n\n\n»def f(x):\n    class C: k = 3\n    return C.k",
@@ -245,7 +250,7 @@ def test_an_edit_changes_the_fingerprint(project, name):
 
 
 @pytest.mark.parametrize("name", NON_EDITS)
-def test_what_is_not_behaviour_leaves_it_alone(project, name):
+def test_a_change_that_is_not_behaviour_keeps_the_fingerprint(project, name):
     assert_alike(project, NON_EDITS[name])
 
 
@@ -273,5 +278,5 @@ def test_notebook_cells_count_by_their_code_and_not_their_number():
 
 
 @pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are lazy from 3.14")
-def test_an_annotation_that_cannot_be_evaluated_is_no_obstacle(project):
+def test_an_annotation_that_cannot_be_evaluated_is_no_error(project):
     assert project.run('import shims\ndef f(row: "Row" | None): pass\nprint(len(shims.fingerprint([f])))') == 32

@@ -1,4 +1,7 @@
-"""Docstrings, annotations, names and unreached code count only where something can read them."""
+"""Docstrings, annotations, names and unreached code count only where something can read them.
+
+Each case is a program in two variants: «a|b» is `a` in variant 1 and `b` in variant 2.
+"""
 
 import re
 import textwrap
@@ -9,6 +12,7 @@ from shims import fingerprint
 
 from .variants import assert_alike, assert_apart
 
+# Nothing reads what differs, so the variants have one key.
 FREE = {
     "a docstring": "def f(x):\n    «|'Does it.'»\n    return None",
     "a helper's docstring": "def g():\n    '«a|b»'\n    return 1\nf = lambda x: g()",
@@ -28,6 +32,7 @@ FREE = {
     "the same in a class that the function instantiates": "class C:\n    def __init__(self, k): self.k = k\n    def m(self): return self.k\n    def other(self): return «1|2»\ndef f(x):\n    c = C(x)\n    return c.m()",
     "an overridden method": "class A:\n    def m(self, x): return «1|2»\nclass B(A):\n    def m(self, x): return 0\nf = B().m",
 }
+# What differs looks cosmetic but reaches the result, so the variants have different keys.
 READABLE = {
     "a docstring that is read": "def g():\n    '«a|b»'\nf = lambda x: g.__doc__",
     "one that a library reads": "import inspect\ndef g():\n    '«a|b»'\nf = lambda x: inspect.getdoc(g)",
@@ -56,6 +61,7 @@ READABLE = {
 
 
 def observe(text, side):
+    """Run one variant. Returns the fingerprint of `f`, and the result of calling `f`."""
     namespace = {"__name__": "__main__"}
     exec(re.sub(r"«(.*?)\|(.*?)»", lambda match: match[side], text), namespace)
     return fingerprint(namespace["f"]), repr(namespace["f"](3))
@@ -67,13 +73,15 @@ def test_a_cosmetic_edit_is_free(name):
 
 
 @pytest.mark.parametrize("name", READABLE)
-def test_it_counts_where_it_can_be_read(name):
-    (key, result), (other_key, other_result) = observe(READABLE[name], 1), observe(READABLE[name], 2)
+def test_a_cosmetic_edit_counts_where_the_code_can_read_it(name):
+    key, result = observe(READABLE[name], 1)
+    other_key, other_result = observe(READABLE[name], 2)
     assert result != other_result
     assert key != other_key
 
 
-def late(module, use="h.g(x)"):
+def imported_inside(module, use="h.g(x)"):
+    """A project whose `f` imports ``module`` as `h` in its own body, and returns the expression ``use``."""
     return f"def f(x):\n    import h\n    return {use}\n--- h.py\n{textwrap.dedent(module)}"
 
 
@@ -84,8 +92,8 @@ def late(module, use="h.g(x)"):
         "def g(x): return 1\ndef other(): return «1|2»\n«|def added(): pass»",
     ],
 )
-def test_so_it_is_in_a_module_that_is_yet_to_be_imported(project, module):
-    assert_alike(project, late(module), after_use=False)
+def test_cosmetic_and_unreached_edits_are_free_in_a_module_that_is_yet_to_be_imported(project, module):
+    assert_alike(project, imported_inside(module), after_use=False)
 
 
 @pytest.mark.parametrize(
@@ -107,5 +115,5 @@ def test_so_it_is_in_a_module_that_is_yet_to_be_imported(project, module):
         ("«def g(x): return 1\ng = abs|g = abs\ndef g(x): return 1»", "h.g(x)"),
     ],
 )
-def test_what_is_reached_there_counts(project, module, use):
-    assert_apart(project, late(module, use))
+def test_what_is_reached_counts_in_a_module_that_is_yet_to_be_imported(project, module, use):
+    assert_apart(project, imported_inside(module, use))

@@ -1,4 +1,7 @@
-"""A global counts by its live value, in any module. What can't be read is the one exception."""
+"""A global counts by its live value, in any module. What can't be read is the one exception.
+
+Each case is a small project in two variants, written as `variants` describes: «a|b» is `a` in one and `b` in the other.
+"""
 
 import textwrap
 
@@ -9,11 +12,12 @@ from .variants import assert_alike, assert_apart, run
 
 
 def module(text, main=""):
+    """A project whose `f` is in the module `h`, with the source ``text``. The script runs ``main`` after the import."""
     return f"import shims.auto, h\n{main}\nf = h.f\n--- h.py\n{textwrap.dedent(text)}"
 
 
 def from_file(text):
-    """The module reads a file, which holds 1 or 2."""
+    """Like `module`, with a file `d` for the module to read, which holds 1 in one variant and 2 in the other."""
     return "open('d', 'w').write('«1|2»')\n" + module(text)
 
 
@@ -21,8 +25,10 @@ LAZY = "M = None\ndef get(name='a'):\n    global M\n    M = M or name\n    retur
 CACHED = (
     "import functools, os\n@functools.lru_cache({})\ndef get(): return os.environ.pop(chr(75))\nf = lambda x: get()"
 )
-SOCKET = "import mmap\nclass Client:\n    def __init__(self, k): self.k, self.link = k, mmap.mmap(-1, 1)\n"
+# An mmap plays the part of a connection, since neither can be read.
+CLIENT = "import mmap\nclass Client:\n    def __init__(self, k): self.k, self.link = k, mmap.mmap(-1, 1)\n"
 
+# A global has another value in each variant, or in each run, so the keys must differ.
 LIVE = {
     "a lazy model that is loaded": module(LAZY, "h.get('«a|b»')"),
     "a lazy model that is set by name": module(LAZY, "setattr(h, chr(77), '«a|b»')"),
@@ -50,7 +56,7 @@ LIVE = {
     "a neighbour of what can't be read": module(
         "import mmap\nC = [0, mmap.mmap(-1, 1)]\nf = lambda x: C[0]", "h.C[0] = «1|2»"
     ),
-    "a client's setting": module(SOCKET + "C = Client(0)\nf = lambda x: C.k", "h.C.k = «1|2»"),
+    "a client's setting": module(CLIENT + "C = Client(0)\nf = lambda x: C.k", "h.C.k = «1|2»"),
     "the code that makes what can't be read": module(
         "import mmap\nN = «1|2»\nM = mmap.mmap(-1, N)\nf = lambda x: len(M)"
     ),
@@ -59,8 +65,9 @@ LIVE = {
     ),
 }
 
+# A global can't be read, and counts by the statements that make it. Its key must be the same in every run.
 EXCEPTIONS = {
-    "what can't be read": module(SOCKET + "C = Client(1)\nf = lambda x: C.k"),
+    "what can't be read": module(CLIENT + "C = Client(1)\nf = lambda x: C.k"),
     "the same on a class": module("import mmap\nclass C: link = mmap.mmap(-1, 1)\nf = lambda x: len(C.link)"),
     "a thread pool": module(
         "from concurrent.futures import ThreadPoolExecutor\nP = ThreadPoolExecutor(1)\nf = lambda x: P.submit(abs, x).result()"
@@ -74,7 +81,7 @@ def test_a_global_counts_as_it_is_now(project, name):
 
 
 @pytest.mark.parametrize("name", EXCEPTIONS)
-def test_an_exception_has_one_fingerprint_in_every_run(project, name):
+def test_a_global_that_cannot_be_read_has_one_fingerprint_in_every_run(project, name):
     assert_alike(project, EXCEPTIONS[name])
 
 

@@ -2,6 +2,8 @@
 
 import pytest
 
+# Takes the folder that holds the package `lib`, and a statement to run after importing it. Prints four keys: of a
+# function of the package, of an instance of its class, of code that calls it, and of code that imports it inside.
 SCRIPT = """
     import json, sys
     sys.path.insert(0, sys.argv[1])
@@ -14,18 +16,24 @@ SCRIPT = """
     assert unloaded == shims.fingerprint(inside)
     print(json.dumps([shims.fingerprint(x) for x in (lib.f, lib.C(), lambda: lib.f())] + [unloaded]))
 """
+INSTANCE = 1  # the position of the instance's key among those
 SOURCE = "import lib.ops as ops\nCALLS = []\ndef helper(): pass\ndef f(): CALLS.append(1)\n"
 SOURCE += "class C:\n    k, words = 1, [1]\n    def m(self): pass"
 
 
 @pytest.fixture
 def keys(project):
+    """A function that installs a made-up package in a folder, and returns the keys that SCRIPT prints.
+
+    ``local`` marks the package as installed from a folder. ``then`` is the statement to run after the import.
+    """
+
     def install(
-        folder, version="1.0", source=SOURCE, checksum="a", local=False, then="", env=None, name="lib", record=True
+        folder, version="1.0", source=SOURCE, checksum="a", local=False, then="", env=None, name="lib", dist_info=True
     ):
         project.write(f"{folder}/{name}/__init__.py", source.replace("lib", name))
         project.write(f"{folder}/{name}/ops.py", "def op(): pass")
-        if record:
+        if dist_info:
             info = f"{folder}/other_name-{version}.dist-info"
             project.write(f"{info}/METADATA", f"Name: other-name\nVersion: {version}\n")
             project.write(
@@ -47,7 +55,7 @@ def test_an_upgrade_changes_every_key(keys):
     assert all_differ(keys("a/site-packages"), keys("b/site-packages", "1.1"))
 
 
-def test_the_folder_a_local_suffix_and_the_librarys_own_state_do_not(keys):
+def test_the_folder_a_hardware_suffix_and_the_librarys_own_state_change_no_key(keys):
     assert keys("a/site-packages") == keys("target", "1.0+cpu", then="lib.f()")
 
 
@@ -55,7 +63,7 @@ def test_one_switch_leaves_versions_out(keys):
     assert keys("a", env={"SHIMS_VERSIONS": "0"}) == keys("b", "2.0", env={"SHIMS_VERSIONS": "0"})
 
 
-def test_an_install_from_a_folder_counts_by_its_record(keys):
+def test_an_install_from_a_folder_counts_by_the_checksums_of_its_files(keys):
     first = keys("a", local=True)
     assert first == keys("b", local=True)
     assert all_differ(first, keys("c", local=True, checksum="edited"))
@@ -67,7 +75,7 @@ def test_an_editable_install_of_a_shimmed_library_counts_by_its_files_and_not_it
         project.write(f"{folder}/transformers-1.dist-info/RECORD", "__editable__.transformers.pth,,")
         url = (project.root / folder).as_uri()
         project.write(f"{folder}/transformers-1.dist-info/direct_url.json", f'{{"url": "{url}"}}')
-        return keys(folder, name="transformers", record=False, **options)
+        return keys(folder, name="transformers", dist_info=False, **options)
 
     first = editable("a")
     assert first == editable("b", then="transformers.f()")
@@ -87,13 +95,13 @@ def test_a_projects_own_package_under_a_librarys_name_is_the_users_code(project,
     ["lib.C.k = 2", "lib.C.words.append(2)", "lib.C.m = lambda self: 1", "lib.C.m = lib.f", "lib.helper = lambda: 1"],
 )
 def test_a_patch_counts_for_the_class_in_hand(keys, patch):
-    assert keys("a")[1] != keys("a", then=patch)[1]
+    assert keys("a")[INSTANCE] != keys("a", then=patch)[INSTANCE]
 
 
 def test_a_patch_in_a_module_that_the_class_uses_counts(keys, project):
     project.write("a/lib/layers.py", "from . import ops\nclass C: pass")
     source = "from lib.layers import C, ops\ndef f(): pass"
-    assert keys("a", source=source)[1] != keys("a", source=source, then="lib.ops.op = lambda: 1")[1]
+    assert keys("a", source=source)[INSTANCE] != keys("a", source=source, then="lib.ops.op = lambda: 1")[INSTANCE]
 
 
 def test_a_local_suffix_that_names_no_hardware_counts(keys):

@@ -1,5 +1,10 @@
-"""Only what the code reads counts, and an object that escapes in any way counts whole."""
+"""Only what the code reads counts, and an object that escapes in any way counts whole.
 
+Most tests build a small program from the tables below. The program makes an object `O` with the fields `a` and `b`, and
+a function `f`. If `f` only reads `a`, a change of `b` must keep the key. If `f` can get at `b` in any way, it must not.
+"""
+
+import argparse
 import dis
 import functools
 import inspect
@@ -8,44 +13,54 @@ import random
 import sys
 import textwrap
 from types import CodeType
+from typing import NamedTuple
 
 import pytest
 
 from shims import fingerprint
 from shims._fingerprint.bytecode.analysis import flow_of
+from shims._fingerprint.bytecode.flow import ESCAPES, STORED, UNREAD, Call, Chain, Item, Passed, Use, Variable
 from shims._fingerprint.bytecode.shapes import shape
 
 from ..support import needs
 
-START = """
+PRELUDE = """
 import argparse, collections, copy, dataclasses, functools, inspect, json, operator, pickle, sys, types
 def everything(o):
     return [o[k] for k in "ab"] if isinstance(o, dict) else [getattr(o, k) for k in "ab"]
 """
-# Each makes `make(a, b)`, and says how a field is read.
+
+
+class Kind(NamedTuple):
+    """A kind of object that can be narrowed."""
+
+    source: str  # defines `make(a, b)`
+    read: str  # the expression that reads a field, with gaps for the object and the field's name
+
+
 KINDS = {
-    "namespace": ("def make(a, b): return argparse.Namespace(a=a, b=b)", "{}.{}"),
-    "simple namespace": ("def make(a, b): return types.SimpleNamespace(a=a, b=b)", "{}.{}"),
-    "dataclass": (
+    "namespace": Kind("def make(a, b): return argparse.Namespace(a=a, b=b)", "{}.{}"),
+    "simple namespace": Kind("def make(a, b): return types.SimpleNamespace(a=a, b=b)", "{}.{}"),
+    "dataclass": Kind(
         "make = dataclasses.make_dataclass('C', 'a b'.split(), frozen=True); make.__module__ = __name__",
         "{}.{}",
     ),
-    "named tuple": ("make = collections.namedtuple('C', 'a b')", "{}.{}"),
-    "slots": ("class make:\n    __slots__ = 'a', 'b'\n    def __init__(s, a, b): s.a, s.b = a, b", "{}.{}"),
-    "properties": (
+    "named tuple": Kind("make = collections.namedtuple('C', 'a b')", "{}.{}"),
+    "slots": Kind("class make:\n    __slots__ = 'a', 'b'\n    def __init__(s, a, b): s.a, s.b = a, b", "{}.{}"),
+    "properties": Kind(
         "class make:\n    def __init__(s, a, b): s._a, s._b = a, b\n    a, b = property(lambda s: s._a), property(lambda s: s._b)",
         "{}.{}",
     ),
-    "class": ("def make(a, b): return type('C', (), {'a': a, 'b': b})", "{}.{}"),
-    "class attributes": ("def make(a, b): return type('C', (), {'a': a, 'b': b})()", "{}.{}"),
-    "dict": ("def make(a, b): return {'a': a, 'b': b}", "{}['{}']"),
-    "dict by get": ("def make(a, b): return {'a': a, 'b': b}", "{}.get('{}', x)"),
-    "getattr": ("def make(a, b): return argparse.Namespace(a=a, b=b)", "getattr({}, '{}', None)"),
-    "pydantic": (
+    "class": Kind("def make(a, b): return type('C', (), {'a': a, 'b': b})", "{}.{}"),
+    "class attributes": Kind("def make(a, b): return type('C', (), {'a': a, 'b': b})()", "{}.{}"),
+    "dict": Kind("def make(a, b): return {'a': a, 'b': b}", "{}['{}']"),
+    "dict by get": Kind("def make(a, b): return {'a': a, 'b': b}", "{}.get('{}', x)"),
+    "getattr": Kind("def make(a, b): return argparse.Namespace(a=a, b=b)", "getattr({}, '{}', None)"),
+    "pydantic": Kind(
         "import pydantic\nclass C(pydantic.BaseModel):\n    a: int\n    b: int\ndef make(a, b): return C(a=a, b=b)",
         "{}.{}",
     ),
-    "omegaconf": (
+    "omegaconf": Kind(
         "import omegaconf\ndef make(a, b): return omegaconf.OmegaConf.create({'a': '${c}', 'b': b, 'c': a})",
         "{}.{}",
     ),
@@ -76,7 +91,7 @@ WAYS = {
 }
 
 # Statements that get at all of `o` though no `b` is spelled after it. Each sets `y`.
-ESCAPES = [
+LEAKS = [
     "y = everything(o)", "y = everything(*[o])", "y = everything(**{'o': o})", "y = everything(o if x else None)",
     "y = everything(None or o)", "y = everything(x and o)", "y = everything((p := o))", "y = everything([o][0])",
     "y = everything((o,)[0])", "y = everything({1: o}[1])", "y = (lambda: everything(o))()", "y = (lambda p=o: everything(p))()",
@@ -99,6 +114,7 @@ ESCAPES = [
     "same = everything; y = same(o)", "y = [same(o) for same in [everything]]",
     *(["match o:\n    case p: y = everything(p)"] if sys.version_info >= (3, 10) else []),
 ]  # fmt: skip
+# What those statements call.
 HELPERS = """
 KEPT, TABLE = [], {3: everything}
 def same(p): return p
@@ -122,8 +138,8 @@ class Box:
     __add__ = __getitem__ = __eq__ = lambda self, o: everything(o)
     __hash__ = object.__hash__
 """
-# Ways that are particular to one kind.
-PARTICULAR = [
+# Expressions that get at `b`, and only work on one kind of object.
+LEAKS_BY_KIND = [
     ("namespace", ["vars(o)", "o.__dict__", "str(o)", "f'{o}'", "'{0.b}'.format(o)", "'%s' % o", "getattr(o, chr(98))", "o._get_kwargs()", "operator.attrgetter('b')(o)", "o == make(1, 1)", "pickle.dumps(o)", "o.__getattribute__('b')"]),
     ("dataclass", ["dataclasses.asdict(o)", "dataclasses.replace(o, a=0)", "hash(o)", "o.__repr__()"]),
     ("named tuple", ["o[1]", "[*o]", "o._asdict()", "o + ()", "sum(o)"]),
@@ -131,8 +147,8 @@ PARTICULAR = [
     ("class", ["o().b", "vars(o)['b']", "o.__dict__['b']", "o.mro()[0].b"]),
     ("class attributes", ["type(o).b", "o.__class__.b"]),
 ]  # fmt: skip
-# Classes whose `a` is really `b`.
-SLY = [
+# Bodies of classes whose `a` is computed from `b`.
+COMPUTED_FIELDS = [
     "def __getattribute__(self, name): return object.__getattribute__(self, 'b' if name == 'a' else name)",
     "def __getattr__(self, name): return vars(self)['b']",
     "a = property(operator.attrgetter('b'))",
@@ -147,66 +163,120 @@ SLY = [
 
 
 def observe(source, a, b):
-    """The fingerprint of `f`, then its result."""
+    """Run a program with these values for `A` and `B`. Returns the fingerprint of `f`, and the result of calling `f`."""
     namespace = {"__name__": "__main__", "A": a, "B": b}
-    exec(START + source, namespace)
+    exec(PRELUDE + source, namespace)
     return fingerprint(namespace["f"]), repr(namespace["f"](3))
 
 
 def program(kind, way, read):
+    """A program in which an object of this kind gets to the expression ``read(variable)`` by this way."""
     text = WAYS[way]
     while "READ(" in text:
         before, _, after = text.partition("READ(")
         name, _, after = after.partition(")")
         text = before + read(name) + after
-    return f"{KINDS[kind][0]}\nO = make(A, B)\n{text}"
+    return f"{KINDS[kind].source}\nO = make(A, B)\n{text}"
 
 
-def assert_counts(source):
-    (key, result), (other_key, other_result) = observe(source, 1, 1), observe(source, 1, 2)
+def assert_b_counts(source):
+    """A change of `B` changes the program's result, and its key too."""
+    key, result = observe(source, 1, 1)
+    other_key, other_result = observe(source, 1, 2)
     assert result != other_result, f"this tests nothing:\n{source}"
     assert key != other_key, source
+
+
+def flow_of_source(source):
+    namespace = {}
+    exec(source, namespace)
+    return flow_of(namespace["f"].__code__)
+
+
+def passed_to(name, position):
+    return Passed(Chain(Variable("global", name)), position, None)
+
+
+@pytest.mark.parametrize(
+    ("statement", "use"),
+    [
+        ("return a.size", Use(("size",), ESCAPES)),
+        ("a['n'] + 1", Use((Item("n"),), ESCAPES)),
+        ("a[name]", Use((), ESCAPES)),
+        ("a.run(fast=True)", Use(("run", Call(("fast",))), UNREAD)),
+        ("a.size is None", Use(("size",), UNREAD)),
+        ("'n' in a", Use((Item("n"),), UNREAD)),
+        ("a.size = 1", Use(("size",), STORED)),
+        ("helper(0, a.size)", Use(("size",), passed_to("helper", 1))),
+    ],
+)
+def test_a_statement_has_the_use_that_the_docstring_of_flow_lists(statement, use):
+    assert flow_of_source(f"def f(a): {statement}").variables == {"a": {use}}
+
+
+def test_the_worked_example_of_the_docstrings_is_true():
+    function = "def f(row):\n    limits = args.limits\n    return shorten(row['text'], limits)\n"
+    flow = flow_of_source(function)
+    assert flow.variables == {"row": {Use((Item("text"),), passed_to("shorten", 0))}}
+    assert flow.globals == {
+        "args": {Use(("limits",), passed_to("shorten", 1))},
+        "shorten": {Use((Call(()),), ESCAPES)},
+    }
+
+    def key(length=128, width=80, learning_rate=1e-4):
+        limits = argparse.Namespace(length=length, width=width)
+        namespace = {"__name__": "__main__", "args": argparse.Namespace(limits=limits, learning_rate=learning_rate)}
+        exec(function + "def shorten(text, limits): return text[: limits.length]", namespace)
+        return fingerprint(namespace["f"])
+
+    assert key() == key(width=1) == key(learning_rate=1) != key(length=1)
 
 
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("kind", kinds)
 def test_the_field_that_is_read_counts_and_the_other_does_not(kind, way):
-    source = program(kind, way, lambda name: KINDS[kind][1].format(name, "a"))
+    source = program(kind, way, lambda name: KINDS[kind].read.format(name, "a"))
     assert observe(source, 1, 1) == observe(source, 1, 2)
-    assert observe(source, 1, 1)[0] != observe(source, 2, 1)[0]
+    key, _ = observe(source, 1, 1)
+    key_with_other_a, _ = observe(source, 2, 1)
+    assert key != key_with_other_a
 
 
 def leaking(kind, way, escapes):
-    """`leak` reads `a` in the open, and then lets the object escape."""
+    """A program whose helper `leak` reads `a` in the open, and then runs the statements in ``escapes``."""
     body = "".join(f"{textwrap.indent(escape, '    ')}\n    found.append(y)\n" for escape in escapes)
-    leak = f"def leak(o, x):\n    found = [{KINDS[kind][1].format('o', 'a')}]\n{body}    return found\n"
+    leak = f"def leak(o, x):\n    found = [{KINDS[kind].read.format('o', 'a')}]\n{body}    return found\n"
     return HELPERS + leak + program(kind, way, lambda name: f"leak({name}, 3)")
 
 
-@pytest.mark.parametrize("escape", ESCAPES)
+@pytest.mark.parametrize("escape", LEAKS)
 def test_an_object_that_escapes_counts_whole(escape):
     for kind in ("namespace", "dict", "class attributes"):
-        assert_counts(leaking(kind, "a global", [escape]))
+        assert_b_counts(leaking(kind, "a global", [escape]))
 
 
 @pytest.mark.parametrize("kind", kinds)
-def test_so_it_does_by_any_way_and_among_other_code(kind):
+def test_an_escape_is_seen_by_any_way_and_among_other_statements(kind):
     choose = random.Random(kind)
     idle = ["y = 0", "y = [n for n in range(x) if n]", "y = x and len(found)", "while not x: x += 1\ny = 0"]
     for way in WAYS:
         for _ in range(3):
-            lines = [choose.choice(ESCAPES), *choose.sample(idle, 2)]
-            assert_counts(leaking(kind, way, lines[::-1] if "x = o" in lines[0] else choose.sample(lines, 3)))
+            lines = [choose.choice(LEAKS), *choose.sample(idle, 2)]
+            if "x = o" in lines[0]:
+                lines.reverse()  # this leak overwrites the `x` that the idle lines need, so it must come last
+            else:
+                lines = choose.sample(lines, 3)
+            assert_b_counts(leaking(kind, way, lines))
 
 
-@pytest.mark.parametrize(("kind", "expression"), [(kind, each) for kind, found in PARTICULAR for each in found])
-def test_and_so_does_one_that_is_asked_for_more(kind, expression):
-    assert_counts(leaking(kind, "a helper", [f"y = {expression}"]))
+@pytest.mark.parametrize(("kind", "expression"), [(kind, leak) for kind, leaks in LEAKS_BY_KIND for leak in leaks])
+def test_an_object_counts_whole_when_its_own_api_can_give_other_fields(kind, expression):
+    assert_b_counts(leaking(kind, "a helper", [f"y = {expression}"]))
 
 
-@pytest.mark.parametrize("body", SLY)
-def test_a_class_that_computes_a_field_is_not_taken_at_its_word(body):
-    assert_counts(f"class C:\n    {body}\nO = C()\nobject.__setattr__(O, 'b', B)\nf = lambda x: O.a")
+@pytest.mark.parametrize("body", COMPUTED_FIELDS)
+def test_a_computed_field_counts_by_what_it_is_computed_from(body):
+    assert_b_counts(f"class C:\n    {body}\nO = C()\nobject.__setattr__(O, 'b', B)\nf = lambda x: O.a")
 
 
 @pytest.mark.parametrize(
@@ -227,8 +297,8 @@ def test_a_class_that_computes_a_field_is_not_taken_at_its_word(body):
         "class C:\n    def write(self, text): KEPT.append(B)\nKEPT = []\nf = lambda x: print(file=C()) or KEPT",
     ],
 )
-def test_every_way_to_an_object_is_heeded(source):
-    assert_counts(source)
+def test_a_field_counts_when_it_is_reached_indirectly(source):
+    assert_b_counts(source)
 
 
 def test_an_argument_that_is_never_read_counts_whole_as_it_is_there_to_move_the_key():
@@ -241,7 +311,7 @@ def test_an_argument_that_is_never_read_counts_whole_as_it_is_there_to_move_the_
     assert key(1, 1) == key(1, 2) != key(2, 1)
 
 
-def test_a_field_that_cannot_be_read_is_no_obstacle_if_the_code_never_reads_it():
+def test_a_field_that_cannot_be_read_is_no_error_if_the_code_never_reads_it():
     source = "import mmap\nO = types.SimpleNamespace(a=A, link=mmap.mmap(-1, B))\nf = lambda x: O.a"
     assert observe(source, 1, 1) == observe(source, 1, 2)
 
@@ -258,14 +328,13 @@ def test_real_code_is_read_without_error_and_none_of_its_globals_is_lost():
     sources = [inspect.getsource(__import__(name, fromlist=["_"])) for name in modules]
     codes = [compile(source, "<real>", "exec") for source in sources]
     for code in codes:
-        codes.extend(each for each in code.co_consts if isinstance(each, CodeType))
-        loaded = {step.argval for step in dis.get_instructions(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+        codes.extend(constant for constant in code.co_consts if isinstance(constant, CodeType))
+        loaded = {op.argval for op in dis.get_instructions(code) if op.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
         assert loaded - {"super"} <= flow_of(code).globals.keys(), code
     assert len({shape(code).digest for code in codes}) > 500
 
 
 def test_many_aliases_cost_no_more_than_many_lines():
     lines = (f"    v{n + 1} = v{n}.{field}\n" for n, field in itertools.product(range(40), "ab"))
-    namespace = {}
-    exec("def f(v0):\n" + "".join(lines) + "    return v40", namespace)
-    assert len(flow_of(namespace["f"].__code__).variables["v0"]) <= 1000
+    flow = flow_of_source("def f(v0):\n" + "".join(lines) + "    return v40")
+    assert len(flow.variables["v0"]) <= 1000  # there are 2**40 paths from v0 to v40
