@@ -34,6 +34,9 @@ FREE = {
 }
 # What differs looks cosmetic but reaches the result, so the variants have different keys.
 READABLE = {
+    "which of a comprehension's variables is used, where cells have their names": "def f(x):\n    a, b = 1, 2\n    g = lambda: a + b\n    return [-«a|b» for a, b in [(5, 7)]]",
+    "the same where it is a lambda's default": "def f(x):\n    a, b = 1, 2\n    g = lambda: a + b\n    return [(lambda y=«a|b»: y)() for a, b in [(5, 7)]]",
+    "the same where they hide captured variables": "def make(a, b):\n    return lambda x: [a, b, [-«a|b» for a, b in [(5, 7)]]]\nf = make(1, 2)",
     "a docstring that is read": "def g():\n    '«a|b»'\nf = lambda x: g.__doc__",
     "one that a library reads": "import inspect\ndef g():\n    '«a|b»'\nf = lambda x: inspect.getdoc(g)",
     "one in a list of tools": "import inspect\ndef g():\n    '«a|b»'\nTOOLS = [g]\nf = lambda x: list(map(inspect.getdoc, TOOLS))",

@@ -42,6 +42,12 @@ def test_later_steps_follow_its_rows(judge, name):
     assert judge.runs(text, (1, 1, 2))[1] == [2, 1, 2]
 
 
+def test_later_steps_follow_the_rows_of_parts_whose_names_join_to_the_length_of_a_computed_fingerprint(judge):
+    parts = "[ds.map(f, new_fingerprint=name, load_from_cache_file=False) for name in ('part_one', 'part_two')]"
+    text = f"import datasets\n{F.replace('CODE', '«1|2»')}ds = datasets.concatenate_datasets({parts}).map(lambda row: {{'y': row['x']}})\n--- w\n1"
+    assert judge.runs(text, (1, 1, 2))[1] == [3, 2, 3]
+
+
 def test_the_users_fingerprint_stays_and_what_cannot_be_hashed_is_no_cause_to_warn(judge):
     text = "import mmap\nM = mmap.mmap(-1, 1)\nshow(ds.map(lambda row: {'x': bool(M)}, new_fingerprint='mine')._fingerprint)"
     copy = judge.copy.write(text)

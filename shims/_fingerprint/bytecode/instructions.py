@@ -133,8 +133,10 @@ def _read_instructions(code: CodeType) -> list[Instruction]:
     """The instructions of this code alone, without those of the code nested in it."""
     listing: list[Instruction] = []
     index_of_offset: dict[int, int] = {}
+    raw_listing = list(dis.get_instructions(code))
+    cell_loads = _offsets_of_cell_loads(code, raw_listing)
     is_target = False
-    for raw in dis.get_instructions(code):
+    for raw in raw_listing:
         index_of_offset[raw.offset] = len(listing)
         # A jump to an instruction that is dropped leads to the next one that is kept.
         is_target = is_target or raw.is_jump_target
@@ -143,13 +145,36 @@ def _read_instructions(code: CodeType) -> list[Instruction]:
         if raw.opname in _FUSED:
             listing += _split(raw, is_target)
         else:
-            listing.append(_normalize(code, raw, is_target))
+            listing.append(_normalize(code, raw, cell_loads, is_target))
         is_target = False
 
     for index, instruction in enumerate(listing):
         if instruction.kind == "jump":
             listing[index] = instruction._replace(value=index_of_offset.get(instruction.value))
     return listing
+
+
+def _offsets_of_cell_loads(code: CodeType, raw_listing: list[dis.Instruction]) -> set[int]:
+    """From 3.13, LOAD_FAST also loads the cells that a nested function is given. Tell those loads from the others.
+
+    A cell's name is mostly enough. But from 3.12 a comprehension is inlined, so in ``g = lambda: a; [a for a in b]``
+    one code object has a cell and a plain variable that are both named ``a``. A load of such a name is of the cell
+    only in the tuple that comes right before a nested function's code.
+    """
+    cells = code.co_cellvars + code.co_freevars
+    if not cells:
+        return set()
+    kept = [raw for raw in raw_listing if raw.opname not in _BOOKKEEPING]
+    of_comprehensions = {raw.argval for raw in kept if raw.opname == "LOAD_FAST_AND_CLEAR"}
+    offsets = set()
+    for index, raw in enumerate(kept):
+        if raw.opcode in dis.haslocal and raw.argval in cells and raw.argval not in of_comprehensions:
+            offsets.add(raw.offset)
+        elif type(raw.argval) is CodeType:
+            build_tuple = index - 1
+            loads = kept[build_tuple - len(raw.argval.co_freevars) : build_tuple]
+            offsets.update(load.offset for load in loads)
+    return offsets
 
 
 def _split(fused: dis.Instruction, is_target: bool) -> list[Instruction]:
@@ -161,7 +186,7 @@ def _split(fused: dis.Instruction, is_target: bool) -> list[Instruction]:
     ]
 
 
-def _normalize(code: CodeType, raw: dis.Instruction, is_target: bool) -> Instruction:
+def _normalize(code: CodeType, raw: dis.Instruction, cell_loads: set[int], is_target: bool) -> Instruction:
     op = _SYNONYMS.get(raw.opname, raw.opname)
     kind = _OPERAND_KINDS.get(raw.opcode, "number")
     value = raw.argval
@@ -170,8 +195,8 @@ def _normalize(code: CodeType, raw: dis.Instruction, is_target: bool) -> Instruc
 
     if op == "LOAD_CONST":
         kind = "constant"  # also for LOAD_SMALL_INT, whose operand is the number itself
-    elif op == "LOAD_FAST" and value in code.co_cellvars + code.co_freevars:
-        op = "LOAD_CLOSURE"  # from 3.13, LOAD_FAST also loads the cells for a nested function
+    elif op == "LOAD_FAST" and raw.offset in cell_loads:
+        op = "LOAD_CLOSURE"
     elif op == "BINARY_OP" and raw.argrepr == "[]":
         op = "BINARY_SUBSCR"  # from 3.14, subscripting is one of the binary operators
     elif op == "COMPARE_OP":

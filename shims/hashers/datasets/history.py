@@ -59,8 +59,8 @@ def with_rows(fingerprint: str) -> str:
     if not _row_digests:
         return fingerprint
     # `concatenate_datasets` joins the `_fingerprint`s of its parts into one string, so a name may lie inside.
-    may_be_joined = len(fingerprint) != FINGERPRINT_LENGTH
-    names = [name for name in _row_digests if name == fingerprint or (may_be_joined and name in fingerprint)]
+    # A name that lies inside by chance costs a miss at worst.
+    names = [name for name in _row_digests if name in fingerprint]
     if not names:
         return fingerprint
     digests: list[str] = []
