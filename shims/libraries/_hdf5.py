@@ -19,9 +19,8 @@ def linked_files(opened: Any, file: shims.File, options: dict[str, Any]) -> tupl
     """Every file that a link may lead to, however indirectly. None ends the candidates for each link."""
     found: list[shims.File | None] = []
     seen = {os.path.realpath(file.path)}
-    shared = {
-        key: options[key] for key in ("locking", "swmr") if key in options
-    }  # all its openings must agree on these
+    # All openings of one file must agree on these.
+    shared = {key: options[key] for key in ("locking", "swmr") if key in options}
 
     def follow(opened: Any, file: shims.File) -> None:
         for name, is_hdf5 in _links(opened, file.checksum):
@@ -41,6 +40,7 @@ def linked_files(opened: Any, file: shims.File, options: dict[str, Any]) -> tupl
 
 
 def refuse_own_search(dataset: Any) -> None:
+    """Refuse a dataset that looks for its data in other places than those that `linked_files` knows."""
     access = dataset.id.get_access_plist()
     if access.get_efile_prefix() or access.get_virtual_prefix():
         raise shims.ShimsError(f"it was opened with a prefix for finding its data. {_FIX}")
@@ -57,7 +57,8 @@ def _candidates(name: str, holder: str, is_hdf5: bool) -> list[str]:
         beside, beside_target = (
             os.path.join(os.path.dirname(at), relative) for at in (holder, os.path.realpath(holder))
         )
-        paths = [name] if os.path.isabs(name) and os.path.isfile(name) else [beside, relative, beside_target]
+        if not (os.path.isabs(name) and os.path.isfile(name)):
+            paths = [beside, relative, beside_target]
     distinct: dict[str, str] = {}
     for path in filter(os.path.isfile, paths):
         distinct.setdefault(os.path.realpath(path), path)

@@ -25,25 +25,32 @@ _given: kit.Records[tuple[int, dict[str, Any]]] = kit.Records()  # the id of a t
 
 
 def _library(obj: object) -> Any:
+    """The module httpx or httpx2, whichever the object's class derives from."""
     packages = (cls.__module__.partition(".")[0] for cls in type(obj).__mro__[::-1])
     return sys.modules[next(name for name in packages if name in ("httpx", "httpx2"))]
 
 
-def url(value: Any) -> Any:
+def url(value: Any) -> kit.Built:
+    """An httpx URL, with its credentials marked."""
     return kit.Built(type(value), kit.mark_secrets(str(value)))
 
 
 def _headers(headers: Any) -> kit.Built:
     def mark(name: bytes, value: bytes) -> Any:
-        is_hidden = kit.is_credential(name.decode("latin-1"))
-        return kit.secret(value.decode() if value.isascii() else value) if is_hidden else value
+        return kit.secret(_as_text(value)) if kit.is_credential(name.decode("latin-1")) else value
 
     return kit.Built(type(headers), [(name, mark(name, value)) for name, value in headers.raw], headers._encoding)
 
 
 def _login(user: bytes, password: bytes) -> tuple[Any, ...]:
-    name, word = (each.decode() if each.isascii() else each for each in (user, password))
-    return (name, kit.secret(word)) if word else (kit.secret(name), word)  # some services take a key as the name
+    if password:
+        return _as_text(user), kit.secret(_as_text(password))
+    return kit.secret(_as_text(user)), _as_text(password)  # some services take a key as the user's name
+
+
+def _as_text(value: bytes) -> str | bytes:
+    """A credential is only found in the environment if it is a text."""
+    return value.decode() if value.isascii() else value
 
 
 def _auth(auth: Any, library: Any) -> Any:
@@ -64,7 +71,9 @@ def _cookies(cls: Any, jar: Any, policy: Any, cookies: list[Any]) -> Any:
 
 
 def _settings(client: Any) -> dict[str, Any]:
-    library, jar = _library(client), client._cookies.jar
+    """A client's attributes, with its credentials marked, and without the traces that use leaves."""
+    library = _library(client)
+    jar = client._cookies.jar
     policy = kit.Built(kit.blank, type(jar._policy), kit.attributes(jar._policy, ("_now",)))
     cookies = kit.Built(_cookies, type(client._cookies), (type(jar), kit.attributes(jar, _JAR)), policy, list(jar))
     params = [(name, kit.mark_secrets({name: value})[name]) for name, value in client._params.multi_items()]
@@ -105,17 +114,19 @@ def _reduce_transport(transport: Any) -> Any:
     pool, given = kit.require(_given.get(transport))
     if pool != id(transport._pool):
         raise shims.ShimsError("its connection pool was replaced. Create the client inside the function.")
-    given, proxy = dict(given), given.get("proxy")
+    given = dict(given)
+    proxy = given.get("proxy")
     if hasattr(given.get("verify"), "wrap_socket") or getattr(proxy, "ssl_context", None):
         raise shims.ShimsError(
             "it was given an SSLContext, whose certificates can't be read back. "
             "Name them in $SSL_CERT_FILE instead, or create the client inside the function."
         )
     if proxy is not None:
-        proxy = proxy if isinstance(proxy, library.Proxy) else library.Proxy(proxy)
+        if not isinstance(proxy, library.Proxy):
+            proxy = library.Proxy(proxy)
         auth = proxy.auth and (proxy.auth[0], kit.secret(proxy.auth[1]))
         given["proxy"] = kit.Built(_proxy, type(proxy), url(proxy.url), auth, _headers(proxy.headers))
-    if isinstance(given.get("cert"), tuple):
+    if isinstance(given.get("cert"), tuple):  # the certificate's path, the key's path, and the key's password
         given["cert"] = (*given["cert"][:2], *map(kit.secret, given["cert"][2:]))
     base = next(name for name in _TRANSPORTS if isinstance(transport, getattr(library, name)))
     return _transport, (library.__name__, base, type(transport), given), kit.state(transport, ("_pool",))
@@ -140,7 +151,8 @@ def _identity_of_transport(transport: Any) -> Any:
     return {**vars(transport), "_pool": type(transport._pool), **{f"pool.{name}": pool[name] for name in pool}}
 
 
-def _note(names: tuple[str, ...], _: None, transport: Any, /, *args: Any, **kwargs: Any) -> None:
+def _remember_arguments(names: tuple[str, ...], _: None, transport: Any, /, *args: Any, **kwargs: Any) -> None:
+    """Keep what a transport's constructor was given, with absolute paths. ``names`` are its parameters."""
     given = {**dict(zip(names, args)), **kwargs}
     for name in ("verify", "cert"):
         paths = given.get(name)
@@ -172,4 +184,4 @@ def install(package: str) -> None:
         cls = getattr(library, name)
         shims.recipe(cls, unless_getstate=True)(_reduce_transport)
         code = cls.__init__.__code__
-        kit.after(cls, "__init__", functools.partial(_note, code.co_varnames[1 : code.co_argcount]))
+        kit.after(cls, "__init__", functools.partial(_remember_arguments, code.co_varnames[1 : code.co_argcount]))

@@ -1,4 +1,8 @@
-"""What a MeCab tagger was started with, for both of its Python bindings."""
+"""What a MeCab tagger was started with, for both of its Python bindings.
+
+MeCab takes a command line, and finds an rc file and dictionaries by itself. `setup_of` works out what it found, and
+`arguments` makes a command line that leads a copy to the same.
+"""
 
 from __future__ import annotations
 
@@ -28,8 +32,8 @@ class Setup(NamedTuple):
     user_dictionaries: tuple[shims.File, ...]
 
 
-def record(arguments: str, dictionaries: Sequence[str]) -> Setup:
-    """For a tagger that was just made from ``arguments``, and reports these dictionary files, the system's first."""
+def setup_of(arguments: str, dictionaries: Sequence[str]) -> Setup:
+    """The setup of a tagger that was just made from ``arguments``. It reports ``dictionaries``, the system's first."""
     options, paths = _split(shlex.split(arguments))
     folder = os.path.dirname(dictionaries[0])
     # MeCab maps all but dicrc into memory, so a write into one of them changes the tagger.
@@ -53,30 +57,46 @@ def arguments(setup: Setup) -> Iterator[str]:
         folder = os.path.dirname(paths["sys.dic"])
         if any(path != os.path.join(folder, name) for name, path in paths.items()):  # found in several places
             folder = scratch
+            link_or_copy = os.symlink if os.name == "posix" else shutil.copyfile
             for name, path in paths.items():
-                (os.symlink if os.name == "posix" else shutil.copyfile)(path, os.path.join(scratch, name))
+                link_or_copy(path, os.path.join(scratch, name))
         users = ",".join('"{}"'.format(os.fspath(file).replace('"', '""')) for file in setup.user_dictionaries)
-        yield shlex.join([*setup.options, "-r", rc, "-d", folder, *(["-u", users] if users else [])])
+        words = [*setup.options, "-r", rc, "-d", folder]
+        if users:
+            words += ["-u", users]
+        yield shlex.join(words)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)  # Windows keeps a file that is mapped
 
 
 def _split(words: list[str]) -> tuple[tuple[str, ...], dict[str, str]]:
     """The options that aren't paths, and those that are. It reads them as MeCab's Param::open does."""
-    options, paths, rest = [], {}, iter(words)
+    options = []
+    paths = {}
+    rest = iter(words)
     for word in rest:
         is_long = word.startswith("--")
-        name, has_value, value = word.partition("=") if is_long else (word[:2], word[2:], word[2:])
+        if is_long:  # as in "--dicdir=folder"
+            name, equals, value = word.partition("=")
+            has_value = bool(equals)
+        else:  # as in "-dfolder"
+            name, value = word[:2], word[2:]
+            has_value = bool(value)
         if name == "--":  # MeCab reads no further
             break
         if name in _FLAGS or not word.startswith("-") or word == "-":
             options.append(word)
             continue
-        value = value if has_value else next(rest, "")
+        if not has_value:
+            value = next(rest, "")
         if name[2:] in _PATHS.values() or name in _PATHS:
             paths[_PATHS.get(name, name[2:])] = value
+        elif is_long:
+            options.append(f"{name}={value}")
+        elif value:
+            options.append(name + value)
         else:  # an empty value can't be joined on to a short option
-            options += [f"{name}={value}"] if is_long else [name + value] if value else [name, ""]
+            options += [name, ""]
     return tuple(options), paths
 
 
@@ -84,10 +104,11 @@ def _settings(path: str | None) -> tuple[bytes, ...]:
     """The rc file's lines, but for comments and paths. The search is MeCab's own, from load_dictionary_resource."""
     home = os.path.join(os.environ["HOME"], ".mecabrc") if "HOME" in os.environ else ""
     named = path or (home if os.access(home, os.R_OK) else os.environ.get("MECABRC"))
-    found = set(map(_lines, [named] if named else filter(os.path.isfile, _SYSTEM_RC)))
-    if len(found) != 1:
+    candidates = [named] if named else list(filter(os.path.isfile, _SYSTEM_RC))
+    contents = set(map(_lines, candidates))
+    if len(contents) != 1:
         raise shims.ShimsError("shims can't tell which rc file MeCab read. Name it with -r.")
-    return found.pop()
+    return contents.pop()
 
 
 def _lines(path: str) -> tuple[bytes, ...]:

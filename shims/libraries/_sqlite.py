@@ -7,22 +7,26 @@ from typing import Any
 
 import shims
 
-_system = __import__(os.name)  # a step is not to be charged with these look-ups, as it would be through `os`
+_system = __import__(os.name)  # not `os`, through which these look-ups would count among a step's inputs
 
 
 class Opened:
     """From the arguments of a connection that has just been made. ``path`` is None for a database in memory."""
 
     def __init__(self, database: Any, is_uri: Any) -> None:
-        name, self.query = os.fsdecode(database), ""
+        name = os.fsdecode(database)
+        self.query = ""
         options: dict[str, str] = {}
         # Some builds take a URI unasked.
         if name.startswith("file:") and (is_uri or inode(name) is None):
             from urllib.parse import parse_qsl, unquote, urlsplit
 
             parts = urlsplit(name)
-            name, self.query, options = unquote(parts.path), parts.query, dict(parse_qsl(parts.query))
-            name = name[1:] if os.name == "nt" and name[2:3] == ":" else name
+            name = unquote(parts.path)
+            self.query = parts.query
+            options = dict(parse_qsl(parts.query))
+            if os.name == "nt" and name[2:3] == ":":  # as in "/C:/data.db"
+                name = name[1:]
         is_in_memory = name in ("", ":memory:") or options.get("mode") == "memory" or options.get("vfs") == "memdb"
         self.path = None if is_in_memory else os.path.join(_system.getcwd(), name)
         self.inode = self.path and inode(self.path)
@@ -42,7 +46,7 @@ def inode(path: str) -> int | None:
 
 
 def same_file(path: str, number: int | None) -> str:
-    """A copy that may write has to do so where the original does."""
+    """The path, if it still has that inode number. A copy that may write has to do so where the original does."""
     if number is not None and inode(path) != number:
         raise shims.ShimsError(
             f"{path} is not the file that it had open. To use a copy of a database, open it as "

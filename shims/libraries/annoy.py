@@ -33,7 +33,9 @@ def _query(native: Any) -> Callable[..., Any]:
                 self._readers.remove(process)
             time.sleep(0.001)
 
-    query.__name__, query.__qualname__, query.__doc__ = native.__name__, f"Annoy.{native.__name__}", native.__doc__
+    query.__name__ = native.__name__
+    query.__qualname__ = f"Annoy.{native.__name__}"
+    query.__doc__ = native.__doc__
     return query
 
 
@@ -52,7 +54,9 @@ class Annoy(annoy.annoylib.Annoy):
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         self = _Native.__new__(cls, *args, **kwargs)
-        self._metric, self._ids, self._readers = args[1] if args[1:] else kwargs.get("metric"), set(), []
+        self._metric = args[1] if len(args) > 1 else kwargs.get("metric")
+        self._ids = set()
+        self._readers = []
         return self
 
     get_nns_by_item = _query(_Native.get_nns_by_item)
@@ -75,7 +79,8 @@ class Annoy(annoy.annoylib.Annoy):
 
     def unbuild(self) -> Any:
         if self._saved:  # only we know that it is mapped from a file, which Annoy wouldn't unbuild
-            items, seed = [(i, _Native.get_item_vector(self, i)) for i in sorted(self._ids)], self._seed
+            items = [(i, _Native.get_item_vector(self, i)) for i in sorted(self._ids)]
+            seed = self._seed
             Annoy.unload(self)
             _Native.unbuild(self)
             _fill(self, items, seed)

@@ -97,8 +97,11 @@ def _core(settings: dict[str, Any], keys: Any, cls: type = boto3.Session) -> Any
 
 
 def _without_class(reduced: Any) -> Any:
-    """A class that was made at run time leads to all the caches of its session."""
-    return reduced if reduced is NotImplemented else kit.SameAs(kit.Built(reduced[0], *reduced[1], *reduced[2:]))
+    """A recipe as an identity in which the class doesn't count. One made at run time leads to its session's caches."""
+    if reduced is NotImplemented:
+        return NotImplemented
+    rebuild, args, *state = reduced
+    return kit.SameAs(kit.Built(rebuild, *args, *state))
 
 
 @shims.identity(boto3.Session)
@@ -150,14 +153,10 @@ def _of_client(client: Any) -> dict[str, Any]:
 @shims.identity(botocore.client.BaseClient)
 def _identity_of_client(client: Any) -> Any:
     settings = _of_client(client)
-    session = {
-        **settings["session"],
-        "variables": settings["session"]["variables"].get("profile"),
-    }  # the rest is resolved
-    arguments = {
-        **settings["arguments"],
-        "verify": settings["arguments"]["verify"] is not False,
-    }  # not where a bundle is
+    # The session's other variables count through the client's resolved settings.
+    session = {**settings["session"], "variables": settings["session"]["variables"].get("profile")}
+    # Whether certificates are verified counts, but not where their bundle lies.
+    arguments = {**settings["arguments"], "verify": settings["arguments"]["verify"] is not False}
     added = kit.attributes(client, client._shims_made["attributes"])
     return _without_class((_client, ({**settings, "session": session, "arguments": arguments}, None), added))
 

@@ -1,6 +1,7 @@
-"""datasets, as data: the pickle of a Dataset names its files but doesn't follow them, and holds download records.
+"""datasets, as data: the pickle of a Dataset names its files but doesn't follow them, and says where they are from.
 
-That of an IterableDataset also holds how far it was last read, and the folders of a cache that it doesn't use.
+The pickle of an IterableDataset (a *stream*) also holds how far it was last read, and the folders of a cache that it
+doesn't use. A stream is a chain of *stages*: a source that reads files, then one for each map, filter or shuffle.
 """
 
 from __future__ import annotations
@@ -28,14 +29,16 @@ def _in_memory(table: Any) -> dict[str, Any]:
 def _dataset(dataset: Any) -> dict[str, Any]:
     state = dict(vars(dataset))
     state.update({f"info.{name}": value for name, value in vars(state.pop("_info")).items()})
-    if not dataset.cache_files:  # the rows say it all, and a transform that couldn't be hashed makes this random
+    # In memory the rows say it all, and datasets makes its own fingerprint random if it couldn't hash a transform.
+    if not dataset.cache_files:
         del state["_fingerprint"]
     return state
 
 
 shims.noise("datasets.arrow_dataset:Dataset", "where it was downloaded from", "info.download_checksums")
 
-_STREAM, _STAGE = "datasets.iterable_dataset:IterableDataset", "datasets.iterable_dataset:_BaseExamplesIterable"
+_STREAM = "datasets.iterable_dataset:IterableDataset"
+_STAGE = "datasets.iterable_dataset:_BaseExamplesIterable"
 # The builders whose rows don't say which file they came from, unless they have a column for that.
 _FORMATS = {f"datasets.packaged_modules.{name}.{name}" for name in ("arrow", "csv", "json", "parquet", "text")}
 
@@ -48,43 +51,60 @@ def _stream(stream: Any) -> dict[str, Any]:
 
 @shims.identity(_STAGE)
 def _stage(stage: Any) -> dict[str, Any]:
+    """A stage counts by its attributes, and by the content of the local files that its arguments name."""
     state = dict(vars(stage))
-    named = (value for value in (state.get("fn_kwargs") or {}).values() if isinstance(value, (str, os.PathLike)))
-    state["<files>"] = [_followed(value, keeps_paths=True) for value in named]
-    if "kwargs" in state:
-        builder = getattr(state.get("generate_tables_fn") or state.get("generate_examples_fn"), "__self__", None)
-        keeps_paths = type(builder).__module__ not in _FORMATS or "file_path" in (builder.info.features or ())  # type: ignore[union-attr]
+    paths = [value for value in (state.get("fn_kwargs") or {}).values() if isinstance(value, (str, os.PathLike))]
+    state["<files>"] = [_followed(path, keeps_paths=True) for path in paths]
+    if "kwargs" in state:  # the stage is a source
+        builder: Any = getattr(state.get("generate_tables_fn") or state.get("generate_examples_fn"), "__self__", None)
+        keeps_paths = type(builder).__module__ not in _FORMATS or "file_path" in (builder.info.features or ())
         state["kwargs"] = _followed(state["kwargs"], keeps_paths=keeps_paths)
         state["<base>"] = getattr(builder, "base_path", None) if keeps_paths else None
-        splits = getattr(getattr(builder, "config", None), "data_files", None)
-        state["<remote>"] = [
-            (url, revision)
-            for files in (splits.values() if isinstance(splits, dict) else ())
-            for url, revision in zip(files, getattr(files, "origin_metadata", ()))
-            if not os.path.exists(url)
-        ]
+        state["<remote>"] = _remote_files(builder)
     return state
 
 
+def _remote_files(builder: Any) -> list[tuple[str, Any]]:
+    """The URL of each of the builder's files that isn't local, with the revision that datasets found for it."""
+    splits = getattr(getattr(builder, "config", None), "data_files", None)
+    if not isinstance(splits, dict):
+        return []
+    remote = []
+    for files in splits.values():
+        for url, revision in zip(files, getattr(files, "origin_metadata", ())):
+            if not os.path.exists(url):
+                remote.append((url, revision))
+    return remote
+
+
 def _followed(value: Any, *, keeps_paths: bool, is_listed: bool = False) -> Any:
-    """The arguments of a stream's source, with the content of each local file that they name."""
+    """The arguments of a stream's source, with the content of each local file that they name.
+
+    With ``keeps_paths`` the paths count too, as the rows may show them. With ``is_listed``, so do folders' contents.
+    """
     if isinstance(value, (str, os.PathLike)):
-        # As in "zip://a.csv::/data/all.zip".
-        inside, _, path = os.fsdecode(value).rpartition("::")
-        path = path[len("file://") :] if path.startswith("file://") else path
-        if os.path.isfile(path) or (is_listed and os.path.isdir(path)):
-            file = shims.File(path, live=True)
-            return (value, file) if keeps_paths else (inside, os.path.splitext(path)[1], file)
-        return value
-    is_theirs = type(value).__module__.startswith("datasets.")
+        return _followed_path(value, keeps_paths=keeps_paths, is_listed=is_listed)
+    is_of_datasets = type(value).__module__.startswith("datasets.")
     if type(value) is dict:
         return {key: _followed(item, keeps_paths=keeps_paths) for key, item in value.items()}
-    if type(value) in (list, tuple) or (is_theirs and isinstance(value, list)):
+    if type(value) in (list, tuple) or (is_of_datasets and isinstance(value, list)):
         items = [_followed(item, keeps_paths=keeps_paths, is_listed=is_listed) for item in value]
         return tuple(items) if type(value) is tuple else items
-    if is_theirs and {"generator", "args"} <= set(getattr(value, "__dict__", ())):  # lists a folder or an archive
+    if is_of_datasets and {"generator", "args"} <= set(getattr(value, "__dict__", ())):  # lists a folder or an archive
         return value.generator, _followed(value.args, keeps_paths=keeps_paths, is_listed=True)
     return value
+
+
+def _followed_path(value: Any, *, keeps_paths: bool, is_listed: bool) -> Any:
+    inside, _, path = os.fsdecode(value).rpartition("::")  # as in "zip://a.csv::/data/all.zip"
+    if path.startswith("file://"):
+        path = path[len("file://") :]
+    if not (os.path.isfile(path) or (is_listed and os.path.isdir(path))):
+        return value
+    file = shims.File(path, live=True)
+    if keeps_paths:
+        return value, file
+    return inside, os.path.splitext(path)[1], file
 
 
 def _in_streams(cls: str, why: str, *fields: str, unless: tuple[str, ...] | None = ()) -> None:

@@ -106,7 +106,8 @@ def _read_back(read: Any, data: Any) -> Any:
 
 def _index(cls: type, data: Any, settings: dict[str, Any], attributes: dict[str, Any]) -> Any:
     cls = _here(cls)
-    read = (faiss.deserialize_index_binary if issubclass(cls, faiss.IndexBinary) else faiss.deserialize_index)(data)
+    deserialize = faiss.deserialize_index_binary if issubclass(cls, faiss.IndexBinary) else faiss.deserialize_index
+    read = deserialize(data)
     for path, part in _parts(read):
         for name, value in _values(part):
             if path + name in settings and value != settings[path + name]:

@@ -26,7 +26,7 @@ class GenericTagger(fugashi.GenericTagger):
     def __init__(self, args: str = "", wrapper: Any = _native.make_tuple, *more: Any, **options: Any) -> None:
         _NativeGeneric.__init__(self, args, wrapper, *more, **options)
         self._wrapper = wrapper
-        self._setup = kit.attempt(lambda: _mecab.record(args, [each["filename"] for each in self.dictionary_info]))
+        self._setup = kit.attempt(lambda: _mecab.setup_of(args, [each["filename"] for each in self.dictionary_info]))
 
 
 @shims.stand_in

@@ -109,9 +109,10 @@ def _reduce_mapped(dictionary: Any) -> Any:
 
 def _mapped(cls: Any, costs: str | bytes, tables: dict[str, Any]) -> Any:
     tables = {**tables, "connections": _unpack_costs(costs)}
-    for each in [cls.instance(), *_edited] if hasattr(cls, "instance") else _edited:
-        if type(each) is cls and kit.attributes(each, _OPEN_FILES) == tables:
-            return each
+    already_open = [cls.instance(), *_edited] if hasattr(cls, "instance") else _edited
+    for candidate in already_open:
+        if type(candidate) is cls and kit.attributes(candidate, _OPEN_FILES) == tables:
+            return candidate
     base = importlib.import_module("janome.dic").MMapDictionary
     dictionary = kit.construct(cls, base, *_system().mmap_entries(), tables["connections"])
     vars(dictionary).update(tables)

@@ -76,8 +76,10 @@ def _fresh(environment: Any, name: str) -> Any:
 
 def _held_over(environment: Any) -> dict[str, Any]:
     """The cached templates that loading them again wouldn't give: from older files or settings, or with globals."""
+    if not environment.cache:
+        return {}
     found = {}
-    for (loader, name), template in list(environment.cache.items()) if environment.cache else ():
+    for (loader, name), template in list(environment.cache.items()):
         if loader() is environment.loader and (not environment.auto_reload or template.is_up_to_date):
             fresh = _fresh(environment, name)
             is_plain = fresh is not None and vars(fresh).keys() == vars(template).keys()

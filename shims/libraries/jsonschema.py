@@ -30,7 +30,9 @@ def _by_name(obj: Any) -> Any:
         for name, value in vars(sys.modules[home]).items():
             if value is obj:
                 return _constant, (home, name)
-    return (_constant, ("referencing", "Specification.OPAQUE")) if obj is getattr(obj, "OPAQUE", 0) else NotImplemented
+    if obj is getattr(obj, "OPAQUE", 0):
+        return _constant, ("referencing", "Specification.OPAQUE")
+    return NotImplemented
 
 
 def _constant(module: str, name: str) -> Any:

@@ -36,7 +36,7 @@ def _record(made: Any, arguments: list[bytes]) -> _mecab.Setup:
     while info is not None:
         files.append(info.filename)
         info = info.next
-    return _mecab.record(shlex.join(word.decode() for word in arguments[1:]), files)
+    return _mecab.setup_of(shlex.join(word.decode() for word in arguments[1:]), files)
 
 
 class _RecordingModel(_Recording):
@@ -105,5 +105,6 @@ def install() -> None:
     for cls, recording in ((MeCab.Tagger, _Recording), (MeCab.Model, _RecordingModel)):
         # SWIG's metaclass refuses every assignment to a class, so this one goes to the descriptor itself.
         assign = functools.partial(vars(type)["__bases__"].__set__, cls)
-        make, undo = functools.partial(assign, (recording, *cls.__bases__)), functools.partial(assign, cls.__bases__)
+        make = functools.partial(assign, (recording, *cls.__bases__))
+        undo = functools.partial(assign, cls.__bases__)
         kit.change(f"MeCab.{cls.__name__}.__bases__", make, undo)

@@ -27,7 +27,7 @@ def _find(name: str, *folders: str) -> shims.File:
     files = [shims.File(path) for path in paths]
     if len({file.checksum for file in files}) != 1:
         raise shims.ShimsError(f"it is not clear which file it loaded as {name}. Give an absolute path.")
-    open(paths[0], "rb").close()  # so that a step's record hears of it
+    open(paths[0], "rb").close()  # so that the file is among a step's inputs
     return files[0]
 
 

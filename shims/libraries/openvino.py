@@ -225,7 +225,7 @@ def _port(compiled: Any, side: str, number: int) -> Any:
 
 def _note_inference(request: Any, given: dict[str, Any]) -> Any:
     inputs = given.get("inputs")
-    count = 0 if inputs is None else len(inputs) if isinstance(inputs, (dict, list, tuple)) else 1
+    count = len(inputs) if isinstance(inputs, (dict, list, tuple)) else int(inputs is not None)
     if count < len(request.model_inputs):
         raise shims.ShimsError("it holds input tensors from one inference to the next. Give infer() all inputs.")
     return NotImplemented

@@ -24,17 +24,24 @@ taggers.rewinds(lambda tagger: tagger.set([]))
 def _reduce(tagger: Any) -> Any:
     calls = taggers.calls(tagger)
     model = next((given.get("name", given.get("value")) for name, given in calls if name.startswith("open")), None)
-    last, sequence = (calls[-1][0], calls[-1][1].get("xseq")) if calls else (None, None)
-    sequence = sequence.items() if isinstance(sequence, pycrfsuite.ItemSequence) else sequence
-    return _tagger, (model, sequence and [dict(i) if isinstance(i, dict) else list(i) for i in sequence], last == "tag")
+    last_method, last_arguments = calls[-1] if calls else ("", {})
+    sequence = last_arguments.get("xseq")
+    if isinstance(sequence, pycrfsuite.ItemSequence):
+        sequence = sequence.items()
+    if sequence:
+        sequence = [dict(item) if isinstance(item, dict) else list(item) for item in sequence]
+    return _tagger, (model, sequence, last_method == "tag")
 
 
 def _tagger(model: shims.File | bytes | None, sequence: Any, is_left_over: bool) -> Any:
     tagger = taggers.cls()
-    if model is not None:
-        (tagger.open_inmemory if isinstance(model, bytes) else tagger.open)(model)
+    if isinstance(model, bytes):
+        tagger.open_inmemory(model)
+    elif model is not None:
+        tagger.open(model)
     if sequence is not None:
-        (tagger.tag if is_left_over else tagger.set)(sequence)
+        give = tagger.tag if is_left_over else tagger.set
+        give(sequence)
     return tagger
 
 
@@ -49,8 +56,10 @@ shims.noise(taggers.cls, "the next tag() replaces it", "tagger.last_tagged", unl
 
 
 def sample() -> Any:
-    path, trainer, tagger = os.path.join(kit.sample_folder(), "m"), pycrfsuite.Trainer(verbose=False), taggers.cls()
+    path = os.path.join(kit.sample_folder(), "m")
+    trainer = pycrfsuite.Trainer(verbose=False)
     trainer.append([["sun"], ["rain"]], ["dry", "wet"])
     trainer.train(path)
+    tagger = taggers.cls()
     tagger.open(path)
     return tagger

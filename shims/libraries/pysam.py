@@ -92,7 +92,9 @@ def _indexes(file: Any, path: str, given: dict[str, Any]) -> dict[str, Any]:
     ):
         wanted = {}
     else:
-        endings = ("crai",) if file.is_cram else ("csi", "bai") if file._kind == "AlignmentFile" else ("csi", "tbi")
+        endings = ["csi", "bai"] if file._kind == "AlignmentFile" else ["csi", "tbi"]
+        if file.is_cram:
+            endings = ["crai"]
         wanted = {"index_filename": [f"{stem}.{end}" for end in endings for stem in (path, os.path.splitext(path)[0])]}
     found = {name: next(filter(os.path.exists, paths), None) for name, paths in wanted.items() if not given.get(name)}
     if any(path is None and name != "filepath_index_compressed" for name, path in found.items()):
@@ -101,7 +103,8 @@ def _indexes(file: Any, path: str, given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _arguments(file: Any) -> tuple[Any, ...]:
-    kind, (opening, folder, opened_at, args, kwargs) = file._kind, kit.require(file._opened)
+    kind = file._kind
+    opening, folder, opened_at, args, kwargs = kit.require(file._opened)
     if kind == "FastxFile":
         raise shims.ShimsError("it can't tell how far it has read. Hold its path, or use an indexed FastaFile.")
     if file.closed:
@@ -110,7 +113,8 @@ def _arguments(file: Any) -> tuple[Any, ...]:
         raise shims.ShimsError(kit.WRITING)
     if len(args) > len(_PARAMETERS[kind]):
         raise shims.ShimsError("its options are unknown. Give them all to its constructor, by name.")
-    source, given = kit.opened_file(opening), {**dict(zip(_PARAMETERS[kind], args)), **kwargs}
+    source = kit.opened_file(opening)
+    given = {**dict(zip(_PARAMETERS[kind], args)), **kwargs}
     given.update(_indexes(file, source.path, given))
     given = {name: given[name] for name in sorted(given.keys() - {"filename", "filepath_or_object"})}
     options = {name: value for name, value in given.items() if value is not None}

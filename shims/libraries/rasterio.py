@@ -35,7 +35,9 @@ def _paths(dataset: Any, folder: str) -> list[str]:
     paths = [os.path.join(folder, name) for name in dataset.files]
     if not paths or any(path.startswith("/vsi") or "://" in path for path in paths):
         raise shims.ShimsError("it reads from no local file. Open a local copy, or open it where it is read.")
-    for path in paths if dataset.driver == "VRT" else ():
+    if dataset.driver != "VRT":
+        return paths
+    for path in paths:  # grows as it is read
         try:
             with _quietly(path) as source:
                 paths += [name for name in source.files if name not in paths and os.path.realpath(name) not in paths]
@@ -61,19 +63,21 @@ def _arguments(dataset: Any) -> tuple[Any, ...]:
     if dataset.closed:
         raise shims.ShimsError(kit.CLOSED)
     opening, folder, opened_at = kit.require(vars(dataset).get(_OPENING))
-    options, around = {"driver": dataset.driver, **dict(sorted(dataset.options.items()))}, ("", "")
+    options = {"driver": dataset.driver, **dict(sorted(dataset.options.items()))}
+    around = "", ""  # what goes before and after the path in the dataset's name
     files: list[Any]
     if dataset.name.startswith("/vsimem/") and dataset.files == [dataset.name]:
         files = [_in_memory(dataset)]
     else:
-        if opening and dataset.name != opening[0] and folder != kit.working_folder():
+        opened_path = opening[0] if opening else None
+        if opening and dataset.name != opened_path and folder != kit.working_folder():
             with _quietly(os.fspath(kit.opened_file(opening)), **options) as fresh:
                 first, *others = _paths(fresh, folder)
             if others:  # GDAL looks for these when it first needs them
                 raise shims.ShimsError("its other files lie in a folder that we have left. Open it by a full path.")
         else:
             first, *others = _paths(dataset, folder)
-        if opening is None or opening[0] != first:  # one part of a file, as in "netcdf:a.nc:rain"
+        if opened_path != first:  # one part of a file, as in "netcdf:a.nc:rain"
             before, found, after = dataset.name.partition(dataset.files[0])
             if not found:
                 raise shims.ShimsError(f"its name doesn't hold its file, {first}. Open it by that path.")

@@ -30,7 +30,8 @@ def _arguments(sound: Any) -> tuple[Any, ...]:
         raise shims.ShimsError(kit.WRITING)
     if not sound.seekable():
         raise shims.ShimsError("it can't seek, so its position is unknown. Hold its path, and open it where it's read.")
-    name, (opening, is_from_start) = sound.name, kit.require(vars(sound).get(_OPENING))
+    name = sound.name
+    opening, is_from_start = kit.require(vars(sound).get(_OPENING))
     if not is_from_start:
         raise shims.ShimsError("it was opened partway through a stream. Give it a BytesIO of the sound alone.")
     source = name.getvalue() if type(name) is io.BytesIO else kit.opened_file(opening)

@@ -45,9 +45,12 @@ def _configuration(
 ) -> dict[str, Any]:
     """All the settings of a Dictionary that was just made with these arguments, with a File for each path."""
     text = config or config_path or "{}"
-    text, beside = (text.as_jsons() if hasattr(text, "as_jsons") else os.fspath(text)).strip(), None
-    if not (text.startswith("{") and text.endswith("}")):
-        text, beside = _read(text), os.path.dirname(text)
+    text = text.as_jsons() if hasattr(text, "as_jsons") else os.fspath(text)
+    text = text.strip()
+    beside = None
+    if not (text.startswith("{") and text.endswith("}")):  # not JSON, but the path of a file with that
+        beside = os.path.dirname(text)
+        text = _read(text)
     pairs = [*json.loads(_read(sudachipy._DEFAULT_SETTINGFILE)).items(), *json.loads(text).items()]
     settings = {_ALIASES.get(name, name): value for name, value in pairs if value is not None}
     folder, default = settings.pop("path", None), sudachipy._DEFAULT_RESOURCEDIR

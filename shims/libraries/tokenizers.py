@@ -2,6 +2,9 @@
 
 Of several tokens that share an id it keeps one, at random. Version 1 has none of these faults, and drops only the
 attributes that were added to a Tokenizer.
+
+The library pickles a tokenizer as JSON. This shim splits a tokenizer into that JSON and the *settings* that the JSON
+lacks (see `_split`). A key has both, and a copy is loaded from the first and then given the second.
 """
 
 from __future__ import annotations
@@ -18,37 +21,44 @@ import shims
 from shims import kit
 
 _PARTS = ("normalizer", "pre_tokenizer", "post_processor", "decoder")
-_UNSAVED = ("encode_special_tokens", "model.alpha", "model.nbest_size")
-_MENDED = b" "  # starts JSON that has more than the library's own
+_UNSAVED = ("encode_special_tokens", "model.alpha", "model.nbest_size")  # settings that the JSON lacks
+_MENDED = b" "  # put before JSON to which we have added tokens, so that the library's own pickle won't do
+# For each kind of part that can be written in Python, a call that makes Rust call the Python object.
 _CALLS: dict[type, Callable[[Any], Any]] = {
     normalizers.Normalizer: lambda part: part.normalize_str("a"),
     pre_tokenizers.PreTokenizer: lambda part: part.pre_tokenize_str("a"),
     decoders.Decoder: lambda part: part.decode(["a"]),
 }
+_CUSTOM_METHODS = ("normalize", "pre_tokenize", "decode", "decode_chain")  # what Rust calls on such an object
 
 
 shims.opens("tokenizers:Tokenizer.from_file", "path")
 
 
 def fields(tokenizer: Any) -> dict[str, Any]:
+    """A Tokenizer's identity. The shim of transformers uses it for a tokenizer's backend."""
     saved, settings = _split(tokenizer)
-    # The settings that change with each call through transformers come first; the rest is hashed where it lies.
-    rest = saved.index(b'"added_tokens":')
-    head = json.loads(saved[:rest] + b'"": null}')
-    added = {name: v.__qualname__ if _is_theirs(v) else v for name, v in getattr(tokenizer, "__dict__", {}).items()}
-    return {**head, "<json>": memoryview(saved)[rest:], **settings, **added}
+    # The JSON starts with truncation and padding, which each call through transformers sets anew. That head is parsed
+    # into fields, which can be noise. The large rest is hashed without being parsed or copied.
+    head_size = saved.index(b'"added_tokens":')
+    head = json.loads(saved[:head_size] + b'"": null}')
+    added = {
+        name: value.__qualname__ if _is_from_transformers(value) else value
+        for name, value in kit.attributes(tokenizer).items()
+    }
+    return {**head, "<json>": memoryview(saved)[head_size:], **settings, **added}
 
 
 def _reduce(tokenizer: Any) -> Any:
-    added = {name: value for name, value in getattr(tokenizer, "__dict__", {}).items() if not _is_theirs(value)}
+    added = {name: value for name, value in kit.attributes(tokenizer).items() if not _is_from_transformers(value)}
     saved, settings = _split(tokenizer)
     if not settings and not added and not saved.startswith(_MENDED):
         return NotImplemented
     return _tokenizer, (saved, {**settings, **kit.carry(tokenizer, added)})
 
 
-def _is_theirs(value: Any) -> bool:
-    """Whether it is a method that transformers put on its backend, as for CLIP. That shim puts it back on a copy."""
+def _is_from_transformers(value: Any) -> bool:
+    """Whether the value is a method that transformers put on its backend, as for CLIP. Its shim puts that back."""
     return type(value) is FunctionType and str(value.__globals__.get("__name__")).startswith("transformers.")
 
 
@@ -61,10 +71,14 @@ def _tokenizer(saved: bytes, settings: dict[str, Any]) -> Any:
 
 
 def _unsaved(tokenizer: Any) -> dict[str, Any]:
-    found = {
-        name: getattr(tokenizer.model if "." in name else tokenizer, name.split(".")[-1], None) for name in _UNSAVED
-    }
-    return {name: value for name, value in found.items() if value is not None and value is not False}
+    """The settings in `_UNSAVED` that this version has, and that are switched on."""
+    settings = {}
+    for name in _UNSAVED:
+        owner, _, attribute = name.rpartition(".")
+        value = getattr(tokenizer.model if owner else tokenizer, attribute, None)
+        if value is not None and value is not False:
+            settings[name] = value
+    return settings
 
 
 def _python_parts(tokenizer: Any) -> dict[str, Any]:
@@ -72,6 +86,7 @@ def _python_parts(tokenizer: Any) -> dict[str, Any]:
 
 
 def _saved(part: Any) -> bytes | None:
+    """The library's JSON for a tokenizer or a part. None if it can't write that, as for a part written in Python."""
     try:
         return bytes(part.__getstate__())
     except Exception:  # it raises no narrower type
@@ -84,6 +99,12 @@ def _split(tokenizer: Any) -> tuple[bytes, dict[str, Any]]:
     if saved is not None:
         return _with_every_token(saved, tokenizer), _unsaved(tokenizer)
     python_parts = _python_parts(tokenizer)
+    saved = _saved_without(python_parts, tokenizer)
+    return _with_every_token(saved, tokenizer), {**python_parts, **_unsaved(tokenizer)}
+
+
+def _saved_without(python_parts: dict[str, Any], tokenizer: Any) -> bytes:
+    """The JSON of a twin of the tokenizer that has all but these parts."""
     if not hasattr(tokenizer, "get_added_tokens_decoder"):
         raise shims.ShimsError("it has parts written in Python, and hides its added tokens. Upgrade tokenizers.")
     twin = Tokenizer(tokenizer.model)
@@ -95,17 +116,19 @@ def _split(tokenizer: Any) -> tuple[bytes, dict[str, Any]]:
     if tokenizer.padding:
         twin.enable_padding(**tokenizer.padding)
     added = [{"id": key, **token.__getstate__()} for key, token in sorted(tokenizer.get_added_tokens_decoder().items())]
-    saved = twin.__getstate__().replace(b'"added_tokens":[]', b'"added_tokens":' + json.dumps(added).encode(), 1)
-    return _with_every_token(saved, tokenizer), {**python_parts, **_unsaved(tokenizer)}
+    saved: bytes = twin.__getstate__()
+    return saved.replace(b'"added_tokens":[]', b'"added_tokens":' + json.dumps(added).encode(), 1)
 
 
 def _with_every_token(saved: bytes, tokenizer: Any) -> bytes:
-    """The JSON is written id by id. Counting its tokens takes far less time than reading them."""
+    """The JSON with its whole vocabulary. The library writes one token for each id, and so loses any that share one."""
     start = saved.find(b'"vocab":{', saved.find(b'"model":{"type":'))
     if start < 0:  # a Unigram model has a list
         return saved
     merges = saved.find(b'},"merges":[', start)
-    end = max(merges, saved.find(b'},"unk_token":', start)) + 1 or len(saved) - 2
+    closing_brace = max(merges, saved.find(b'},"unk_token":', start))
+    end = closing_brace + 1 if closing_brace >= 0 else len(saved) - len(b"}}")
+    # Counting takes far less time than parsing. Without escapes, each token has two quotes, as has the word "vocab".
     quotes = saved[start:end].replace(b"\\\\", b"").replace(b'\\"', b"").count(b'"')
     if quotes // 2 - 1 >= tokenizer.get_vocab_size(with_added_tokens=False):
         return saved
@@ -116,6 +139,7 @@ def _with_every_token(saved: bytes, tokenizer: Any) -> bytes:
 
 
 def _reduce_part(part: Any) -> Any:
+    """A normalizer, pre-tokenizer or decoder that is written in Python, or a sequence that holds such a one."""
     if _saved(part) is not None:
         return NotImplemented
     if type(part) in _CALLS:
@@ -130,36 +154,41 @@ def _custom(cls: Any, obj: Any) -> Any:
 
 
 def _python_object(part: Any) -> Any:
-    """Rust gives no way to get at the object, so start a call to it, and stop that before its first line runs.
+    """The Python object behind a custom part.
 
-    A wrapper around `custom` would need no tracer, but would slow every call, and miss steps made before activation.
+    Rust gives no way to get at the object. So this starts a call of the part, and a tracer stops the call before the
+    first line of the object's method runs, and takes its ``self``. A wrapper around `custom` would need no tracer, but
+    would slow every call, and miss parts made before activation.
     """
     import inspect  # takes longer than importing tokenizers
 
-    found: list[Any] = []
+    caught: list[Any] = []
 
     def stop(frame: Any, event: str, arg: Any) -> Any:
-        if frame.f_code.co_name == "<lambda>" and frame.f_globals is globals():
+        if frame.f_code.co_name == "<lambda>" and frame.f_globals is globals():  # the one from `_CALLS`
             return None
         call = inspect.getargvalues(frame)
-        first = call.locals[call.args[0]] if call.args else next(iter(call.locals.get(call.varargs or "", ())), None)
-        methods = (getattr(first, name, None) for name in ("normalize", "pre_tokenize", "decode", "decode_chain"))
+        if call.args:
+            first_argument = call.locals[call.args[0]]
+        else:  # a method that takes only *args
+            first_argument = next(iter(call.locals.get(call.varargs or "", ())), None)
+        methods = (getattr(first_argument, name, None) for name in _CUSTOM_METHODS)
         if not any(inspect.ismethod(method) and method.__func__.__code__ is frame.f_code for method in methods):
             return None
-        found.append(first)
+        caught.append(first_argument)
         raise shims.ShimsError
 
     tracer = sys.gettrace()
     sys.settrace(stop)
     try:
         _CALLS[type(part)](part)
-    except Exception:  # ours, in the library's wrapping
+    except Exception:  # the error that `stop` raised, which the library wraps in one of its own
         pass
     finally:
         sys.settrace(tracer)
-    if not found:
+    if not caught:
         raise shims.ShimsError("its custom step isn't a method of a Python object. Wrap it in a class of your own.")
-    return found[0]
+    return caught[0]
 
 
 def _model(model: Any) -> dict[str, Any]:
@@ -169,19 +198,23 @@ def _model(model: Any) -> dict[str, Any]:
 
 def _reduce_model(model: Any) -> Any:
     saved, settings = _split(Tokenizer(model))
-    return (_model_of, (saved, settings)) if settings or saved.startswith(_MENDED) else NotImplemented
+    if not settings and not saved.startswith(_MENDED):
+        return NotImplemented
+    return _model_of, (saved, settings)
 
 
 def _model_of(saved: bytes, settings: dict[str, Any]) -> Any:
     return _tokenizer(saved, settings).model
 
 
-def _reduce_editable(tokenizer: Any) -> Any:
-    return (kit.with_attributes, (*tokenizer.__reduce__(), vars(tokenizer))) if vars(tokenizer) else NotImplemented
+def _reduce_with_attributes(tokenizer: Any) -> Any:
+    if not vars(tokenizer):
+        return NotImplemented
+    return kit.with_attributes, (*tokenizer.__reduce__(), vars(tokenizer))
 
 
 if hasattr(Tokenizer, "compile"):  # version 1
-    shims.recipe(Tokenizer)(_reduce_editable)
+    shims.recipe(Tokenizer)(_reduce_with_attributes)
 else:
     shims.identity(Tokenizer)(fields)
     shims.recipe(Tokenizer)(_reduce)

@@ -133,7 +133,9 @@ def _checksum(tree: Any) -> str:
 
 @shims.recipe(tree_sitter.Tree)
 def _reduce_tree(tree: Any) -> Any:
-    source, ranges, nodes = _source(tree), list(map(_plain, tree.included_ranges)), _checksum(tree)
+    source = _source(tree)
+    ranges = list(map(_plain, tree.included_ranges))
+    nodes = _checksum(tree)
     # Before QueryCursor came, a tree didn't keep its language alive, so asking for it could crash.
     is_safe = hasattr(tree_sitter, "QueryCursor")
     languages = [tree.language] if is_safe else [_language(*each) for each in sorted(_grammars.values())]

@@ -109,7 +109,10 @@ def _open_member(archive: Any, index: int, position: int) -> Any:
 
 def _member_identity(member: Any) -> Any:
     reduced = _reduce_member(member)
-    return reduced if reduced is NotImplemented else dict(zip(("archive", "index", "position"), reduced[1]))
+    if reduced is NotImplemented:
+        return NotImplemented
+    _, (archive, index, position) = reduced
+    return {"archive": archive, "index": index, "position": position}
 
 
 @functools.lru_cache(None)

@@ -82,7 +82,8 @@ def _reduce(transliterator: Any) -> Any:
 def _transliterator(source: tuple[Any, ...], pattern: str | None, checksum: str) -> Any:
     """``source`` is an ID, with rules and a direction if it was made from those."""
     with contextlib.suppress(icu.ICUError):
-        made = (icu.Transliterator.createFromRules if source[1:] else icu.Transliterator.createInstance)(*source)
+        create = icu.Transliterator.createFromRules if len(source) > 1 else icu.Transliterator.createInstance
+        made = create(*source)
         if _filter(made) != pattern:
             made.adoptFilter(None if pattern is None else icu.UnicodeSet(pattern))
         if _checksum(made) == checksum:

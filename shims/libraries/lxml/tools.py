@@ -168,9 +168,12 @@ def _source(document: Any, file: Any) -> tuple[bytes, str | None, list[shims.Fil
         data, url = _content(file)
         document = etree.fromstring(data, base_url=url)
     root = document.getroot() if isinstance(document, etree._ElementTree) else document
-    linked, url = list(_linked(root, set())), root.getroottree().docinfo.URL
+    linked = list(_linked(root, set()))
+    url = root.getroottree().docinfo.URL
     local = _local(url or "source", None)
-    return etree.tostring(root, with_tail=False), (local if linked else None) if local else url, linked
+    if local:
+        url = local if linked else None
+    return etree.tostring(root, with_tail=False), url, linked
 
 
 def _note_schema(self: Any, etree: Any = None, *, file: Any = None, **options: Any) -> None:

@@ -112,7 +112,8 @@ def _reduce(element: Any) -> Any:
         return wanted["nodes"]
 
     # Parsing may move HTML's elements, and building can't make every name, character or DTD. So each way is tried.
-    for source in (nodes, markup) if is_html else (markup, nodes):
+    sources = (nodes, markup) if is_html else (markup, nodes)
+    for source in sources:
         try:
             arguments = source(), is_html, info.doctype, info.encoding, info.URL, lookup, lines
             if _described(_document(*arguments)) == wanted:

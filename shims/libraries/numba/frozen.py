@@ -61,8 +61,11 @@ def _named(function: Any) -> Iterator[tuple[str, Any]]:
 
 def reached(function: Any) -> dict[str, Any]:
     """What it names, and what the functions that it calls name, by the way that leads there."""
+    if python_function(function) is None:
+        return {}
     found: dict[str, Any] = {}
-    queue, seen = [("", function)] * (python_function(function) is not None), {function}
+    queue = [("", function)]
+    seen = {function}
     for prefix, each in queue:
         for name, value in _named(each):
             found[prefix + name] = value
@@ -147,7 +150,8 @@ def _add_overload(original: Any, dispatcher: Any, cres: Any) -> Any:
 
 
 def install() -> None:
-    dispatchers, ufuncs = numba.core.dispatcher.Dispatcher, numba.np.ufunc.ufuncbuilder.UFuncDispatcher
+    dispatchers = numba.core.dispatcher.Dispatcher
+    ufuncs = numba.np.ufunc.ufuncbuilder.UFuncDispatcher
     kit.around(dispatchers, "add_overload")(_add_overload)
     kit.after(dispatchers, "_reset_overloads", lambda _, dispatcher: _noted.set(dispatcher, []))
     kit.after(ufuncs, "_compile_core", lambda result, ufunc, *args, **kwargs: _note(ufunc, ufunc.py_func, result))

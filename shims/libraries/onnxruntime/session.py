@@ -137,6 +137,17 @@ def _refuse_after(name: str, original: Any, session: Any, /, *args: Any, **kwarg
     return original(session, *args, **kwargs)
 
 
+def _options_by_provider(providers: Any, provider_options: Any) -> dict[str, dict[str, str]]:
+    """``providers`` holds names or (name, options). The options may also be given apart, in the same order."""
+    if providers and provider_options:
+        providers = zip(providers, provider_options)
+    by_name: dict[str, dict[str, str]] = {}
+    for provider in providers or ():
+        name, options = (provider, {}) if isinstance(provider, str) else provider
+        by_name.setdefault(name, {str(key): str(value) for key, value in options.items()})
+    return by_name
+
+
 def _create(
     original: Any, session: Any, providers: Any, provider_options: Any, disabled_optimizers: Any = None
 ) -> None:
@@ -152,10 +163,7 @@ def _create(
         refusal = shims.ShimsError(str(error))
     original(session, providers, provider_options, disabled)
     copy_record(options, session._sess_options)  # get_session_options() gives this one, to make more sessions
-    asked: dict[str, dict[str, str]] = {}
-    for each in zip(providers, provider_options) if providers and provider_options else providers or ():
-        name, values = (each, {}) if isinstance(each, str) else each
-        asked.setdefault(name, {str(key): str(value) for key, value in values.items()})
+    asked = _options_by_provider(providers, provider_options)
     used = {name: asked.get(name, {}) for name in session._providers}
     if any(key == "user_compute_stream" or key.startswith("gpu_external_") for v in used.values() for key in v):
         refusal = shims.ShimsError("a provider option is an address in this process. Create it where it is used.")

@@ -42,19 +42,20 @@ shims.noise(pl.Series, "whether polars happens to know that it is sorted", "flag
 def _serialized(series: Any) -> Iterator[Any]:
     """A fixed number of rows at a time, in the oldest layout: newer strings point into buffers that frames share."""
     oldest = {"compat_level": pl.CompatLevel.oldest()} if hasattr(pl, "CompatLevel") else {}
-    # A category's code differs by process. A bitmap's last byte has bits of the series that it was cut from.
-    plain = pl.String if series.dtype == pl.Categorical else pl.UInt8 if series.dtype == pl.Boolean else None
+    plain: Any = None
+    if series.dtype == pl.Categorical:  # a category's code differs by process
+        plain = pl.String
+    elif series.dtype == pl.Boolean:  # a bitmap's last byte has bits of the series that it was cut from
+        plain = pl.UInt8
     for start in range(0, len(series), _ROWS):
-        rows = series.slice(start, _ROWS) if plain is None else series.slice(start, _ROWS).cast(plain)
-        for part in (rows.is_null().cast(pl.UInt8), rows.drop_nulls()) if rows.null_count() else (rows,):
+        rows = series.slice(start, _ROWS)
+        if plain is not None:
+            rows = rows.cast(plain)
+        parts = [rows.is_null().cast(pl.UInt8), rows.drop_nulls()] if rows.null_count() else [rows]
+        for part in parts:
             # Gathering makes one chunk, and leaves out a bitmap that has no null.
-            yield (
-                part.gather(pl.int_range(len(part), eager=True))
-                .rechunk()
-                .to_frame()
-                .write_ipc_stream(None, **oldest)
-                .getbuffer()
-            )
+            whole = part.gather(pl.int_range(len(part), eager=True)).rechunk()
+            yield whole.to_frame().write_ipc_stream(None, **oldest).getbuffer()
 
 
 @shims.recipe(pl.DataFrame, unless_getstate=True)

@@ -32,8 +32,12 @@ def loads(data: bytes) -> Any:
         if tag in _CONSTANTS or tag in _NUMBERS:
             return _CONSTANTS[tag] if tag in _CONSTANTS else number(_NUMBERS[tag])
         kind: Any
-        if tag < 0xC0:
-            kind, size = (str, tag & 0x1F) if tag >= 0xA0 else (list if tag >= 0x90 else dict, tag & 0xF)
+        if tag < 0x90:  # these three have their size in the tag's low bits
+            kind, size = dict, tag & 0xF
+        elif tag < 0xA0:
+            kind, size = list, tag & 0xF
+        elif tag < 0xC0:
+            kind, size = str, tag & 0x1F
         else:
             kind, size = _SIZED[tag][0], number(_SIZED[tag][1])
         if kind is dict:

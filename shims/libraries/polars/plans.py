@@ -49,7 +49,8 @@ def _lazy_frame(frame: Any) -> dict[str, Any]:
     fields = {**attributes(frame), **plan.fields}
     if plan.has_files:
         # It keeps the list of files and the columns that it found on first use, where a new one would look again.
-        kept, current = _resolved(frame), _resolved(pl.LazyFrame.deserialize(io.BytesIO(plan.serialized)))
+        kept = _resolved(frame)
+        current = _resolved(pl.LazyFrame.deserialize(io.BytesIO(plan.serialized)))
         if "<bytes>" in fields:  # an older version writes its plan in another way from first use on
             fields.update(_Plan(frame).fields)
         fields["<outdated>"] = None if kept == current else kept
@@ -82,7 +83,8 @@ class _Plan:
         except Exception:  # an older version's format, which then counts as it is
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                tree, self.fields["<bytes>"] = json.loads(owner.serialize(format="json")), self.serialized
+                tree = json.loads(owner.serialize(format="json"))
+            self.fields["<bytes>"] = self.serialized
         self.fields["<plan>"] = self._described(tree, None)
 
     def _described(self, node: Any, name: Any) -> Any:

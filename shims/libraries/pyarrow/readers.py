@@ -106,7 +106,8 @@ def _reduce_handle(handle: Any) -> Any:
 
 def _handle(content: Any, is_mapped: bool, position: int = 0) -> Any:
     if isinstance(content, shims.File):
-        handle = (pa.memory_map if is_mapped else pa.OSFile)(os.fspath(content))
+        open_file = pa.memory_map if is_mapped else pa.OSFile
+        handle = open_file(os.fspath(content))
     else:
         handle = pa.BufferReader(content)
     handle.seek(position)

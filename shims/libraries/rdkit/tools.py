@@ -12,7 +12,8 @@ from typing import Any, Callable
 import shims
 from shims import kit
 
-_GENERATORS, _STANDARDIZERS = "rdkit.Chem.rdFingerprintGenerator", "rdkit.Chem.MolStandardize.rdMolStandardize"
+_GENERATORS = "rdkit.Chem.rdFingerprintGenerator"
+_STANDARDIZERS = "rdkit.Chem.MolStandardize.rdMolStandardize"
 _PARAMETERS = {
     "rdkit.Chem.rdmolfiles": ("SmilesParserParams", "SmilesWriteParams"),
     "rdkit.Chem.rdmolops": ("RemoveHsParameters",),

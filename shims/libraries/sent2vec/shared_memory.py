@@ -66,7 +66,9 @@ def _release(fd: int) -> None:
 
 def sweep() -> None:
     """Remove this user's segments that no process holds."""
-    for lock in glob.glob(_PATH.format(f"shims-{os.getuid()}-*") + ".lock") if hasattr(os, "getuid") else ():
+    if not hasattr(os, "getuid"):
+        return
+    for lock in glob.glob(_PATH.format(f"shims-{os.getuid()}-*") + ".lock"):
         with contextlib.suppress(OSError), open(lock, "rb") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             if os.fstat(file.fileno()).st_nlink:

@@ -1,4 +1,10 @@
-"""spaCy: pipelines, their vocabularies and layers, and the views of a document."""
+"""spaCy: pipelines, their vocabularies and layers, and the views of a document.
+
+vocab.py      a vocabulary, its vectors and its lookups
+pipeline.py   a pipeline, its tokenizer, matchers and other components
+layers.py     thinc's models
+views.py      tokens, spans and lexemes, and documents whose extensions hold those
+"""
 
 from __future__ import annotations
 

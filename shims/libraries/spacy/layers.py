@@ -18,9 +18,10 @@ _LAST_BATCH = ("_batch_id", "_outputs", "_backprop")
 @shims.identity(Model)
 def _layer(model: Any) -> dict[str, Any]:
     fields = fields_of(model, *Model.__slots__)
+    # thinc files each array under (the layer's id, a name), and the id differs between processes.
     server = fields.pop("_params")
-    for name, table in (("<parameters>", server._params), ("<gradients>", server._grads)):
-        fields[name] = {key: value for (owner, key), value in table.items() if owner == model.id}
+    for field, arrays in (("<parameters>", server._params), ("<gradients>", server._grads)):
+        fields[field] = {name: array for (owner, name), array in arrays.items() if owner == model.id}
     return {**fields, "<proxy>": server.proxy}
 
 
@@ -31,11 +32,9 @@ shims.noise(Tok2VecListener, "kept from the last training batch", *_LAST_BATCH, 
 
 @shims.recipe(Tok2VecListener)
 def _reduce_listener(listener: Any) -> Any:
-    """After training it holds a local function, which pickle can't name."""
+    """After training, a listener holds a local function, which pickle can't name."""
     if listener._backprop is None:
         return NotImplemented
-    state = (
-        {**vars(listener), **dict.fromkeys(_LAST_BATCH)},
-        {name: getattr(listener, name) for name in Model.__slots__},
-    )
-    return kit.blank, (type(listener),), state
+    attributes = {**vars(listener), **dict.fromkeys(_LAST_BATCH)}
+    slots = {name: getattr(listener, name) for name in Model.__slots__}
+    return kit.blank, (type(listener),), (attributes, slots)

@@ -25,9 +25,10 @@ _JAPANESE = "spacy.lang.ja:JapaneseTokenizer"
 
 @shims.identity(spacy.Language)
 def _pipeline(nlp: Any) -> dict[str, Any]:
+    # Reading `meta` fills in `_meta`. So the filled-in form counts, and is read from a twin to leave `nlp` as it is.
     twin = object.__new__(type(nlp))
     vars(twin).update(vars(nlp), _meta=dict(nlp._meta))
-    return {**vars(nlp), "_meta": dict(sorted(twin.meta.items()))}  # reading `meta` fills it in
+    return {**vars(nlp), "_meta": dict(sorted(twin.meta.items()))}
 
 
 shims.noise(spacy.Language, "where it was loaded from", "_path", unless=["_path", "path"])
@@ -50,8 +51,11 @@ def _tokenizer(tokenizer: Any) -> dict[str, Any]:
 
 @shims.recipe(Tokenizer)
 def _reduce_tokenizer(tokenizer: Any) -> Any:
-    lost = {} if tokenizer.faster_heuristics else {"faster_heuristics": False}
-    return (kit.with_attributes, (*tokenizer.__reduce__()[:2], lost)) if lost else NotImplemented
+    """spaCy's pickle forgets ``faster_heuristics=False``."""
+    if tokenizer.faster_heuristics:
+        return NotImplemented
+    rebuild, args, *_ = tokenizer.__reduce__()
+    return kit.with_attributes, (rebuild, args, {"faster_heuristics": False})
 
 
 @shims.identity(_JAPANESE)
@@ -61,7 +65,7 @@ def _japanese(tokenizer: Any) -> dict[str, Any]:
 
 @shims.recipe(_JAPANESE)
 def _reduce_japanese(tokenizer: Any) -> Any:
-    """Its own pickle makes a stock Sudachi tokenizer, and users put one with their own dictionary in its place."""
+    """spaCy's pickle makes a stock Sudachi tokenizer, and users put one with their own dictionary in its place."""
     rebuild, args = tokenizer.__reduce__()
     current = fingerprint_if_known(tokenizer.tokenizer)
     if current is None or current == fingerprint_if_known(rebuild(*args).tokenizer):
@@ -78,13 +82,11 @@ def _matcher(matcher: Any) -> dict[str, Any]:
 
 @shims.recipe(Matcher)
 def _reduce_matcher(matcher: Any) -> Any:
-    """Its own pickle forgets ``greedy``."""
-    is_lossy = any(matcher._filter.values())
-    return (
-        (kit.with_attributes, (*matcher.__reduce__()[:2], {"_filter": dict(matcher._filter)}))
-        if is_lossy
-        else NotImplemented
-    )
+    """spaCy's pickle forgets ``greedy``, which the matcher keeps in `_filter`."""
+    if not any(matcher._filter.values()):
+        return NotImplemented
+    rebuild, args, *_ = matcher.__reduce__()
+    return kit.with_attributes, (rebuild, args, {"_filter": dict(matcher._filter)})
 
 
 @shims.identity(DependencyMatcher)
@@ -103,7 +105,7 @@ def _doc(doc: Any) -> dict[str, Any]:
 
 @shims.identity(TransitionSystem)
 def _moves(moves: Any) -> dict[str, Any]:
-    """Without the vocabulary's strings, which it shares. The names are in the order of the model's outputs."""
+    """A parser's moves, in the order of the model's outputs. The vocabulary's strings, which grow, don't count."""
     labels = {action: sorted(counts.items()) for action, counts in sorted(moves.labels.items())}
     names = [moves.get_class_name(index) for index in range(moves.n_moves)]
     return {**fields_of(moves, "cfg"), "labels": labels, "<moves>": names}
@@ -119,9 +121,19 @@ def _trees(trees: Any) -> Any:
 
 @shims.identity(Lemmatizer)
 def _lemmatizer(lemmatizer: Any) -> dict[str, Any]:
-    """Of its cache only what it would no longer compute counts: editing its tables doesn't clear the cache."""
-    twin, scratch, stale = copy.copy(lemmatizer), Vocab(lex_attr_getters=lemmatizer.vocab.lex_attr_getters), {}
-    twin.cache, strings = {}, lemmatizer.vocab.strings
+    return {**fields_of(lemmatizer, "name"), "cache": _stale_lemmas(lemmatizer)}
+
+
+def _stale_lemmas(lemmatizer: Any) -> dict[Any, Any]:
+    """The cached lemmas that the lemmatizer would no longer compute, as editing its lookups doesn't clear its cache.
+
+    Only these change a result. To find them, a twin with an empty cache lemmatizes each cached word again.
+    """
+    twin = copy.copy(lemmatizer)
+    twin.cache = {}
+    scratch = Vocab(lex_attr_getters=lemmatizer.vocab.lex_attr_getters)
+    strings = lemmatizer.vocab.strings
+    stale = {}
     for key, lemmas in list(lemmatizer.cache.items()):
         try:
             word, pos, *morph = key
@@ -134,7 +146,7 @@ def _lemmatizer(lemmatizer: Any) -> dict[str, Any]:
             pass  # a subclass with keys of its own, whose entries then count
         if twin.cache.get(key) != lemmas:
             stale[key] = lemmas
-    return {**fields_of(lemmatizer, "name"), "cache": stale}
+    return stale
 
 
 shims.noise(Lemmatizer, "set by the first call", "_validated", unless=())

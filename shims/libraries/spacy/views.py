@@ -40,7 +40,7 @@ def _reduce_span(span: Any) -> Any:
 
 @shims.recipe(MorphAnalysis)
 def _reduce_morphology(analysis: Any) -> Any:
-    """One that was never set differs from an empty one, though both print as nothing."""
+    """An analysis that was never set differs from an empty one, though both print as nothing."""
     return _morphology, (analysis.vocab, str(analysis) if analysis.key else None)
 
 
@@ -70,7 +70,7 @@ def _lexeme(lexeme: Any) -> dict[str, Any]:
 
 @shims.identity(Span)
 def _span(span: Any) -> dict[str, Any]:
-    """It stores its vector on first use. That counts only where it would now compute another, as when given one."""
+    """A span stores its vector and norm on first use. Each counts only if it differs from what a new span computes."""
     _require_inside(span.doc, span.start, span.end)
     fields = fields_of(span, "doc", *_PLACE, "_vector", "_vector_norm")
     for name, given in ("vector", None), ("vector_norm", span._vector):
@@ -89,26 +89,34 @@ def _bytes_of(value: Any) -> bytes:
 
 @shims.recipe(Doc)
 def _reduce_doc(doc: Any) -> Any:
-    """Its own pickle writes its extensions' values apart, and would never end where they hold a view of it."""
-    attached, stream, met = {name: getattr(doc, name) for name in _ATTACHED}, io.BytesIO(), []
+    """spaCy pickles a document's extensions and hooks apart, which never ends if they hold a view of that document.
+
+    So they are pickled here with a placeholder for the document. If none is needed, spaCy's own pickle will do.
+    """
+    attached = {name: getattr(doc, name) for name in _ATTACHED}
     if type(doc) is not Doc or not any(attached.values()):
         return NotImplemented
     from srsly._pickle_api import cloudpickle  # the one that spaCy uses, bundled or not
 
+    leads_back = False
+
     class Pickler(cloudpickle.CloudPickler):  # type: ignore[misc,unused-ignore]
         def persistent_id(self, obj: Any) -> str | None:
+            nonlocal leads_back
             if obj is doc:
-                met.append(obj)
-            return "doc" if obj is doc else "vocab" if obj is doc.vocab else None
+                leads_back = True
+                return "doc"
+            return "vocab" if obj is doc.vocab else None
 
+    stream = io.BytesIO()
     try:
         Pickler(stream, 4).dump(attached)
     except RecursionError:  # as between two documents that hold views of each other
         raise
     except Exception as error:
-        if met:
+        if leads_back:
             raise shims.ShimsError(f"one of its extensions or hooks can't be pickled: {error}. Remove that.") from None
-    if not met:
+    if not leads_back:
         return NotImplemented
     return _doc, (doc.vocab, doc.to_bytes(exclude=["vocab", "user_data", "user_hooks"]), stream.getvalue())
 

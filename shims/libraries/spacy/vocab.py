@@ -18,7 +18,7 @@ import shims
 from shims import kit
 
 _LEXICAL = ("flags", "lower_", "norm_", "shape_", "prefix_", "suffix_", "lang_")
-_NO_RANK = 2**64 - 1
+_NO_RANK = 2**64 - 1  # the rank of a word that has no vector
 
 
 def fields_of(obj: Any, *native: str) -> dict[str, Any]:
@@ -41,22 +41,30 @@ shims.noise(Vocab, "spaCy never reads it", "cfg")
 
 
 def _norm_getter(vocab: Any) -> tuple[list[Any], Any]:
-    """Its tables in order, and its fallback. Each load of a vocabulary wraps the getter in the same table again."""
-    getter, tables = vocab.lex_attr_getters.get(NORM), []
+    """The lookups that give a word's norm, in order, and the function for all other words.
+
+    Each load of a vocabulary wraps the getter in the same lookup again, so repeats are left out.
+    """
+    getter = vocab.lex_attr_getters.get(NORM)
+    lookups: list[Any] = []
     while isinstance(getter, functools.partial) and getter.func is spacy.util._get_attr_unless_lookup:
-        getter, found = getter.args
-        tables += [table for table in found if table not in tables]
-    return tables, getter
+        getter, wrapping = getter.args
+        lookups += [lookup for lookup in wrapping if lookup not in lookups]
+    return lookups, getter
 
 
 def _edits(vocab: Any) -> dict[str, dict[str, Any]]:
     """Where known words differ from what they would be if they were new, as after ``vocab["a"].is_stop = False``."""
-    fresh, rows = Vocab(lex_attr_getters=vocab.lex_attr_getters), getattr(vocab.vectors, "key2row", {})
-    read, edits = operator.attrgetter(*_LEXICAL), {}
+    fresh = Vocab(lex_attr_getters=vocab.lex_attr_getters)
+    ranks = getattr(vocab.vectors, "key2row", {})
+    read = operator.attrgetter(*_LEXICAL)
+    edits = {}
     for lexeme in list(vocab):
-        values, expected = (*read(lexeme), lexeme.rank), (*read(fresh[lexeme.text]), rows.get(lexeme.orth, _NO_RANK))
+        values = (*read(lexeme), lexeme.rank)
+        expected = (*read(fresh[lexeme.text]), ranks.get(lexeme.orth, _NO_RANK))
         if values != expected:
-            edits[lexeme.text] = {n: v for n, v, e in zip((*_LEXICAL, "rank"), values, expected) if v != e}
+            compared = zip((*_LEXICAL, "rank"), values, expected)
+            edits[lexeme.text] = {name: value for name, value, usual in compared if value != usual}
     return dict(sorted(edits.items()))
 
 
@@ -69,7 +77,7 @@ def _reduce_vocab(vocab: Any) -> Any:
 
 
 def _own_pickle_is_lossy(vocab: Any) -> bool:
-    """It drops edits, cuts floret vectors off from new words, and starts to use a table of norms that lay idle."""
+    """spaCy's pickle drops edited words, cuts floret vectors off from new words, and puts idle norms to use."""
     norms = vocab.lookups.get_table("lexeme_norm", None)
     is_idle = norms is not None and _norm_getter(vocab)[0][:1] != [norms]
     return is_idle or getattr(vocab.vectors, "mode", None) == "floret" or bool(_edits(vocab))
@@ -102,9 +110,10 @@ shims.noise(Vectors, "a label, which spaCy's pickle drops", "name", unless=["met
 
 @shims.recipe(Vectors)
 def _reduce_vectors(vectors: Any) -> Any:
-    """Its own pickle forgets by which attribute of a word the rows are keyed."""
-    is_lossy = _attr(vectors) != ORTH and "attr" not in vectors._get_cfg()
-    return (_vectors, (vectors.to_bytes(), vectors.attr)) if is_lossy else NotImplemented
+    """spaCy's pickle forgets by which attribute of a word its vector is looked up."""
+    if _attr(vectors) == ORTH or "attr" in vectors._get_cfg():
+        return NotImplemented
+    return _vectors, (vectors.to_bytes(), vectors.attr)
 
 
 def _vectors(data: bytes, attr: int) -> Any:

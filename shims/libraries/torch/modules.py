@@ -18,10 +18,10 @@ _MEMBERS = ("_modules", "_parameters", "_buffers")
 
 @shims.identity(nn.Module)
 def fields(module: Any) -> dict[str, Any]:
-    """With submodules, parameters and buffers as fields, so that paths read as in the user's code."""
+    """A module's identity. Submodules, parameters and buffers are fields, so that paths read as in the user's code."""
     state = hooks.without_ids(_state(module))
     for hook in module._forward_pre_hooks.values():
-        # The older weight_norm, spectral_norm and pruning compute this anew before each call.
+        # The older weight_norm, spectral_norm and pruning are hooks that compute the named weight before each call.
         if type(hook).__module__.startswith("torch.nn.utils."):
             state.pop(getattr(hook, "name", None) or getattr(hook, "_tensor_name", ""), None)
     for kind in _MEMBERS:
@@ -29,12 +29,12 @@ def fields(module: Any) -> dict[str, Any]:
         if members:
             state[kind] = repr(list(members))  # their order
             state.update({f"{kind}.{name}" if name in state else name: held for name, held in members.items()})
-    if not state.get("_non_persistent_buffers_set", True):
+    if not state.get("_non_persistent_buffers_set", True):  # it is there, and empty
         del state["_non_persistent_buffers_set"]
     if vars(module).get("_compiled_call_impl") is not None:
         state["_compiled_call_impl"] = module._compiled_call_impl
     if _GLOBAL_HOOKS[0] or _GLOBAL_HOOKS[1]:
-        state["<global hooks>"] = [list(table.values()) for table in _GLOBAL_HOOKS]
+        state["<global hooks>"] = [list(by_id.values()) for by_id in _GLOBAL_HOOKS]
     if _is_parametrized(module):
         state["__class__"] = type(module).__base__
     state.update(settings.changed())
@@ -57,22 +57,25 @@ shims.noise(
 
 
 def _is_parametrized(module: Any) -> bool:
+    """torch gives a parametrized module a subclass of its own, made at run time."""
     return bool(type(module).__module__ == parametrize.__name__ and "parametrizations" in module._modules)
 
 
 def _state(module: Any) -> dict[str, Any]:
     cls = type(module).__base__ if _is_parametrized(module) else type(module)
     getstate = getattr(cls, "__getstate__", None)
-    # torch's own drop what counts, or change the module; another class's says what is only a cache.
-    is_own = getstate is not None and not getattr(getstate, "__module__", "torch.").startswith("torch.")
-    state = getstate(module) if getstate and is_own else None
-    return dict(state if type(state) is dict and "_modules" in state else vars(module))
+    # A `__getstate__` of torch's drops what counts, or changes the module. Another class's says what is only a cache.
+    if getstate is not None and not getattr(getstate, "__module__", "torch.").startswith("torch."):
+        state = getstate(module)
+        if type(state) is dict and "_modules" in state:
+            return dict(state)
+    return dict(vars(module))
 
 
 @shims.recipe(nn.Module)
 def _reduce(module: Any) -> Any:
     if not _is_parametrized(module):
-        if hooks.for_pickle(vars(module)) is vars(module):
+        if hooks.for_pickle(vars(module)) is vars(module):  # no hook needs wrapping
             return NotImplemented
         reduced: Any = object.__reduce_ex__(module, 4)
         rebuild, args, state, *rest = reduced

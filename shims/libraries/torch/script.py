@@ -12,7 +12,7 @@ import shims
 
 from . import hooks
 
-_NUMBERING = re.compile(r"__torch__\.(\w+\.)*")
+_NUMBERING = re.compile(r"__torch__\.(\w+\.)*")  # what goes before a class's name, such as "___torch_mangle_7."
 
 
 @shims.recipe(torch.jit.ScriptFunction)
@@ -37,15 +37,14 @@ def _python_state(scripted: Any) -> dict[str, Any]:
     """What was set on the Python wrapper, which the archive knows nothing of."""
     if not isinstance(scripted, torch.nn.Module):
         return {}
-    state = {
-        name: value
-        for name, value in vars(scripted).items()
-        if (name in hooks.TABLES and value) or (name[0] != "_" and not isinstance(value, torch.ScriptMethod))
-    }
-    for name in hooks.TABLES.intersection(state):  # compiled hooks are in the archive
-        state[name] = type(state[name])(
-            (k, v) for k, v in state[name].items() if type(v) is not torch.jit.ScriptFunction
-        )
+    state = {}
+    for name, value in vars(scripted).items():
+        if name in hooks.HOOK_DICTS and value:
+            # Compiled hooks are in the archive.
+            in_python = [(key, hook) for key, hook in value.items() if type(hook) is not torch.jit.ScriptFunction]
+            state[name] = type(value)(in_python)
+        elif name[0] != "_" and not isinstance(value, torch.ScriptMethod):
+            state[name] = value
     return state
 
 
@@ -56,17 +55,15 @@ def _module(module: Any) -> dict[str, Any]:
 
 @shims.identity(torch._C.ScriptModule)
 def _native_module(native: Any) -> dict[str, Any]:
-    attributes = torch._C._jit_debug_module_iterators(native)["named_attributes"]
-    # A loaded module's parameters are plain tensors.
-    wrapped = {name: (v.data, v.requires_grad) if isinstance(v, torch.Tensor) else v for name, v in attributes}
-    children = dict(torch._C.ModuleDict(native).items())
-    return {
-        **{**wrapped, **children},
-        "<methods>": {name: _program(native._get_method(name)) for name in sorted(native._method_names())},
-        "<hooks>": [
-            list(map(_program, found)) for found in (native._get_forward_pre_hooks(), native._get_forward_hooks())
-        ],
-    }
+    fields: dict[str, Any] = {}
+    for name, value in torch._C._jit_debug_module_iterators(native)["named_attributes"]:
+        # A loaded module's parameters are plain tensors, so a parameter's class must not count.
+        fields[name] = (value.data, value.requires_grad) if isinstance(value, torch.Tensor) else value
+    fields.update(torch._C.ModuleDict(native).items())
+    fields["<methods>"] = {name: _program(native._get_method(name)) for name in sorted(native._method_names())}
+    before = [_program(hook) for hook in native._get_forward_pre_hooks()]
+    after = [_program(hook) for hook in native._get_forward_hooks()]
+    return {**fields, "<hooks>": [before, after]}
 
 
 @shims.identity(torch.ScriptMethod)
@@ -76,7 +73,7 @@ def _method(method: Any) -> dict[str, Any]:
 
 @shims.identity(torch.ScriptObject)
 def _object(native: Any) -> Any:
-    """Such as the packed weights of a quantized layer."""
+    """An object of a C++ class, such as the packed weights of a quantized layer."""
     return native.__getstate__()
 
 
@@ -87,19 +84,30 @@ def _program(function: Any) -> dict[str, Any]:
 
 
 def _block(block: Any, numbers: dict[int, int]) -> list[Any]:
-    def name(values: Any) -> tuple[Any, ...]:
-        return tuple((numbers.setdefault(v.unique(), len(numbers)), _NUMBERING.sub("", v.type().str())) for v in values)
+    """A graph, or a block in one, as plain data. ``numbers`` numbers the graph's values anew, in order of first use."""
 
-    steps: list[Any] = [repr(name(block.inputs()))]
+    def describe(values: Any) -> tuple[tuple[int, str], ...]:
+        described = []
+        for value in values:
+            number = numbers.setdefault(value.unique(), len(numbers))
+            described.append((number, _NUMBERING.sub("", value.type().str())))
+        return tuple(described)
+
+    lines: list[Any] = [repr(describe(block.inputs()))]
     for node in block.nodes():
         attributes = [(key, _attribute(node, key)) for key in sorted(node.attributeNames())]
         python = [node.pyobj()] if node.kind() == "prim::PythonOp" else []
         inner = [_block(child, numbers) for child in node.blocks()]
-        steps.append((repr((node.kind(), name(node.inputs()), name(node.outputs()))), *attributes, *python, *inner))
-    return [*steps, repr(name(block.outputs()))]
+        operation = repr((node.kind(), describe(node.inputs()), describe(node.outputs())))
+        lines.append((operation, *attributes, *python, *inner))
+    return [*lines, repr(describe(block.outputs()))]
 
 
 def _attribute(node: Any, key: str) -> Any:
-    kind = node.kindOf(key)
+    kind = node.kindOf(key)  # also the name of the node's method that reads an attribute of that kind
     value = node.output().toIValue() if kind == "ival" else getattr(node, kind)(key)
-    return _block(value, {}) if kind == "g" else _NUMBERING.sub("", str(value)) if kind in ("ty", "tys") else value
+    if kind == "g":  # a graph
+        return _block(value, {})
+    if kind in ("ty", "tys"):  # a type, or several
+        return _NUMBERING.sub("", str(value))
+    return value

@@ -12,22 +12,33 @@ from shims import kit
 
 
 def changed() -> dict[str, str]:
-    """Those that are not at their defaults."""
-    found = {}
+    """The settings that are not at their defaults."""
+    settings = {}
     if torch.get_default_dtype() is not torch.float32:
-        found["<default dtype>"] = str(torch.get_default_dtype())
+        settings["<default dtype>"] = str(torch.get_default_dtype())
+    for device, dtype in _autocasts().items():
+        settings[f"<autocast on {device}>"] = str(dtype)
+    return settings
+
+
+def _autocasts() -> dict[str, Any]:
+    """The dtype for each kind of device on which autocast is on."""
     if hasattr(torch, "get_autocast_dtype"):
-        casts = {kind: torch.get_autocast_dtype(kind) for kind in ("cpu", "cuda") if torch.is_autocast_enabled(kind)}
-    else:
-        casts = {"cpu": torch.get_autocast_cpu_dtype()} if torch.is_autocast_cpu_enabled() else {}
-        casts.update({"cuda": torch.get_autocast_gpu_dtype()} if torch.is_autocast_enabled() else {})
-    return {**found, **{f"<autocast on {kind}>": str(dtype) for kind, dtype in casts.items()}}
+        return {kind: torch.get_autocast_dtype(kind) for kind in ("cpu", "cuda") if torch.is_autocast_enabled(kind)}
+    dtypes = {}
+    if torch.is_autocast_cpu_enabled():
+        dtypes["cpu"] = torch.get_autocast_cpu_dtype()
+    if torch.is_autocast_enabled():
+        dtypes["cuda"] = torch.get_autocast_gpu_dtype()
+    return dtypes
 
 
 @shims.identity(ModuleType)
 def _package(module: ModuleType) -> Any:
-    settings = changed() if module is torch else None
-    return {**settings, "<package>": torch.Tensor} if settings else NotImplemented  # the class brings the version
+    """Changed settings count for code that uses the module `torch`."""
+    if module is not torch or not (settings := changed()):
+        return NotImplemented
+    return {**settings, "<package>": torch.Tensor}  # the class brings torch's version into the key
 
 
 def _state(generator: Any) -> str:
@@ -43,19 +54,23 @@ def _put(generator: Any, state: str) -> None:
 
 
 def _is_unseeded(_: Any) -> bool:
-    """torch starts from a random seed of up to 64 bits. It is noted in case the user's own is as long."""
+    """Whether the seed is still torch's first, which is random and long. A user's seed may be long too."""
     return bool(torch.initial_seed() == _FIRST_SEED >= 2**32)
 
 
 def _cuda_state(cuda: Any) -> str | None:
-    """None until it is drawn from. Asking would start CUDA, which a forked worker can't do again."""
-    state = bytes(cuda.get_rng_state().tolist()) if cuda.is_initialized() else b""
-    return state.hex() if any(state[-8:]) else None  # it ends in the offset
+    """The state of CUDA's generator, or None until that has been drawn from."""
+    if not cuda.is_initialized():  # asking would start CUDA, which a forked worker can't do again
+        return None
+    state = bytes(cuda.get_rng_state().tolist())
+    offset = state[-8:]
+    return state.hex() if any(offset) else None
 
 
 def _put_cuda(cuda: Any, state: Any) -> None:
-    if state[1] is not None:
-        cuda.set_rng_state(_tensor(state[1]))
+    _, cuda_state = state
+    if cuda_state is not None:
+        cuda.set_rng_state(_tensor(cuda_state))
 
 
 _FIRST_SEED = torch.initial_seed()

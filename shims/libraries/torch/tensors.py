@@ -14,6 +14,7 @@ shims.opens("torch.serialization:_open_zipfile_writer_file.__init__", "name", 1,
 
 _AS_PLAIN_TENSOR: Any = getattr(torch._C, "DisableTorchFunctionSubclass", None) or torch._C.DisableTorchFunction
 _SERIAL = 32_000  # from 32,768 elements torch copies on a thread pool, after which a forked child hangs
+# For each compressed sparse layout, whether it compresses the rows or the columns.
 _COMPRESSED = {"sparse_csr": "row", "sparse_bsr": "row", "sparse_csc": "col", "sparse_bsc": "col"}
 
 
@@ -47,22 +48,25 @@ def _fields(tensor: Any) -> dict[str, Any]:
     if tensor.__dict__:
         state.update({f"attributes.{name}" if name in state else name: held for name, held in vars(tensor).items()})
     if any(getattr(tensor, "names", ())):
-        state["names"], tensor = tensor.names, tensor.rename(None)
+        state["names"] = tensor.names
+        tensor = tensor.rename(None)
     return {**state, "<shape>": repr(tuple(tensor.shape)), **_values(tensor)}
 
 
 def _values(tensor: Any) -> dict[str, Any]:
+    """The fields that hold a tensor's values, which are not copied if they are one run of the CPU's memory."""
     if tensor.layout is not torch.strided:
         return {"<layout>": str(tensor.layout), "<data>": _sparse(tensor.detach())}
     if hasattr(tensor, "__tensor_flatten__"):  # a wrapper, whose values are in other tensors
         names, context = tensor.__tensor_flatten__()
         return {"<data>": {name: getattr(tensor, name) for name in names}, "<context>": context}
     if tensor.is_quantized:
-        is_plain = tensor.device.type == "cpu" and tensor.is_contiguous() and "x" not in str(tensor.dtype)  # not 4x2
+        is_packed = "x" in str(tensor.dtype)  # as quint4x2 is, with two values to a byte
+        is_plain = tensor.device.type == "cpu" and tensor.is_contiguous() and not is_packed
         return {"<data>": _memory(tensor) if is_plain else tensor.int_repr(), "<scheme>": _quantization(tensor)}
     if tensor.is_meta or not tensor.numel():
         return {}
-    if not tensor.data_ptr():
+    if not tensor.data_ptr():  # a subclass that wraps other tensors, which count if they are among its attributes
         if not tensor.__dict__:
             raise shims.ShimsError("it has no data of its own to read. Pass the tensor that it was made from.")
         return {}
@@ -70,16 +74,17 @@ def _values(tensor: Any) -> dict[str, Any]:
         return {"<data>": _memory(tensor)}
     plain = torch.Tensor.as_subclass(tensor.detach(), torch.Tensor)
     parts = kit.pieces(plain, _SERIAL) if tensor.device.type == "cpu" else kit.pieces(plain)
-    return {
-        "<data>": (_memory(part.resolve_conj().resolve_neg().cpu().contiguous()) for part in parts),
-        **({} if tensor.is_contiguous() else {"strides": repr(tensor.stride())}),
-    }
+    buffers = (_memory(part.resolve_conj().resolve_neg().cpu().contiguous()) for part in parts)
+    if tensor.is_contiguous():
+        return {"<data>": buffers}
+    return {"<data>": buffers, "strides": repr(tensor.stride())}
 
 
 def _memory(tensor: Any) -> memoryview:
+    """The bytes of a contiguous tensor on the CPU, without a copy."""
     # Not through .numpy(), which lacks many dtypes and stops the tensor from ever being resized.
     memory: Any = (ctypes.c_char * (tensor.numel() * tensor.element_size())).from_address(tensor.data_ptr())
-    memory.owner = tensor.data
+    memory.owner = tensor.data  # keeps the bytes alive
     return memoryview(memory).cast("B")
 
 
@@ -89,7 +94,9 @@ def _sparse(tensor: Any) -> Any:
         return tensor._indices(), tensor._values(), tensor.is_coalesced()
     if along == "row":
         return tensor.crow_indices(), tensor.col_indices(), tensor.values()
-    return (tensor.ccol_indices(), tensor.row_indices(), tensor.values()) if along else tensor.to_dense()
+    if along == "col":
+        return tensor.ccol_indices(), tensor.row_indices(), tensor.values()
+    return tensor.to_dense()
 
 
 def _quantization(tensor: Any) -> tuple[Any, ...]:

@@ -1,4 +1,9 @@
-"""transformers. Its classes are named as strings, so that none of its modules is imported for our sake."""
+"""transformers. Its classes are named as strings, so that none of its modules is imported for our sake.
+
+identities.py   what counts in the key of a tokenizer, a model, a config and a pipeline
+models.py       a copy of a model that still returns hidden states and attentions
+pickling.py     the tokenizers whose own pickle fails or is wrong
+"""
 
 from __future__ import annotations
 

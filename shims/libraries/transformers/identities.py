@@ -17,8 +17,9 @@ _PIPELINE = "transformers.pipelines.base:Pipeline"
 
 _SOURCE = "where it was loaded from"
 _SAVED = "written by its model's save_pretrained"
-_LISTINGS = ("to_json_string", "to_diff_dict", "to_dict")
+_LISTINGS = ("to_json_string", "to_diff_dict", "to_dict")  # these methods show every field of a config
 _DTYPE = ("dtype", "torch_dtype")
+# Where users register functions by name: the module, its dict, and the config's attribute that chooses from the dict.
 _REGISTRIES = (
     ("transformers.modeling_utils", "ALL_ATTENTION_FUNCTIONS", "_attn_implementation_internal"),
     ("transformers.masking_utils", "ALL_MASK_ATTENTION_FUNCTIONS", "_attn_implementation_internal"),
@@ -28,6 +29,7 @@ _REGISTRIES = (
 
 @shims.identity(_TOKENIZER)
 def _tokenizer(tokenizer: Any) -> dict[str, Any]:
+    """Each constructor argument and each of the backend's settings is a field, so that single ones can be noise."""
     state = dict(vars(tokenizer))
     state.update({f"init_kwargs.{name}": value for name, value in state.pop("init_kwargs", {}).items()})
     if type(state.get("_tokenizer")).__module__ == "tokenizers":
@@ -43,14 +45,19 @@ def _tokenizer(tokenizer: Any) -> dict[str, Any]:
 
 
 def _spell_special_tokens(state: dict[str, Any], tokenizer: Any) -> None:
-    """A saved copy holds them as AddedTokens, where the original has strings. Their flags count in the vocabulary."""
+    """Put each special token's text in its place, since a saved copy holds AddedTokens where the original has strings.
+
+    Nothing is lost: this is only done for a token that is in the vocabulary with the same flags, and counts there.
+    """
     added = {token.content: repr(token) for token in tokenizer.added_tokens_decoder.values()}
 
     def spell(token: Any) -> Any:
         return token.content if added.get(getattr(token, "content", None)) == repr(token) else token
 
     state["_special_tokens_map"] = {name: spell(token) for name, token in state["_special_tokens_map"].items()}
-    state.update({name: spell(state[name]) for name in state if name.startswith("init_kw") and name.endswith("_token")})
+    for name, value in state.items():
+        if name.startswith("init_kw") and name.endswith("_token"):
+            state[name] = spell(value)
 
 
 shims.noise(_TOKENIZER, _SOURCE, "name_or_path", "init_kwargs.name_or_path", unless=["name_or_path", "init_kwargs"])
@@ -73,8 +80,15 @@ def _model(model: Any) -> dict[str, Any]:
     # save_pretrained writes the weights' dtype into the config. Any other dtype there is a setting.
     config = vars(model.config)
     declared = str(config.get("dtype") or config.get("torch_dtype") or "").replace("torch.", "")
-    actual = next((str(p.dtype) for p in model.parameters() if p.is_floating_point()), "").replace("torch.", "")
-    return {**fields(model), "<config dtype>": declared if declared not in ("", actual) else None}
+    is_a_setting = declared not in ("", _dtype_of_weights(model))
+    return {**fields(model), "<config dtype>": declared if is_a_setting else None}
+
+
+def _dtype_of_weights(model: Any) -> str:
+    for parameter in model.parameters():
+        if parameter.is_floating_point():
+            return str(parameter.dtype).replace("torch.", "")
+    return ""
 
 
 shims.noise(_MODEL, _SOURCE, "name_or_path")
@@ -89,20 +103,26 @@ shims.noise("torch:Tensor", "only read while loading", "_is_hf_initialized", unl
 @shims.identity(_CONFIG)
 @shims.identity(_GENERATION)
 def _config(config: Any) -> dict[str, Any]:
-    """As fields, since their order follows the file that they came from. A file also repeats the class's model_type."""
+    """The attributes in any order, since theirs follows the file that they were loaded from.
+
+    Such a file also repeats the class's `model_type`, so a config counts as having that attribute either way.
+    """
     return {"model_type": getattr(config, "model_type", None), **vars(config), **_registered(config)}
 
 
 def _registered(config: Any) -> dict[str, Any]:
     """The functions from outside transformers that the config chooses by name. A name with "/" is a Hub kernel's."""
-    found = {}
-    for module, table, setting in _REGISTRIES:
-        name, functions = vars(config).get(setting), getattr(sys.modules.get(module), table, {})
-        function = functions.get(name) if isinstance(name, str) and "/" not in name else None
-        home = getattr(getattr(function, "func", function), "__module__", None)
+    chosen = {}
+    for module, registry, setting in _REGISTRIES:
+        functions = getattr(sys.modules.get(module), registry, {})
+        name = vars(config).get(setting)
+        if not isinstance(name, str) or "/" in name:
+            continue
+        function = functions.get(name)
+        home = getattr(getattr(function, "func", function), "__module__", None)  # it may be a functools.partial
         if function is not None and not str(home).startswith("transformers."):
-            found[f"<{table}>"] = function
-    return found
+            chosen[f"<{registry}>"] = function
+    return chosen
 
 
 shims.noise(_CONFIG, _SOURCE, "_name_or_path", unless=["name_or_path", "_name_or_path", *_LISTINGS])
@@ -117,9 +137,12 @@ shims.noise(_GENERATION, _SOURCE, "_commit_hash", "transformers_version")
 
 @shims.identity(_PIPELINE)
 def _pipeline(pipeline: Any) -> dict[str, Any]:
-    """Its tables of keyword arguments are built from sets."""
-    tables = {k: v for k, v in vars(pipeline).items() if k.endswith(("_params", "_kwargs")) and type(v) is dict}
-    return {**vars(pipeline), **{name: dict(sorted(table.items())) for name, table in tables.items()}}
+    """A pipeline builds its dicts of keyword arguments from sets, so they are sorted here."""
+    state = dict(vars(pipeline))
+    for name, value in state.items():
+        if name.endswith(("_params", "_kwargs")) and type(value) is dict:
+            state[name] = dict(sorted(value.items()))
+    return state
 
 
 shims.noise(_PIPELINE, "counts calls, to warn once", "call_count")

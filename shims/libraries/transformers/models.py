@@ -1,5 +1,8 @@
-"""A model's constructor enters its class in a global table. A copy in a new process skips that, and so returns no
-hidden states or attentions."""
+"""A model's constructor enters its class in a global registry of the outputs that it can return.
+
+A copy in a new process skips the constructor, and so returns no hidden states or attentions. Here `__setstate__` makes
+that entry too.
+"""
 
 from __future__ import annotations
 
@@ -18,12 +21,14 @@ def install() -> None:
 
 def _enter_copies() -> None:
     home = sys.modules[_HOME]
-    table = vars(home).get("_CAN_RECORD_REGISTRY")
-    if table is None:
+    registry = vars(home).get("_CAN_RECORD_REGISTRY")
+    if registry is None:  # a version without it
         return
 
     def enter(_: None, model: Any, /, *args: Any, **kwargs: Any) -> None:
-        table[str(type(model)) if type(table) is dict else model] = model._can_record_outputs
+        # Depending on the version, it is a dict by the class's name, or a mapping by model.
+        entry = str(type(model)) if type(registry) is dict else model
+        registry[entry] = model._can_record_outputs
 
     if "__setstate__" not in vars(home.PreTrainedModel):
         kit.after(home.PreTrainedModel, "__setstate__", enter)

@@ -13,46 +13,52 @@ from .._japanese import fingerprint_if_known
 _JAPANESE = "transformers.models.bert_japanese.tokenization_bert_japanese:BertJapaneseTokenizer"
 _JIEBA = "transformers.models.roformer.tokenization_utils:JiebaPreTokenizer"
 _TOKENIZER = "transformers.tokenization_utils_base:PreTrainedTokenizerBase"
-_NAMES_FILES = ("mecab_option", "sudachi_config_path", "sudachi_resource_dir")
+_NAMES_FILES = ("mecab_option", "sudachi_config_path", "sudachi_resource_dir")  # options that may hold a path
 
 shims.noise(_JAPANESE, "word_tokenizer was built from it", "*mecab_kwargs", "*sudachi_kwargs")
 
 
 @shims.recipe(_JAPANESE)
 def _reduce_japanese(tokenizer: Any) -> Any:
-    """Its own pickle makes a new word tokenizer from the constructor's arguments: fine, if that gives the same one."""
-    words = getattr(tokenizer, "word_tokenizer", None)
-    if tokenizer.word_tokenizer_type not in ("mecab", "sudachi"):
+    """The library's pickle makes a new word tokenizer from the constructor's arguments. It may not be the same one."""
+    if tokenizer.word_tokenizer_type not in ("mecab", "sudachi") or _own_pickle_will_do(tokenizer):
         return NotImplemented
-    if words is not None:
-        current = fingerprint_if_known(words)
-        if current is None:
-            return NotImplemented
-        options = {**(tokenizer.mecab_kwargs or {}), **(getattr(tokenizer, "sudachi_kwargs", None) or {})}
-        if not any(map(options.get, _NAMES_FILES)) and options.get("mecab_dic", "") is not None:
-            twin = kit.blank(type(tokenizer))
-            twin.__setstate__(tokenizer.__getstate__())
-            if shims.fingerprint(twin.word_tokenizer) == current:
-                return NotImplemented
     return kit.blank, (type(tokenizer), dict(vars(tokenizer)))
+
+
+def _own_pickle_will_do(tokenizer: Any) -> bool:
+    word_tokenizer = getattr(tokenizer, "word_tokenizer", None)
+    if word_tokenizer is None:
+        return False
+    current = fingerprint_if_known(word_tokenizer)
+    if current is None:  # no shim could copy it
+        return True
+    options = {**(tokenizer.mecab_kwargs or {}), **(getattr(tokenizer, "sudachi_kwargs", None) or {})}
+    if any(map(options.get, _NAMES_FILES)) or options.get("mecab_dic", "") is None:
+        return False  # a worker might find other files
+    twin = kit.blank(type(tokenizer))
+    twin.__setstate__(tokenizer.__getstate__())
+    return shims.fingerprint(twin.word_tokenizer) == current
 
 
 @shims.recipe("transformers.models.roformer.tokenization_roformer:RoFormerTokenizer")
 def _reduce_roformer(tokenizer: Any) -> Any:
-    """Its own pickle trips over its Python pre-tokenizer, which the tokenizers shim can carry."""
-    state = dict(vars(tokenizer))
-    return (kit.blank, (type(tokenizer), state)) if "_tokenizer" in state else NotImplemented
+    """The library's pickle fails on the backend's Python pre-tokenizer, which the shim of tokenizers can carry."""
+    if "_tokenizer" not in vars(tokenizer):
+        return NotImplemented
+    return kit.blank, (type(tokenizer), dict(vars(tokenizer)))
 
 
 @shims.recipe(_JIEBA)
 def _reduce_jieba(splitter: Any) -> Any:
-    """It holds the rjieba module, which pickle can't name."""
-    return type(splitter), ({},), {name: value for name, value in vars(splitter).items() if name != "jieba"}
+    """The attribute `jieba` is a module, which doesn't pickle. The constructor imports it again."""
+    return type(splitter), ({},), kit.attributes(splitter, ["jieba"])
 
 
 @shims.identity(_JIEBA)
 def _jieba(splitter: Any) -> dict[str, Any]:
-    return {**vars(splitter), "vocab": frozenset(splitter.vocab)}  # only tested for membership; in Rust's random order
+    """The vocabulary comes in Rust's random order, and is only tested for membership."""
+    return {**vars(splitter), "vocab": frozenset(splitter.vocab)}
 
 
 class _WrapDecode:
