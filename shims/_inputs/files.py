@@ -103,7 +103,8 @@ def state(path: str) -> State:
         return FOLDER
     if not status.st_size and sqlite.is_write_ahead_log(path):
         return ABSENT
-    return State(status.st_size, status.st_mtime_ns, file_times.changed_at(status))
+    # The same as calling `State`, whose constructor is slower. This runs twice for each file that a step reads.
+    return tuple.__new__(State, (status.st_size, status.st_mtime_ns, file_times.changed_at(status)))
 
 
 def checksum(path: str, size: int, open_files: descriptors.OpenFiles) -> str | None:

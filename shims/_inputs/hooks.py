@@ -151,19 +151,21 @@ def _reading_variable(original: Callable[[Any, Any], object]) -> Callable[[objec
 
     A compiler that traces Python code, such as torch's, follows `os.environ.get` into the replacement. So this is
     simpler than the usual wrapper, and all its work is in a function that the compiler is told not to trace.
+
+    The names in this closure must not change: they are in the key of any code that has kept the replacement.
     """
     is_exiting = sys.is_finalizing  # by then, the globals of this module may be gone
 
-    def report(name: object) -> None:
+    def hear(name: object) -> None:
         if not is_exiting() and not thread.is_unwatched:
             with _GUARD:
                 events.on_read_variable(name)
 
     def __getitem__(environment: object, name: object) -> object:
-        report(name)
+        hear(name)
         return original(environment, name)
 
-    vars(report)["_dynamo_marked_constant"] = True  # the mark that `torch.compiler.assume_constant_result` sets
+    vars(hear)["_dynamo_marked_constant"] = True  # the mark that `torch.compiler.assume_constant_result` sets
     return __getitem__
 
 

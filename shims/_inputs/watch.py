@@ -27,6 +27,7 @@ A *spelled* path is a path as the record will have it. `Watch._spelled` says how
 
 from __future__ import annotations
 
+import contextlib
 import glob
 import importlib.util
 import os
@@ -310,10 +311,10 @@ class Watch:
         looked_at: dict[str, State] = {}
         for spelled, first in list(self._first_states.items()):
             is_opened = spelled in self._opened and first != ABSENT
-            source = _source_of_bytecode(spelled)
-            if source is not None:  # a module was imported in some unforeseen way
-                spelled = source
-                first = self._first_states.get(source) or files.state(source)
+            if "__pycache__" in spelled and spelled.endswith(".pyc"):  # a module was imported in some unforeseen way
+                with contextlib.suppress(ValueError):  # the name isn't one that Python gives its bytecode
+                    spelled = importlib.util.source_from_cache(spelled)
+                    first = self._first_states.get(spelled) or files.state(spelled)
             if spelled in covered:
                 continue
             if is_opened:
@@ -414,16 +415,6 @@ class Watch:
             return False
         was_missed = spelled in self._opened and self._first_states.get(spelled) == ABSENT
         return not was_missed and files.state(spelled).is_file
-
-
-def _source_of_bytecode(path: str) -> str | None:
-    """The source file of a .pyc file in `__pycache__`. None for any other path."""
-    if "__pycache__" not in path or not path.endswith(".pyc"):
-        return None
-    try:
-        return importlib.util.source_from_cache(path)
-    except ValueError:
-        return None
 
 
 def _without_password(path: str) -> str:
