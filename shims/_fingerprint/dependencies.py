@@ -7,7 +7,6 @@ read from files, so that the answer doesn't depend on what has been imported so 
 
 from __future__ import annotations
 
-import contextlib
 import re
 import sys
 from functools import lru_cache
@@ -17,46 +16,63 @@ from .._base.catalog import triggers
 from .._base.definitions import namespace_of
 from .._base.origins import Origin
 
-_REQUIRED = re.compile(r"(?m)^Requires-Dist: *([\w.-]+)(?!.*\bextra\b)(?![\w.-])")
-_IMPORTED = re.compile(r"(?m)^(?:from +(\w+)[\w.]* +import\b|import +([\w., ]+))")
+# The name in a line of metadata such as "Requires-Dist: fixer>=1.0", unless only an extra requires it.
+_REQUIREMENT = re.compile(r"(?m)^Requires-Dist: *([\w.-]+)(?!.*\bextra\b)(?![\w.-])")
+# An absolute import that isn't indented. The groups are "a" in `from a.b import c`, and all that follows `import`.
+_IMPORT = re.compile(r"(?m)^(?:from +(\w+)[\w.]* +import\b|import +([\w., ]+))")
+# "a" and "d" in "a.b as c, d".
+_TOP_LEVEL_NAME = re.compile(r"(?:^|,) *(\w+)")
 
 
 @lru_cache(maxsize=None)
 def of(origin: Origin) -> list[Origin]:
+    """Return the dependencies of a package that count, sorted by name."""
     is_shimmed = any(trigger.partition(".")[0] == origin.package for trigger in triggers())
     if is_shimmed or not origin.metadata:
         return []
-    found = {each.package: each for each in (*_required(origin), *_imported(origin))}
-    found.pop(origin.package, None)
+    by_name = {dependency.package: dependency for dependency in _required(origin) + _imported(origin)}
+    by_name.pop(origin.package, None)
     # Without its metadata, a dependency has no dependencies of its own.
-    return [found[name]._replace(metadata="") for name in sorted(found)]
+    return [by_name[name]._replace(metadata="") for name in sorted(by_name)]
 
 
 def _required(origin: Origin) -> list[Origin]:
+    """Return the installed packages that a package's metadata requires."""
     from importlib import metadata
 
-    found = []
-    for name in _REQUIRED.findall(origins.read_text(origin.metadata)):
+    required = []
+    for name in _REQUIREMENT.findall(origins.read_text(origin.metadata)):
         for spelling in (name, name.replace(".", "_")):  # before Python 3.10, a dot doesn't match an underscore
-            with contextlib.suppress(metadata.PackageNotFoundError):  # required only on another system
-                found.append(Origin(name, origins.release(metadata.version(spelling) or "")))
-                break
-    return found
+            try:
+                version = metadata.version(spelling)
+            except metadata.PackageNotFoundError:  # required only on another system
+                continue
+            required.append(Origin(name, origins.release(version or "")))
+            break
+    return required
 
 
 def _imported(origin: Origin) -> list[Origin]:
-    source = _file_of(origin.package)
-    if not source.endswith(".py"):
+    """Return the installed packages that the source of a package's top module imports."""
+    source_path = _file_of(origin.package)
+    if not source_path.endswith(".py"):
         return []
-    names = set()
-    for single, listed in _IMPORTED.findall(origins.read_text(source)):
-        names.update(re.findall(r"(?:^|,) *(\w+)", single or listed))
-    found = [origins.of_path(path) for path in map(_file_of, sorted(names)) if path]
-    return [each for each in found if each is not None and each is not origins.PYTHON]
+    modules = set()
+    for after_from, after_import in _IMPORT.findall(origins.read_text(source_path)):
+        modules.update(_TOP_LEVEL_NAME.findall(after_from or after_import))
+    imported = []
+    for module in sorted(modules):
+        path = _file_of(module)
+        if not path:
+            continue
+        dependency = origins.of_path(path)
+        if dependency is not None and dependency is not origins.PYTHON:
+            imported.append(dependency)
+    return imported
 
 
 def _file_of(module: str) -> str:
-    """Without importing it. Empty for a module that is built in, or isn't there."""
+    """Return the path of a top-level module without importing it, or "" if the module is built in or isn't there."""
     if module in sys.modules:
         spec = namespace_of(sys.modules[module]).get("__spec__")
     else:

@@ -156,9 +156,10 @@ class Node:
 
     - ``node.parts.shim is not None``: a shim answers for this very object.
     - ``node.in_shim``: a shim answers for some ancestor, however far up.
-    - ``node.is_held_by_shim(walk)``: as ``in_shim``, with no function and no object of the user's in between.
+    - ``node.is_held_by_shim(walk)``: as ``in_shim``, but the search upwards gives up at any function, and at any
+      instance of a class of the user's, even a shimmed one.
 
-    For a library's model that has a hook, which is a function that holds a list:
+    For a model of a shimmed library that has a hook, which is a function that holds a list:
 
         node                   parts.shim   in_shim   is_held_by_shim
         the model              set          False     False
@@ -204,7 +205,7 @@ class Node:
             node = node.parent
 
     def is_held_by_shim(self, walk: Walker) -> bool:
-        """Whether a shimmed object holds this one, with no function and no object of the user's between them."""
+        """Whether a library's shimmed object holds this one, with no function or object of the user's between them."""
         for ancestor in self.ancestors():
             if ancestor.parts.kind == "function" or walk.plan(type(ancestor.obj)).is_users:
                 return False

@@ -1,4 +1,9 @@
-"""`ignore`: keeping a name out of fingerprints on purpose."""
+"""`shims.ignore`: keeping a name out of fingerprints on purpose.
+
+The decorator only checks the names, and stores them on the function or class in the attribute `MARK`. The rules read
+them back through the other functions here. The switch SHIMS_IGNORE adds names that apply to every function. A name with
+a dot, such as "args.output_dir", is followed to its object by `code.ignoring`.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +19,8 @@ from .bytecode.summaries import summarize
 T = TypeVar("T")
 
 MARK = "__shims_ignore__"
-_parse = lru_cache(maxsize=8)(switches.ignored)
+_MOST_SUGGESTIONS = 30
+_parse_switch = lru_cache(maxsize=8)(switches.ignored)
 
 
 def ignore(*names: str) -> Callable[[T], T]:
@@ -28,61 +34,97 @@ def ignore(*names: str) -> Callable[[T], T]:
         raise ShimsError('shims.ignore takes names. Write, say, @shims.ignore("verbose", "RUN_NAME").')
 
     def mark(target: T) -> T:
-        marked: Any = target.__func__ if isinstance(target, (staticmethod, classmethod)) else target
-        holders: list[Any]
-        if isinstance(marked, type):
-            holders, known, what = [marked], set(_fields(marked)), "field"
-        elif isinstance(inner := inspect.unwrap(marked), FunctionType):
-            holders, known, what = [marked, inner], _variables(inner), "argument, global or closure variable"
+        if isinstance(target, (staticmethod, classmethod)):
+            _mark(target.__func__, names)
         else:
-            raise ShimsError(f"shims.ignore can't mark a {type(marked).__name__}. Put it on a function or a class.")
-        for name in names:
-            if (name if isinstance(marked, type) else name.partition(".")[0]) not in known or "" in name.split("."):
-                fix = f"Choose from: {', '.join(sorted(n for n in known if not n.startswith('__'))[:30]) or 'none'}."
-                raise ShimsError(f"cannot ignore {name!r}: {marked.__qualname__} has no such {what}. {fix}")
-        for holder in holders:
-            setattr(holder, MARK, frozenset(names) | vars(holder).get(MARK, frozenset()))
+            _mark(target, names)
         return target
 
     return mark
 
 
-def ignored_fields(cls: type) -> frozenset[str]:
-    return frozenset().union(*(vars(base).get(MARK, ()) for base in cls.__mro__))
+def _mark(target: Any, names: tuple[str, ...]) -> None:
+    """Check that a class or function has all the names, and add them to its `MARK`."""
+    if isinstance(target, type):
+        fields = set(_field_names(target))
+        for name in names:
+            if name not in fields or _has_empty_segment(name):
+                raise _no_such_name(name, target, "field", fields)
+        _add_names(target, names)
+        return
+
+    # Under other decorators, both the wrapper and the function within are marked, as the walk may meet either.
+    function = inspect.unwrap(target)
+    if not isinstance(function, FunctionType):
+        raise ShimsError(f"shims.ignore can't mark a {type(target).__name__}. Put it on a function or a class.")
+    variables = _variable_names(function)
+    for name in names:
+        if name.partition(".")[0] not in variables or _has_empty_segment(name):
+            raise _no_such_name(name, target, "argument, global or closure variable", variables)
+    _add_names(target, names)
+    _add_names(function, names)
 
 
-def ignored_arguments(function: Any) -> frozenset[str]:
-    return own_names(function) | _parse(switches.text("SHIMS_IGNORE"))
+def _has_empty_segment(name: str) -> bool:
+    return "" in name.split(".")
 
 
-def own_names(function: Any) -> frozenset[str]:
-    """The ignored names of whatever is called: a function, a method, a partial or a callable object."""
-    if type(function) is FunctionType:
-        return vars(function).get(MARK, frozenset())  # type: ignore[no-any-return]
-    while isinstance(function, (MethodType, partial)):
-        function = function.__func__ if isinstance(function, MethodType) else function.func
-    call = inspect.getattr_static(type(function), "__call__", None)
-    holder = call if isinstance(call, FunctionType) else function
-    return frozenset(() if isinstance(holder, type) else inspect.getattr_static(holder, MARK, ()))
+def _no_such_name(name: str, target: Any, what: str, known: set[str]) -> ShimsError:
+    choices = sorted(choice for choice in known if not choice.startswith("__"))
+    shown = ", ".join(choices[:_MOST_SUGGESTIONS]) or "none"
+    return ShimsError(f"cannot ignore {name!r}: {target.__qualname__} has no such {what}. Choose from: {shown}.")
 
 
-def without_ignored(function: Any, keywords: Mapping[str, Any]) -> dict[str, Any]:
-    ignored = ignored_arguments(function)
-    return {name: value for name, value in keywords.items() if name not in ignored}
+def _add_names(target: object, names: tuple[str, ...]) -> None:
+    setattr(target, MARK, frozenset(names) | vars(target).get(MARK, frozenset()))
 
 
-def _variables(function: FunctionType) -> set[str]:
+def _variable_names(function: FunctionType) -> set[str]:
+    """Return the names of a function's parameters, of its closure variables and of the globals that it reads."""
     code = function.__code__
     summary = summarize(code)
-    known = {*inspect.signature(function).parameters, *code.co_freevars, *(chain[0] for chain in summary.globals)}
-    # A key of **kwargs exists if the function spells it out.
-    return known | set(summary.strings) if code.co_flags & inspect.CO_VARKEYWORDS else known
+    names = {*inspect.signature(function).parameters, *code.co_freevars}
+    names.update(chain[0] for chain in summary.globals)
+    if code.co_flags & inspect.CO_VARKEYWORDS:  # a key of **kwargs exists if the function spells it out
+        names.update(summary.strings)
+    return names
 
 
-def _fields(cls: type) -> Iterator[str]:
-    for base in cls.__mro__[:-1]:
+def _field_names(cls: type) -> Iterator[str]:
+    """Yield each name that may be a field of an instance: annotations, members, and any `self.name` in a method."""
+    for base in cls.__mro__[:-1]:  # without `object`
         yield from getattr(base, "__annotations__", ())
         for name, member in vars(base).items():
             yield name
             if isinstance(member, FunctionType):
                 yield from summarize(inspect.unwrap(member).__code__).own_names
+
+
+def ignored_fields(cls: type) -> frozenset[str]:
+    """Return the fields that `ignore` names on a class or on any of its bases."""
+    return frozenset().union(*(vars(base).get(MARK, ()) for base in cls.__mro__))
+
+
+def ignored_arguments(function: object) -> frozenset[str]:
+    """Return all the names that are ignored for a callable: those of its decorator, and those in SHIMS_IGNORE."""
+    return own_names(function) | _parse_switch(switches.text("SHIMS_IGNORE"))
+
+
+def own_names(function: object) -> frozenset[str]:
+    """Return the names that `ignore` was given for a function, a method, a partial or a callable object."""
+    if type(function) is FunctionType:
+        names: frozenset[str] = vars(function).get(MARK, frozenset())
+        return names
+    while isinstance(function, (MethodType, partial)):
+        function = function.__func__ if isinstance(function, MethodType) else function.func
+    call_method = inspect.getattr_static(type(function), "__call__", None)
+    marked = call_method if isinstance(call_method, FunctionType) else function
+    if isinstance(marked, type):  # the names on a class are fields, and not arguments
+        return frozenset()
+    return frozenset(inspect.getattr_static(marked, MARK, ()))
+
+
+def without_ignored(function: object, keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the keyword arguments for a function, without those that are ignored."""
+    ignored = ignored_arguments(function)
+    return {name: value for name, value in keywords.items() if name not in ignored}

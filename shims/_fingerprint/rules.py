@@ -1,40 +1,59 @@
-"""The table of built-in rules: for a type, the function that splits its instances into parts."""
+"""The registry of built-in rules. A *rule* is a function that splits an object of some type into its parts.
+
+    @RULES.exactly(struct.Struct)
+    def _struct(walk, layout):
+        return Parts("struct", FIELDS, {"format": layout.format})
+
+A rule refuses an object by raising `TypeError`, as pickle does. Unlike a shim's identity, a rule is given the walk, and
+so can ask what the user's code names. `plans` looks the rules up, and prefers a shim to a rule.
+"""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Callable, TypeVar
+from typing import Callable, TypeVar
 
-from .graph import Parts, Reference, Walker
+from .graph import Parts, Reference, Rule, Walker
 
-if TYPE_CHECKING:
-    Rule = Callable[[Walker, Any], Parts]
-    R = TypeVar("R", bound=Rule)
+R = TypeVar("R", bound=Rule)
 
 
 class Rules:
+    """Rules by type. Types are kept by id, because a metaclass may make a class unhashable, or equal to another."""
+
     def __init__(self) -> None:
         self._exact: dict[int, Rule] = {}
-        self._inherited: dict[Any, Rule] = {}
+        self._inherited: dict[int | str, Rule] = {}  # by id, or by "module.Name"
 
     def exactly(self, *types: type) -> Callable[[R], R]:
+        """Decorator: register a rule for these types, and not for their subclasses."""
+
         def register(rule: R) -> R:
-            self._exact.update(dict.fromkeys(map(id, types), rule))
+            for cls in types:
+                self._exact[id(cls)] = rule
             return rule
 
         return register
 
     def subclasses_of(self, *types: type | str) -> Callable[[R], R]:
-        """A type may be given as "module.Name", which spares importing it."""
+        """Decorator: register a rule for these types and their subclasses. A "module.Name" spares importing a type."""
 
         def register(rule: R) -> R:
-            self._inherited.update({cls if isinstance(cls, str) else id(cls): rule for cls in types})
+            for cls in types:
+                self._inherited[cls if isinstance(cls, str) else id(cls)] = rule
             return rule
 
         return register
 
     def find(self, cls: type) -> Rule | None:
-        keys = (key for base in cls.__mro__ for key in (id(base), f"{base.__module__}.{base.__name__}"))
-        return self._exact.get(id(cls)) or next(filter(None, map(self._inherited.get, keys)), None)
+        """Return the rule for exactly this type, or else that of the nearest class in its MRO that has one."""
+        if id(cls) in self._exact:
+            return self._exact[id(cls)]
+        for base in cls.__mro__:
+            name = f"{base.__module__}.{base.__name__}"
+            rule = self._inherited.get(id(base)) or self._inherited.get(name)
+            if rule is not None:
+                return rule
+        return None
 
 
 RULES = Rules()

@@ -1,95 +1,130 @@
-"""Long runs of scalars, hashed a batch at a time by C code. Which equal ones are one object never shows."""
+"""Hashing long runs of scalars, such as a vocabulary, without running Python code for each one.
+
+Items are *flat* if each is a scalar or a short tuple of scalars. `of_flat` cuts them into batches, and turns each batch
+into bytes in one of two ways:
+
+    ["a", "b", "c"]        short strings are joined:    b"s5:" + b"a\\0b\\0c"
+    [1, "a", ("b", 2.5)]   all else goes to the C pickler
+
+The pickler runs without its memo, so the digest never shows which equal items are one object. Without a memo, a long
+text that is held a million times would be hashed a million times, so such a text is first replaced by its own digest.
+"""
 
 from __future__ import annotations
 
 import pickle
 from itertools import chain, islice
 from types import SimpleNamespace
-from typing import Any, Iterable, Iterator, Sequence
+from typing import Any, Iterable, Iterator, NamedTuple, Sequence, TypeVar
 
 from xxhash import xxh3_128, xxh3_128_digest
 
 from ..graph import SCALARS
 
-MANY = 64  # from here on, scalars skip the walk; below it, `diff` can still point at the one that changed
-_BATCH = 512  # this many entries stay in the processor's cache from the check of their types to their hash
-_SHORT = 256  # characters; joining a batch of documents would copy megabytes
-_LONG = 4096  # text that is hashed once, however often it is held
-_SAMPLED = 32  # every so many are looked at for their length
+T = TypeVar("T")
+
+MANY = 64  # a longer container of scalars is hashed flat; in a shorter one, `diff` can point at the item that changed
+_BATCH = 512  # this many items stay in the processor's cache from the check of their types until they are hashed
+_LONGEST_JOINED = 256  # characters; joining a batch of documents would copy megabytes
+_LONG_TEXT = 4096  # longer text is hashed once, however often it is held
+_SAMPLE_EVERY = 32  # only one in so many items is looked at to find out whether a batch has long text
 _TEXT = (str, bytes)
 
 
-def batches(items: Iterable[Any]) -> Iterator[Sequence[Any]]:
+class _LongText(NamedTuple):
+    """A long text that has been hashed."""
+
+    text: str | bytes  # kept alive, so that its id stays its own
+    substitute: list[object]  # whether it is a str, and its digest; no flat item is a list, so none is taken for this
+
+
+def of_flat(items: Iterable[Any], *, are_scalars: bool = False) -> bytes | None:
+    """Return the digest of flat items, or None if they aren't flat. ``are_scalars`` skips the check of their types."""
+    digest = xxh3_128()
+    long_text_by_id: dict[int, _LongText] = {}
+    pickler = pickle.Pickler(SimpleNamespace(write=digest.update), protocol=4)
+    pickler.fast = True  # no memo
+    for batch in batches(items):
+        has_long_text = any(map(_has_long_text, batch[::_SAMPLE_EVERY]))
+        text = None if has_long_text else joined(batch, are_scalars=are_scalars)
+        if text is not None:
+            digest.update(b"s%d:" % len(text))  # no pickle starts with "s"
+            digest.update(text)
+        elif not (are_scalars or is_flat(batch)):
+            return None
+        elif has_long_text:
+            pickler.dump(_all_shortened(batch, long_text_by_id))
+        else:
+            pickler.dump(batch)
+    return digest.digest()
+
+
+def batches(items: Iterable[T]) -> Iterator[Sequence[T]]:
+    """Cut items into batches. Those of a tuple are tuples, and all others are lists."""
     if isinstance(items, (list, tuple)):
         return (items[start : start + _BATCH] for start in range(0, len(items), _BATCH))
-    rest = iter(items)
-    return iter(lambda: list(islice(rest, _BATCH)), [])
+    remaining = iter(items)
+    return iter(lambda: list(islice(remaining, _BATCH)), [])  # until a batch is empty
 
 
-def are_all(cls: type, items: Sequence[Any]) -> bool:
-    """The usual case, at half the cost of a set of their types."""
+def are_all(cls: type, items: Sequence[object]) -> bool:
+    """Whether each item is of exactly this type. Counting costs half as much as making a set of the types."""
     return [*map(type, items)].count(cls) == len(items)
 
 
 def is_flat(items: Sequence[Any]) -> bool:
-    """Whether these are all scalars, or short tuples of scalars such as a tokenizer's merges."""
-    if items and type(items[0]) in SCALARS and are_all(type(items[0]), items):
+    """Whether the items are all scalars, or short tuples of scalars such as a tokenizer's merges."""
+    if items and type(items[0]) in SCALARS and are_all(type(items[0]), items):  # the usual case
         return True
     types = set(map(type, items))
-    if tuple not in types or not types - {tuple} <= SCALARS:
-        return types <= SCALARS
+    if not types - {tuple} <= SCALARS:
+        return False
+    if tuple not in types:
+        return True
     tuples = items if len(types) == 1 else [item for item in items if type(item) is tuple]
     return max(map(len, tuples)) <= MANY and SCALARS.issuperset(map(type, chain.from_iterable(tuples)))
 
 
-def of_flat(items: Iterable[Any], *, are_scalars: bool = False) -> bytes | None:
-    """The digest of flat items, at the speed of the C pickler. None if they aren't flat."""
-    digest, known = xxh3_128(), {}  # type: ignore[var-annotated]
-    pickler = pickle.Pickler(SimpleNamespace(write=digest.update), protocol=4)
-    pickler.fast = True  # no memo
-    for batch in batches(items):
-        has_long = any(map(_is_long, batch[::_SAMPLED]))
-        text = None if has_long else joined(batch, are_scalars=are_scalars)
-        if text is not None:
-            digest.update(b"s%d:" % len(text))  # no pickle starts so
-            digest.update(text)
-        elif are_scalars or is_flat(batch):
-            pickler.dump(_all_shortened(batch, known) if has_long else batch)
-        else:
-            return None
-    return digest.digest()
-
-
 def joined(batch: Sequence[Any], *, are_scalars: bool = False) -> bytes | None:
-    """Short strings with a NUL between them, which is quicker still. None for anything else, or if one holds a NUL."""
-    if not batch or type(batch[0]) is not str or len(batch[0]) > _SHORT or not (are_scalars or are_all(str, batch)):
+    """Encode a batch of short strings with a NUL between them, which is quicker than the pickler.
+
+    Return None for any other batch, and for one in which a string holds a NUL, as the result would be ambiguous.
+    """
+    if not batch or type(batch[0]) is not str or len(batch[0]) > _LONGEST_JOINED:
+        return None
+    if not are_scalars and not are_all(str, batch):  # `join` would accept a subclass of str
         return None
     try:
         text = "\0".join(batch).encode(errors="surrogatepass")
-    except TypeError:
+    except TypeError:  # a scalar of another type
         return None
-    return text if text.count(0) == len(batch) - 1 else None
+    if text.count(0) != len(batch) - 1:
+        return None
+    return text
 
 
-def _is_long(item: Any) -> bool:
+def _has_long_text(item: Any) -> bool:
+    """Whether an item is a long str or bytes, or is a tuple that holds one."""
     if type(item) is tuple:
-        return any(type(each) in _TEXT and len(each) > _LONG for each in item[:MANY])
-    return type(item) in _TEXT and len(item) > _LONG
+        return any(type(part) in _TEXT and len(part) > _LONG_TEXT for part in item[:MANY])
+    return type(item) in _TEXT and len(item) > _LONG_TEXT
 
 
-def _all_shortened(batch: Sequence[Any], known: dict[int, tuple[Any, list[Any]]]) -> list[Any]:
+def _all_shortened(batch: Sequence[Any], long_text_by_id: dict[int, _LongText]) -> list[object]:
+    """Return a batch with a substitute for each long text. Python code runs only once for each distinct object."""
     ids = list(map(id, batch))
-    distinct = {key: _shortened(item, known) for key, item in dict(zip(ids, batch)).items()}
-    return list(map(distinct.__getitem__, ids))
+    item_by_id = dict(zip(ids, batch))
+    shortened_by_id = {item_id: _shortened(item, long_text_by_id) for item_id, item in item_by_id.items()}
+    return list(map(shortened_by_id.__getitem__, ids))
 
 
-def _shortened(item: Any, known: dict[int, tuple[Any, list[Any]]]) -> Any:
-    """Long text becomes a list, which no flat item is."""
+def _shortened(item: Any, long_text_by_id: dict[int, _LongText]) -> object:
     if type(item) is tuple:
-        return tuple(_shortened(each, known) for each in item)
-    if not _is_long(item):
+        return tuple(_shortened(part, long_text_by_id) for part in item)
+    if not _has_long_text(item):
         return item
-    if id(item) not in known:
-        data = item.encode(errors="surrogatepass") if type(item) is str else item
-        known[id(item)] = item, [type(item) is str, xxh3_128_digest(data)]
-    return known[id(item)][1]
+    if id(item) not in long_text_by_id:
+        is_str = type(item) is str
+        data = item.encode(errors="surrogatepass") if is_str else item
+        long_text_by_id[id(item)] = _LongText(item, [is_str, xxh3_128_digest(data)])
+    return long_text_by_id[id(item)].substitute
