@@ -43,7 +43,7 @@ def test_every_row_of_the_code_has_its_shim_and_every_shim_its_row():
 
 def test_every_switch_is_documented():
     source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "shims").rglob("*.py"))
-    assert set(re.findall(r"SHIMS_[A-Z]+", source)) == set(re.findall(r"\| `(SHIMS_[A-Z]+)", text("docs/api.md")))
+    assert set(re.findall(r"\bSHIMS_[A-Z]+", source)) == set(re.findall(r"\| `(SHIMS_[A-Z]+)", text("docs/api.md")))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -11,8 +11,9 @@ A recipe rebuilds the library's part of an object. The functions here read the u
 
 from __future__ import annotations
 
+import functools
 from types import MemberDescriptorType
-from typing import Any, Container
+from typing import Any, Callable, Container
 
 from .._base.definitions import namespace_of
 
@@ -51,6 +52,20 @@ def pickles_itself(obj: object, library: str) -> bool:
     # The last base is `object`, which has a `__getstate__` from Python 3.11.
     outside = (cls for cls in type(obj).__mro__[:-1] if cls.__module__.partition(".")[0] != library)
     return any("__getstate__" in vars(cls) for cls in outside)
+
+
+def unless_getstate(cls: type, function: Callable[[Any], object]) -> Callable[[Any], object]:
+    """Make a recipe or an identity of ``cls`` pass over the objects to which a subclass gives a ``__getstate__``."""
+    librarys_class = vars(cls).get("__shims_original__", cls)  # a stand-in is defined in the shim
+
+    @functools.wraps(function)
+    def describe(obj: object) -> object:
+        # Looked up each time, as activation may correct a native class's `__module__`.
+        if pickles_itself(obj, librarys_class.__module__.partition(".")[0]):
+            return NotImplemented
+        return function(obj)
+
+    return describe
 
 
 def construct(cls: Any, base: Any, /, *args: Any, **kwargs: Any) -> Any:

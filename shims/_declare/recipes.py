@@ -13,7 +13,6 @@ from __future__ import annotations
 
 import copy
 import copyreg
-import functools
 import sys
 
 from .. import _loader
@@ -22,7 +21,7 @@ from .._base.definitions import ABSENT
 from .._base.errors import ShimsError, type_name
 from .._base.guard import Guard
 from .._registry import activation, declared, stand_ins
-from .instances import pickles_itself
+from . import instances
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -51,7 +50,7 @@ def recipe(cls: type | str, *, unless_getstate: bool = False) -> Callable[[F], F
 
     def register(reducer: F) -> F:
         def declare(resolved: type) -> None:
-            _declare(resolved, _unless_getstate(resolved, reducer) if unless_getstate else reducer)
+            _declare(resolved, instances.unless_getstate(resolved, reducer) if unless_getstate else reducer)
 
         activation.with_class(reducer.__module__, cls, declare)
         return reducer
@@ -69,20 +68,6 @@ def refuse(cls: type | str, why: str, *, when: Callable[[Any], bool] = lambda ob
 
     reducer.__module__ = sys._getframe(1).f_globals.get("__name__", "")  # which tells whose declaration this is
     recipe(cls)(reducer)
-
-
-def _unless_getstate(cls: type, reducer: Reducer) -> Reducer:
-    """A reducer that passes over the objects to which a subclass gives a ``__getstate__``."""
-    librarys_class = vars(cls).get("__shims_original__", cls)  # a stand-in is defined in the shim
-
-    @functools.wraps(reducer)
-    def reduce(obj: object) -> Reduced:
-        # Looked up each time, as activation may correct a native class's `__module__`.
-        if pickles_itself(obj, librarys_class.__module__.partition(".")[0]):
-            return NotImplemented
-        return reducer(obj)
-
-    return reduce
 
 
 def _declare(cls: type, reducer: Reducer) -> None:

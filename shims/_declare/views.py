@@ -11,21 +11,26 @@ from typing import Any, Callable, Iterable, TypeVar
 
 from .._base.errors import ShimsError
 from .._registry import activation, declared
+from . import instances
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def identity(cls: type | str) -> Callable[[F], F]:
+def identity(cls: type | str, *, unless_getstate: bool = False) -> Callable[[F], F]:
     """Register a function that returns what makes two instances of ``cls``, or of a subclass, behave alike.
 
     It returns any value that can be fingerprinted, or ``NotImplemented`` to pass. A dict is taken as named fields,
     whose order doesn't count; a field may be a generator of buffers, for data too big to copy at once.
     ``cls`` may be ``"module:Class"``, which waits for that module to be imported.
+
+    With ``unless_getstate=True``, an object whose subclass has a ``__getstate__`` from outside the package that defines
+    ``cls`` counts by that instead.
     """
 
     def register(function: F) -> F:
         def declare(found: type) -> None:
-            declared.identities.setdefault(found, []).insert(0, function)  # the latest is asked first
+            describe = instances.unless_getstate(found, function) if unless_getstate else function
+            declared.identities.setdefault(found, []).insert(0, describe)  # the latest is asked first
 
         activation.with_class(function.__module__, cls, declare)
         return function

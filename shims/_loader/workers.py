@@ -25,7 +25,7 @@ _POOLS = ("multiprocessing.", "multiprocess.", "joblib.externals.loky.", "loky."
 _PROBERS = ("dask.", "distributed.")  # outside any task, these ask every object what it is
 
 # The modules of ours that run when a task calls a shimmed object's method, as prefixes of the name alone.
-_SHIM_CODE = ("shims.libraries.", "shims._registry.stand_ins", "shims._declare.")
+_SHIM_CODE = ("shims.libraries.", "shims._registry.stand_ins", "shims._declare.", "shims._kit.")
 
 # What `__main__` is in the workers that multiprocessing doesn't start.
 _WORKER_MODULES = ("pyspark.daemon", "pyspark.worker", "distributed.cli.dask_worker")

@@ -41,11 +41,9 @@ def _dictionary(words: Any) -> Any:
     return _with_cache(words, "id2token", is_fresh=is_fresh)
 
 
-@shims.identity(models.TfidfModel)
+@shims.identity(models.TfidfModel, unless_getstate=True)
 def _tfidf(model: Any) -> Any:
     """First use puts the function that a flag stands for in its place."""
-    if kit.pickles_itself(model, "gensim"):
-        return NotImplemented
     flags = [
         flag for flag, function in ((True, matutils.unitvec), (False, utils.identity)) if model.normalize is function
     ]

@@ -93,9 +93,9 @@ def _settings(environment: Any) -> dict[str, Any]:
     return {**vars(environment), **kit.slots(environment), "cache": (size, _held_over(environment))}
 
 
-@shims.identity(jinja2.Environment)
+@shims.identity(jinja2.Environment, unless_getstate=True)
 def _environment_identity(environment: Any) -> Any:
-    return NotImplemented if kit.pickles_itself(environment, "jinja2") else _settings(environment)
+    return _settings(environment)
 
 
 class _Reference(weakref.ref):  # type: ignore[type-arg]

@@ -23,10 +23,8 @@ _APPLIED = {"cache": False, "cache_grammar": False, "edit_terminals": None, "imp
 kit.expect(lark.Lark, "memo_serialize", "_load")
 
 
-@shims.identity(lark.Lark)
+@shims.identity(lark.Lark, unless_getstate=True)
 def _identity(parser: Any) -> Any:
-    if kit.pickles_itself(parser, "lark"):
-        return NotImplemented
     options = {f"options.{name}": value for name, value in parser.options.options.items()}
     # By their text, as lark's own cache gives plain strings where compiling gives tokens.
     compiled = {"rules": _plain(parser.rules), "terminals": _plain(parser.terminals)}

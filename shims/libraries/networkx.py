@@ -7,14 +7,11 @@ from typing import Any
 import networkx
 
 import shims
-from shims import kit
 
 
-@shims.identity(networkx.Graph)
+@shims.identity(networkx.Graph, unless_getstate=True)
 def _graph(graph: Any) -> Any:
     """Not noise, which would count again for all code that reads `graph.nodes`."""
-    if kit.pickles_itself(graph, "networkx"):
-        return NotImplemented
     return {name: value for name, value in vars(graph).items() if not _is_stored_view(graph, name, value)}
 
 

@@ -198,10 +198,8 @@ def _precision(compiled: Any) -> Any:
     return None if isinstance(found, shims.ShimsError) else found
 
 
-@shims.identity(_ov.CompiledModel)
+@shims.identity(_ov.CompiledModel, unless_getstate=True)
 def _compiled_identity(compiled: Any) -> Any:
-    if kit.pickles_itself(compiled, "openvino"):
-        return NotImplemented
     _, source, state = _reduce_compiled(compiled)
     return {**dict(zip(_Source._fields, source)), "precision": _precision(compiled), "<state>": state}
 

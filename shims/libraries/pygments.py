@@ -34,10 +34,8 @@ def _reduce_lexer(lexer: Any) -> Any:
     return _lexer, (type(lexer), variant), (attributes, kit.slots(lexer)) if kit.slots(lexer) else attributes
 
 
-@shims.identity("pygments.lexer:RegexLexer")
+@shims.identity("pygments.lexer:RegexLexer", unless_getstate=True)
 def _identity(lexer: Any) -> Any:
-    if kit.pickles_itself(lexer, "pygments"):
-        return NotImplemented
     variant, attributes = _state(lexer)
     return {**attributes, "<variant>": variant}
 

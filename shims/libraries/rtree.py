@@ -147,10 +147,8 @@ def _reduce(tree: Any) -> Any:
     return _from_files, (type(tree), *fields.values(), files.name, _checksum(*files.paths))
 
 
-@shims.identity(index.Index)
+@shims.identity(index.Index, unless_getstate=True)
 def _identity(tree: Any) -> Any:
-    if kit.pickles_itself(tree, "rtree"):
-        return NotImplemented
     fields = _fields(tree)
     if "files" in fields:
         return {**fields, "files": _checksum(*fields["files"].paths)}

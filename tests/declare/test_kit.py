@@ -179,3 +179,19 @@ def test_a_subclasss_getstate_wins_only_if_the_recipe_says_so(project, option, e
         print(" ".join(pickle.loads(pickle.dumps(cls())).by for cls in (library.Base, Plain, Pickling)))
     """
     assert project.run(script) == f"recipe recipe {expected}"
+
+
+@pytest.mark.parametrize(("option", "expected"), [("", "True"), (", unless_getstate=True", "False")])
+def test_a_subclasss_getstate_wins_over_an_identity_only_if_that_says_so(project, option, expected):
+    project.write("library.py", "class Base:\n    def __init__(self, size): self.size = size")
+    script = f"""
+        import library, shims
+
+        class Pickling(library.Base):
+            def __getstate__(self):
+                return dict(size=self.size)
+
+        shims.identity(library.Base{option})(lambda obj: "all are alike")
+        print("alike:", *(shims.fingerprint(cls(1)) == shims.fingerprint(cls(2)) for cls in (library.Base, Pickling)))
+    """
+    assert project.run(script) == f"alike: True {expected}"

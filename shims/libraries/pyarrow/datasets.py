@@ -60,11 +60,9 @@ shims.noise("pyarrow._dataset:FileFragment", "where the file lies", "path", unle
 shims.noise("pyarrow.parquet:ParquetDataset", "where the files lie", "_base_dir", unless=_SHOWS_PATHS)
 
 
-@shims.identity("pyarrow._dataset:FileSystemDataset")
-@shims.identity("pyarrow._dataset:UnionDataset")
+@shims.identity("pyarrow._dataset:FileSystemDataset", unless_getstate=True)
+@shims.identity("pyarrow._dataset:UnionDataset", unless_getstate=True)
 def _dataset(dataset: Any) -> Any:
-    if kit.pickles_itself(dataset, "pyarrow"):
-        return NotImplemented
     options = getattr(dataset, "_scan_options", None)
     _, parts, *state = (_unfiltered(dataset) if options and not _keeps_filter(dataset) else dataset).__reduce__()
     # Each fragment counts by what its file system holds.
