@@ -60,6 +60,7 @@ def test_two_values_hash_alike_exactly_when_they_are_alike(values):
 
 
 def mutables(value):
+    """Yield each mutable container in a value."""
     if isinstance(value, (list, dict, set, collections.deque)):
         yield value
     if isinstance(value, (list, tuple, dict, collections.deque)):
@@ -67,23 +68,32 @@ def mutables(value):
             yield from mutables(item)
 
 
+def add(container, key, item):
+    """Put an item at the end of a dict, under the key, or of a sequence."""
+    if isinstance(container, dict):
+        container[key] = item
+    else:
+        container.append(item)
+
+
 @given(data, st.data())
 def test_any_single_mutation_hashes_apart(value, choices):
     root = [value]
-    before, digest = canonical(root), fingerprint(root)
+    before = canonical(root)
+    digest = fingerprint(root)
     target = choices.draw(st.sampled_from(list(mutables(root))))
     new = choices.draw(scalars)
     if isinstance(target, set):
         target ^= {new}
     elif not target:
-        target.update({new: 0}) if isinstance(target, dict) else target.append(new)
+        add(target, new, 0 if isinstance(target, dict) else new)
     else:
         key = choices.draw(st.sampled_from(list(target) if isinstance(target, dict) else range(len(target))))
         moved = target[key]
         del target[key]
         if choices.draw(st.booleans()):  # put it, or another, back at the end
             item = choices.draw(st.sampled_from([moved, new]))
-            target.update({key: item}) if isinstance(target, dict) else target.append(item)
+            add(target, key, item)
     assert (fingerprint(root) == digest) == (canonical(root) == before)
 
 
@@ -92,10 +102,17 @@ class Vertex:
         self.name = name
 
 
-graphs = st.integers(2, 9).flatmap(lambda n: st.tuples(st.just(n), st.sets(st.tuples(*[st.integers(0, n - 1)] * 2))))
+def edges_among(count):
+    vertex = st.integers(0, count - 1)
+    return st.tuples(vertex, vertex)
 
 
-def build(count, edges, order):
+# Each is a number of vertices and a set of edges.
+graphs = st.integers(2, 9).flatmap(lambda count: st.tuples(st.just(count), st.sets(edges_among(count))))
+
+
+def build(edges, order):
+    """Return a graph as a set of vertices. The order in which they are made decides their addresses."""
     vertices = {index: Vertex(index) for index in order}
     for index, vertex in vertices.items():
         vertex.neighbours = {vertices[end] for start, end in edges if start == index}
@@ -105,10 +122,10 @@ def build(count, edges, order):
 @given(graphs, st.randoms(use_true_random=False), st.data())
 def test_cycles_through_sets_hash_by_their_edges_and_not_their_addresses(graph, random, choices):
     count, edges = graph
-    digest = fingerprint(build(count, edges, range(count)))
-    assert digest == fingerprint(build(count, edges, random.sample(range(count), count)))
-    edge = choices.draw(st.tuples(*[st.integers(0, count - 1)] * 2))
-    assert digest != fingerprint(build(count, edges ^ {edge}, range(count)))
+    digest = fingerprint(build(edges, range(count)))
+    assert digest == fingerprint(build(edges, random.sample(range(count), count)))
+    edge = choices.draw(edges_among(count))
+    assert digest != fingerprint(build(edges ^ {edge}, range(count)))
 
 
 def test_look_alikes_of_other_shapes_and_types_all_differ():
@@ -267,21 +284,22 @@ def test_nothing_is_held_afterwards():
 
 
 def test_it_is_safe_beside_a_thread_that_writes():
-    table, done = {index: [index] for index in range(500)}, threading.Event()
+    mapping = {index: [index] for index in range(500)}
+    done = threading.Event()
 
     def churn():
         while not done.is_set():
-            table[-1] = []
-            del table[-1]
+            mapping[-1] = []
+            del mapping[-1]
 
     thread = threading.Thread(target=churn)
     thread.start()
     try:
-        digests = {fingerprint(table) for _ in range(20)}
+        digests = {fingerprint(mapping) for _ in range(20)}
     finally:
         done.set()
         thread.join()
-    assert digests <= {fingerprint(table), fingerprint({**table, -1: []})}
+    assert digests <= {fingerprint(mapping), fingerprint({**mapping, -1: []})}
 
 
 def test_big_buffers_hash_alike_on_any_number_of_threads_and_a_fork_afterwards_is_safe(project):

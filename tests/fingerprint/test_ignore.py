@@ -1,3 +1,5 @@
+"""`shims.ignore` and SHIMS_IGNORE: the named value stops counting, and all else still counts."""
+
 import dataclasses
 import functools
 import mmap
@@ -97,6 +99,7 @@ def test_a_name_that_does_not_exist_is_an_error(names, target, message):
         shims.ignore(*names)(target)
 
 
+# Each makes `args`, whose field `n` counts and whose field `out` is to be ignored.
 HOLDERS = {
     "a namespace": "import argparse; args = argparse.Namespace(n=N, out=OUT)",
     "a dict": "args = {'n': N, 'out': OUT}",
@@ -105,6 +108,7 @@ HOLDERS = {
     "pydantic": "import pydantic; args = pydantic.create_model('C', n=(int, 0), out=(str, ''))(n=N, out=OUT)",
     "omegaconf": "import omegaconf; args = omegaconf.OmegaConf.create({'n': N, 'out': OUT})",
 }
+# Each makes a function `f` that uses `args` whole, so that narrowing wouldn't leave `out` out.
 USERS = {
     "a global": "f = ignore('args.out')(lambda: str(args))",
     "read by a helper": "def g(): return str(args)\nf = ignore('args.out')(lambda: [g(), args])",
@@ -155,7 +159,8 @@ def test_an_unedited_script_takes_names_from_the_command_line_or_the_switch(proj
         run = ("-m", "shims", *command.split(), "job.py")
         return {project.report(*run, value, env={"SHIMS_IGNORE": variable}) for value in "ab"}
 
-    assert (len(keys(command, variable)), len(keys("run", ""))) == (1, 2)
+    assert len(keys(command, variable)) == 1
+    assert len(keys("run", "")) == 2
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,8 @@
-"""Tables against the walk that gives every object a node."""
+"""Tables, and the refusal of endless state.
+
+A table is only a quicker way to hash the same data. So most tests compare it with the *plain* walk, which gives every
+object a node: the two give other digests, but must agree on which data is equal.
+"""
 
 import collections
 import copy
@@ -42,13 +46,13 @@ class Slotted:
         self.id, self.tags = id, tags
 
 
-class Plain(Walk):
+class PlainWalk(Walk):
     def may_be_table(self):
         return False
 
 
-def plain(obj):
-    with Plain(obj) as walk:
+def plain_fingerprint(obj):
+    with PlainWalk(obj) as walk:
         return hash_graph(walk).hex()
 
 
@@ -58,6 +62,7 @@ def has_table(obj):
 
 
 SCALARS = [None, True, 1, 1.0, 0, 0.0, -0.0, "", "a", b"a", "a\0", "1", "x" * 5000, "y" * 5000]
+# Each makes an object from two parts, or from fewer. Many look alike, and some become holes.
 MAKERS = [
     lambda a, b: [a, b],
     lambda a, b: [a],
@@ -74,15 +79,20 @@ MAKERS = [
     lambda a, b: SimpleNamespace(id=a, tags=b),
     lambda a, b: collections.deque([a, b]),
     lambda a, b: datetime.date(2000, 1, 1),
-    *(Pair, Row, Other, Slotted),
+    Pair,
+    Row,
+    Other,
+    Slotted,
 ]
 
 
 class Choices:
-    """A seeded series of choices, of which one may be made otherwise."""
+    """A seeded series of random numbers, each below ``among``. The one at position ``changed`` is made differently."""
 
     def __init__(self, seed, changed=None):
-        self.seed, self.changed, self.count = seed, changed, 0
+        self.seed = seed
+        self.changed = changed
+        self.count = 0
 
     def __call__(self, among):
         self.count += 1
@@ -91,28 +101,38 @@ class Choices:
 
 
 def build(choose):
-    """Two lists and a few loose parts, with sharing and cycles within and between them."""
-    made, usual = [], choose(len(MAKERS))
+    """Return random data, and a list of all the objects that were made for it.
+
+    The data is two lists and one loose part, with sharing and cycles within and between them.
+    """
+    made = []
+    usual_maker = choose(len(MAKERS))  # makes half of the objects, so that columns are wide
 
     def value(depth):
-        kind, index, maker = choose(12), choose(len(SCALARS)), choose(len(MAKERS))
+        # All choices are made even if they go unused, so that changing one doesn't shift the later ones.
+        roll = choose(12)
+        index = choose(len(SCALARS))
+        maker = choose(len(MAKERS))
         parts = (value(depth - 1), value(depth - 1)) if depth else (SCALARS[index], 0)
-        if kind == 0 and made:
+        if roll == 0 and made:  # share an earlier object
             return made[index % len(made)]
-        if kind < 3 and depth < 2:
+        if roll < 3 and depth < 2:
             return SCALARS[index]
-        made.append(MAKERS[maker if kind < 6 else usual](*parts))
+        made.append(MAKERS[maker if roll < 6 else usual_maker](*parts))
         return made[-1]
 
-    first, second = ([value(choose(3)) for _ in range(count)] for count in (20, 6))
-    lists = [each for each in made if type(each) is list]
-    if choose(2) and lists:
-        lists[choose(len(lists))].append([first, lists[0]][choose(2)])
+    first = [value(choose(3)) for _ in range(20)]
+    second = [value(choose(3)) for _ in range(6)]
+    lists = [obj for obj in made if type(obj) is list]
+    if choose(2) and lists:  # add a link that may close a cycle
+        holder = lists[choose(len(lists))]
+        holder.append(lists[0] if choose(2) else first)
     return {"first": first, "second": second, "loose": made[choose(len(made))]}, made
 
 
 @pytest.fixture
 def small_tables(monkeypatch):
+    """Let a few objects make a table."""
     monkeypatch.setattr(tables, "SMALLEST", 8)
     monkeypatch.setattr(tables, "_WIDE", 3)
 
@@ -121,10 +141,12 @@ def small_tables(monkeypatch):
 def test_keys_are_equal_exactly_when_the_plain_walks_are(small_tables, seed):
     choose = Choices(seed)
     variants = [build(choose)[0]]
-    variants += [build(Choices(seed, at))[0] for at in random.Random(seed).sample(range(choose.count), 25)]
-    pairs = {(fingerprint(each), plain(each)) for each in variants}
-    assert has_table(variants[0]) and 1 < len(pairs) < len(variants)
-    assert len(pairs) == len({ours for ours, _ in pairs}) == len({theirs for _, theirs in pairs})
+    for changed in random.Random(seed).sample(range(choose.count), 25):
+        variants.append(build(Choices(seed, changed))[0])
+    pairs = {(fingerprint(variant), plain_fingerprint(variant)) for variant in variants}
+    assert has_table(variants[0])
+    assert 1 < len(pairs) < len(variants)  # some variants are equal, and some aren't
+    assert len(pairs) == len({with_tables for with_tables, _ in pairs}) == len({plain for _, plain in pairs})
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -147,7 +169,7 @@ def test_which_rows_are_one_object_counts_also_across_tables():
     data, others = rows(), rows()
     twice = [*data, data[0]]
     assert has_table(data) and fingerprint(twice) != fingerprint([*data, others[0]])
-    keys = {fingerprint((data, each)) for each in (data[:1500], others[:1500], data[5]["tags"], others[5]["tags"])}
+    keys = {fingerprint((data, part)) for part in (data[:1500], others[:1500], data[5]["tags"], others[5]["tags"])}
     assert len(keys) == 4
 
 
@@ -157,9 +179,8 @@ LARGE = [tuple(range(100_000)), "x" * 10**7, ("y" * 10**7,), frozenset(range(100
 @pytest.mark.parametrize("large", LARGE, ids=range(4))
 def test_a_large_value_that_many_keys_share_is_read_once_and_its_identity_does_not_count(large):
     data = dict.fromkeys(range(50_000), large)  # read for each key, this would take minutes
-    assert (
-        fingerprint(data) == fingerprint({**data, 7: pickle.loads(pickle.dumps(large))}) != fingerprint({**data, 7: 1})
-    )
+    equal_copy = pickle.loads(pickle.dumps(large))
+    assert fingerprint(data) == fingerprint({**data, 7: equal_copy}) != fingerprint({**data, 7: 1})
 
 
 def test_a_set_of_frozensets_counts_by_its_members():
@@ -200,6 +221,7 @@ def test_text_in_the_users_objects_can_still_name_a_variable(monkeypatch):
     assert fingerprint(lambda: [os.environ.get(row.tags[0]) for row in data]) != before
 
 
+# The one method of a class whose state has no end.
 ENDLESS = {
     "a chain": "def __reduce__(self): return Endless, (Endless(),)",
     "a tree": "def __reduce__(self): return Endless, (), [Endless() for _ in range(50)]",
