@@ -20,6 +20,7 @@ In reading order:
 - `dependencies`: the packages that an installed package calls in turn.
 - `ignore`: the decorator `shims.ignore`.
 - `endless`: refusing an object that makes up ever more state as it is read.
+- `missing_lines`: telling a shim's author, from a node that fails or differs, which line the shim lacks.
 """
 
 from __future__ import annotations
