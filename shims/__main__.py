@@ -74,7 +74,10 @@ def _report(command: str, parser: argparse.ArgumentParser) -> int:
     wanted = [name.lower() for name in options.names]
     unknown = sorted(set(wanted) - set(status.names()))
     if unknown:
-        parser.error(f"there is no shim named {unknown[0]!r}; choose from {', '.join(status.names())}")
+        parser.error(
+            f"there is no shim named {unknown[0]!r}; choose from {', '.join(status.names())}. "
+            "A new shim needs its line in shims/_base/catalog.py, or an entry point in an installed package."
+        )
     if command == "doctor":
         return status.doctor(wanted, as_json=options.json)
     return status.list_shims(wanted, with_changes=options.changes, as_json=options.json)

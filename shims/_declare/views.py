@@ -62,7 +62,8 @@ def noise(
 def unordered(cls: type | str, *fields: str) -> None:
     """These fields hold a dict or list that the library built from a set, so their order doesn't count."""
     shim = sys._getframe(1).f_globals.get("__name__", "")
-    activation.with_class(shim, cls, lambda found: declared.unordered.setdefault(found, []).extend(fields))
+    declaration = declared.UnorderedFields(fields, shim)
+    activation.with_class(shim, cls, lambda found: declared.unordered.setdefault(found, []).append(declaration))
 
 
 def settings(function: F) -> F:

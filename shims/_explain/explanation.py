@@ -11,6 +11,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, TypedDict
 
 from .._base.errors import ShimsError, cause_of, type_name
+from .._fingerprint import missing_lines
 from .._fingerprint.graph_hash import hash_graph
 from .._fingerprint.walk import Walk, advice
 from . import losses, pickling, render
@@ -107,6 +108,8 @@ def of_object(obj: object, *, try_pickling: bool = False, try_copying: bool = Fa
         ]
         if try_pickling:
             problems += pickling.problems(walk)
+        for problem in problems:
+            problem.advice = missing_lines.added_to(problem.advice, walk.nodes, problem.path)
         if try_copying:
             problems += losses.problems(walk)
     explanation.problems = _merged_by_path(problems)

@@ -254,6 +254,7 @@ class Planned(Protocol):
     ignored: frozenset[str]
     is_plain: bool
     is_users: bool
+    inherits_stdlib_pickle: bool
     reader: Callable[[Any, Any], Any] | None
     rule: Rule
 
@@ -271,9 +272,7 @@ class Walker(Protocol):
     facts: Facts
     is_watched: bool
     nodes: list[Node]
-
-    @property
-    def current(self) -> Node: ...
+    current: Node
 
     @property
     def uses(self) -> frozenset[Use] | None: ...

@@ -23,7 +23,13 @@ class _Attribute(NamedTuple):
     shim: str  # the module that declares the owner with `shims.recorded`, or else empty
 
 
-def for_failure(nodes: Iterable[Node], path: str) -> str:
+def added_to(advice: str, nodes: Iterable[Node], path: str) -> str:
+    """The advice for the part at this path, followed by the line that would skip that part, if there is one."""
+    line = _rebuilds_line(nodes, path)
+    return f"{advice}\n{line}" if line else advice
+
+
+def _rebuilds_line(nodes: Iterable[Node], path: str) -> str:
     """A sentence on the `rebuilds` line that would skip the part at this path. Empty if there is no such line."""
     attribute = _innermost_on(path, _of_recorded_objects(nodes))
     if attribute is None:
@@ -35,8 +41,8 @@ def for_failure(nodes: Iterable[Node], path: str) -> str:
 
 
 def for_difference(nodes: list[Node], path: str) -> str:
-    """As `for_failure`, for a field that differs between objects that behave alike. The line may be `noise` too."""
-    if rebuilds := for_failure(nodes, path):
+    """The line that would leave out a field which differs between objects that behave alike. Empty if there is none."""
+    if rebuilds := _rebuilds_line(nodes, path):
         return rebuilds
     attribute = _innermost_on(path, _of_root(nodes[0]))
     if attribute is None:

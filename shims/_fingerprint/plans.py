@@ -38,6 +38,7 @@ class Plan:
     - ``is_users`` says that the class is the user's own, and not of an installed package.
     - ``is_plain`` says that an instance is just its fields, so that it can count by some of them, or be in a table.
     - ``reader`` is, for a config class, the shim's function that returns the value under one of the config's keys.
+    - ``inherits_stdlib_pickle`` is true for a user's class whose pickle may drop its attributes; see `objects`.
     - ``ignored`` has the fields that `shims.ignore` names on the class.
     """
 
@@ -45,6 +46,7 @@ class Plan:
         self.cls = cls
         self.is_users = origins.of_module(module_of(cls)) is None
         self.rule: Rule = RULES.find(cls) or objects.by_protocol
+        self.inherits_stdlib_pickle = self.is_users and objects.inherits_stdlib_pickle(cls)
         self._is_stand_in = any(stand_ins.is_stand_in(base) for base in cls.__mro__)
         self.views: Sequence[tuple[Callable[[Any], Any], bool]]
         if not self._is_stand_in and _is_older_than_stand_in(cls):
@@ -55,7 +57,10 @@ class Plan:
         self.ignored = ignored_fields(cls)
         self._noises = tuple(noise for base in cls.__mro__ for noise in declared.noises.get(base, ()))
         self._noises_by_field = _noise_memo(self._noises) if self._noises else {}
-        self._unordered_fields = [field for base in cls.__mro__ for field in declared.unordered.get(base, ())]
+        self._unordered_fields: list[str] = []
+        for base in cls.__mro__:
+            for declaration in declared.unordered.get(base, ()):
+                self._unordered_fields += declaration.fields
         # A shim knows nothing of the slots that a user's subclass adds.
         self._users_slots = objects.slot_names(cls) if self.views and self.is_users else []
         is_declared = bool(self.views or self._noises or self._unordered_fields)

@@ -22,7 +22,7 @@ from typing import TYPE_CHECKING, Any, Callable, Hashable, NamedTuple, TypeVar
 from .._base import forks
 from .._base.errors import ShimsError, cause_of, type_name
 from .._registry import activation
-from . import endless
+from . import endless, missing_lines
 from .code import variables
 from .code.narrowing import CALLED
 from .facts import Facts
@@ -110,7 +110,7 @@ class Walk:
     """
 
     is_watched = False
-    _current: Node
+    current: Node  # the node that is being described
 
     def __init__(self, obj: Any, *, keep_going: bool = False, whole: bool = False) -> None:
         """Prepare to walk ``obj``.
@@ -170,14 +170,9 @@ class Walk:
     # What rules ask of the walk; see `graph.Walker`.
 
     @property
-    def current(self) -> Node:
-        """The node of the object that is being described."""
-        return self._current
-
-    @property
     def uses(self) -> frozenset[Use] | None:
         """All the uses of the object that is being described, or None if it may be used in any way."""
-        uses = self._current.uses
+        uses = self.current.uses
         if uses is None or self.decide(self.facts.sees_frames):
             return None
         return uses
@@ -259,7 +254,7 @@ class Walk:
     def _parts_of(self, node: Node) -> Parts:
         """Describe a node's object. If that fails, return a substitute, or raise an error that has the node's path."""
         plan = self.plan(type(node.obj))
-        self._current = node
+        self.current = node
         try:
             if monotonic() > self._watchdog.due:
                 self._watchdog.check(self, node)
@@ -364,7 +359,8 @@ def _first_occurrences(ids: list[int]) -> list[int]:
 
 def failure(node: Node, error: Exception) -> ShimsError:
     """Return the user's error for an object that can't be read, with its path, its type, the cause and the fix."""
-    refusal = ShimsError(f"cannot fingerprint {node.path()} ({type_name(type(node.obj))}): {advice(error)}")
+    text = missing_lines.added_to(advice(error), node.ancestors(), node.path())
+    refusal = ShimsError(f"cannot fingerprint {node.path()} ({type_name(type(node.obj))}): {text}")
     refusal.__cause__ = error
     return refusal
 

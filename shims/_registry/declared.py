@@ -34,6 +34,14 @@ class Noise:
         self.module = module  # where it was declared
 
 
+class UnorderedFields:
+    """One call of `shims.unordered`: fields whose items count in any order."""
+
+    def __init__(self, fields: tuple[str, ...], module: str) -> None:
+        self.fields = fields
+        self.module = module  # where it was declared
+
+
 class SameAs:
     """An identity returns this to say that its object behaves like ``obj``, and so has the same fingerprint."""
 
@@ -70,8 +78,8 @@ recipes: dict[type, View] = {}
 identities: dict[type, list[View]] = {}
 # `shims.noise`: the fields that don't count.
 noises: dict[type, list[Noise]] = {}
-# `shims.unordered`: the names of the fields whose items count in any order.
-unordered: dict[type, list[str]] = {}
+# `shims.unordered`: the fields whose items count in any order.
+unordered: dict[type, list[UnorderedFields]] = {}
 # `shims.recorded`: the declaration that it returned. Its type is defined in a higher layer.
 recorded: dict[type, Any] = {}
 # `shims.stand_in`: a native class, and the stand-in that takes over its name.
@@ -147,13 +155,15 @@ def has_own_reduce(cls: type, base: type) -> bool:
 def withdraw(shim: str) -> None:
     """Drop the declarations of a shim that doesn't fit, so that its types count as those of any other library do.
 
-    ``shim`` is the name of its module. What it put in `unordered`, `recorded`, `frame_readers` and the two dicts of
-    generators stays.
+    ``shim`` is the name of its module. What it put in `recorded`, `frame_readers` and the two dicts of generators
+    stays, as that leaves nothing out of a key.
     """
     for functions in identities.values():
         _remove_from_list(functions, shim)
     for rules in noises.values():
         _remove_from_list(rules, shim)
+    for fields in unordered.values():
+        _remove_from_list(fields, shim)
     _remove_from_list(class_fields, shim)
     _remove_from_list(settings, shim)
     _remove_from_dict(recipes, shim)
@@ -175,8 +185,8 @@ def _remove_from_dict(by_type: dict[type, Any], shim: str) -> None:
 
 
 def _belongs_to(declaration: object, shim: str) -> bool:
-    """Whether a function, a stand-in or a `Noise` was declared in a shim's module, or in one of its submodules."""
-    module = declaration.module if type(declaration) is Noise else declaration.__module__
+    """Whether a function, a stand-in or a list of fields was declared in a shim's module or its submodules."""
+    module = declaration.module if isinstance(declaration, (Noise, UnorderedFields)) else declaration.__module__
     entry = entry_of(module)
     return entry is not None and entry.module == shim
 

@@ -341,3 +341,34 @@ def test_sets_of_strings_are_not_confused_by_separators_or_surrogates():
     ]
     sets += [{0}, {0, ""}, {"\ud83d"}, {"\ud83d\ude00"}, {"\U0001f600"}]
     assert len(set(map(fingerprint, sets))) == len(sets)
+
+
+SUBCLASSED = {
+    "collections.defaultdict": "list",
+    "collections.Counter": "",
+    "datetime.date": "2020, 1, 1",
+    "decimal.Decimal": "1",
+    "fractions.Fraction": "1",
+    "pathlib.PurePosixPath": "'a'",
+    "random.Random": "1",
+    "uuid.UUID": "'0' * 32",
+    "builtins.Exception": "",
+}
+
+
+@pytest.mark.parametrize("body", ["pass", "__slots__ = ('scale',)"])
+@pytest.mark.parametrize("base", SUBCLASSED)
+def test_a_subclasss_attribute_counts_though_the_standard_types_pickle_drops_it(base, body):
+    names = {"__name__": "__main__"}
+    exec(f"import {base.partition('.')[0]}\nclass Own({base}): {body}", names)
+
+    def keys(scale):
+        objects = [eval(f"Own({SUBCLASSED[base]})", names) for _ in range(1100)]  # enough for a table
+        for obj in objects:
+            object.__setattr__(obj, "scale", 0)
+        object.__setattr__(objects[-1], "scale", scale)
+        str(objects[-1])  # fills a Path's caches
+        return fingerprint(objects[-1]), fingerprint(objects)
+
+    assert keys(1) == keys(1)
+    assert set(keys(1)).isdisjoint(keys(2))

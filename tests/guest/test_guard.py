@@ -50,6 +50,7 @@ def test_a_shim_that_fails_halfway_leaves_nothing_behind(toy):
         import shims, toy
         from shims import kit
         shims.refuse(toy.Model, "it is a toy. Make another.")
+        shims.unordered(toy.Model, "rules")
         def install():
             kit.after(toy, "load", print)
             kit.after(toy, "renamed", print)
@@ -61,7 +62,9 @@ def test_a_shim_that_fails_halfway_leaves_nothing_behind(toy):
         before = dict(vars(toy)), dict(vars(toy.Model))
         import shims.auto
         after = dict(vars(toy)), dict(vars(toy.Model))
-        print(after == before, load is toy.load, bool(shims.fingerprint(toy.Model())))
+        one, other = toy.Model(), toy.Model()
+        one.rules, other.rules = [1, 2], [2, 1]
+        print(after == before, load is toy.load, shims.fingerprint(one) != shims.fingerprint(other))
     """
     done = toy.python(toy.write("main.py", script))
     assert done.stdout == "True True True\n" and "the toy shim (toy_shim) doesn't fit" in done.stderr

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import copyreg
 import struct
-from types import FunctionType
+from types import FunctionType, MemberDescriptorType
 from typing import Any
 
 from ..._base import origins
@@ -50,10 +50,40 @@ def by_protocol(walk: Walker, obj: object) -> Parts:
     _add_state(fields, cls, state)
     if reduced[5:]:
         fields["<setter>"] = reduced[5]
+    plan = walk.plan(cls)
     has_state = len(reduced) > 2
-    if not has_state and walk.plan(cls).is_users and issubclass(cls, dict):
-        fields.update(namespace_of(obj))  # the pickle of a Counter forgets a subclass's attributes
+    if plan.is_users and not has_state and issubclass(cls, dict):
+        fields.update(namespace_of(obj))  # the pickle of a dict's subclass often has only the entries
+    if plan.inherits_stdlib_pickle:
+        for name, value in _users_attributes(obj).items():
+            fields.setdefault(name, value)
     return Parts("object", FIELDS, fields)
+
+
+def inherits_stdlib_pickle(cls: type) -> bool:
+    """Whether a class is pickled by methods that a type of the standard library wrote for itself.
+
+    Those mostly know nothing of a subclass: the pickle of a `random.Random`, a `defaultdict` or a `Path` drops the
+    attributes that a subclass adds. Nobody chose to leave these out, so they have to count.
+    """
+    authors = set()
+    for name in ("__reduce_ex__", "__reduce__", "__getstate__"):
+        for base in cls.__mro__[:-1]:  # but for `object`, whose pickle keeps all attributes
+            if name in vars(base):
+                authors.add(origins.of_module(base.__module__))
+                break
+    return authors == {origins.PYTHON}
+
+
+def _users_attributes(obj: object) -> dict[str, object]:
+    """The ``__dict__``, and the slots that the user's classes add. A `Path`'s own slots are caches."""
+    attributes: dict[str, object] = dict(namespace_of(obj))
+    for base in type(obj).__mro__:
+        if "__slots__" in vars(base) and origins.of_module(base.__module__) is None:
+            for name, slot in vars(base).items():
+                if type(slot) is MemberDescriptorType and hasattr(obj, name):
+                    attributes[name] = getattr(obj, name)
+    return attributes
 
 
 def _add_state(fields: dict[str, Any], cls: type, state: Any) -> None:
