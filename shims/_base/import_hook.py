@@ -9,15 +9,15 @@ importing a library that the program doesn't use. After ``when_imported("toy", c
    are still waiting, so none of them sees toy without its shim.
 4. ``import toy`` returns, and toy bears no trace of the hook.
 
-**Observing how the user's own modules arrive**, after `note_arrivals`. The fingerprint may let a statement in a
+**Observing how the user's own modules arrive**, after `observe_arrivals`. The fingerprint may let a statement in a
 module's source stand for a global that it can't read. That is only right if the file is still the one that was
 imported, and if nothing has assigned to the global since. Neither can be told afterwards, so the hook keeps an
 `Arrival`. With ``LIMIT = 5`` in the user's config.py:
 
     import config
-    arrival(config.__spec__).still_holds("LIMIT", config.LIMIT)  # True
+    arrival(config.__spec__).is_as_imported("LIMIT", config.LIMIT)  # True
     config.LIMIT = 6
-    arrival(config.__spec__).still_holds("LIMIT", config.LIMIT)  # False
+    arrival(config.__spec__).is_as_imported("LIMIT", config.LIMIT)  # False
 
 For any other import the finder returns None, and Python goes on to its usual finders.
 """
@@ -135,13 +135,13 @@ class _Loader:
 # Arrivals
 
 
-def note_arrivals() -> None:
+def observe_arrivals() -> None:
     """From now on, keep an `Arrival` for each module of the user's that is imported from a .py file."""
     _Finder.observes_arrivals = True
     resume()
 
 
-def stop_noting_arrivals() -> None:
+def stop_observing_arrivals() -> None:
     _Finder.observes_arrivals = False
 
 
@@ -164,7 +164,7 @@ class Arrival:
     def remember_globals(self, namespace: Namespace) -> None:
         self._ids_of_globals = {name: id(value) for name, value in namespace.copy().items()}
 
-    def still_holds(self, name: str, value: object) -> bool:
+    def is_as_imported(self, name: str, value: object) -> bool:
         """Whether ``value`` is the very object that the module's import left in the global ``name``."""
         return self._ids_of_globals.get(name) == id(value)
 

@@ -24,7 +24,7 @@ from .._inputs import advice
 from . import notes
 from .diff import VALUE_DIFFERS, Difference, diff
 from .explanation import Explanation
-from .notes import Note, Origin
+from .notes import Note, Operation
 
 _MAX_CAUSES = 10
 _MISSES_BEFORE_WARNING = 2  # in a row and for one cause, not counting the first run
@@ -35,7 +35,7 @@ class _Changes(NamedTuple):
 
     differences: list[Difference]  # in the function and its arguments
     in_plain_globals: list[Difference]  # those of the differences that `_in_plain_globals` picks
-    operation: Origin | None  # the first operation that changed the input dataset
+    operation: Operation | None  # the first operation that changed the input dataset
 
 
 class _Likeness(NamedTuple):
@@ -109,8 +109,8 @@ def _changes_since(earlier: Note, note: Note) -> _Changes:
     return _Changes(differences, in_plain_globals, operation)
 
 
-def _history_of(note: Note) -> list[Origin]:
-    return [Origin(*fields) for fields in note["history"]]
+def _history_of(note: Note) -> list[Operation]:
+    return [Operation(*fields) for fields in note["history"]]
 
 
 def _in_plain_globals(differences: list[Difference], new: Explanation) -> list[Difference]:
@@ -132,7 +132,7 @@ def _in_plain_globals(differences: list[Difference], new: Explanation) -> list[D
     return in_globals
 
 
-def _first_changed_operation(old: Sequence[Origin], new: Sequence[Origin]) -> Origin | None:
+def _first_changed_operation(old: Sequence[Operation], new: Sequence[Operation]) -> Operation | None:
     """The operation of the new history that follows the last result which both histories have."""
     old_results = {operation.key for operation in old}
     first_changed = 0
@@ -143,11 +143,11 @@ def _first_changed_operation(old: Sequence[Origin], new: Sequence[Origin]) -> Or
         return new[first_changed]
     # Nothing follows. So the input is the same, or an operation was taken away from the end.
     if old and new and old[-1] != new[-1]:
-        return Origin(f"{old[-1].name}, which is no longer called", key="")
+        return Operation(f"{old[-1].name}, which is no longer called", key="")
     return None
 
 
-def _about_input(operation: Origin) -> str:
+def _about_input(operation: Operation) -> str:
     if operation.is_unseeded:
         return f"the input dataset changed in {operation.name}, which has no seed: pass it seed=42"
     return f"the input dataset changed in {operation.name}"

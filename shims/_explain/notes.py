@@ -20,7 +20,7 @@ from typing import Any, Iterator, NamedTuple, Sequence, TypedDict
 from xxhash import xxh3_64_hexdigest
 
 from .._base.errors import ShimsError
-from .._files.checksums import cache_folder, write_privately
+from .._files.own_cache import cache_folder, write_privately
 from .explanation import Explanation, from_dict
 
 MAX_FILES = 300
@@ -35,7 +35,7 @@ _NOTE_WINDOW_BITS = 10
 _NOTE_MEMORY_LEVEL = 2
 
 
-class Origin(NamedTuple):
+class Operation(NamedTuple):
     """One of the operations that made a step's input dataset. A note stores it as a list of these fields."""
 
     name: str
@@ -51,7 +51,7 @@ class _NoteFromTheStart(TypedDict):
     run: str  # when the run began, in seconds since the epoch
     folder: str  # the working folder
     script: str | None  # None in a notebook
-    history: Sequence[Sequence[Any]]  # each `Origin` of the input, oldest first
+    history: Sequence[Sequence[Any]]  # each `Operation` of the input, oldest first
 
 
 class Note(_NoteFromTheStart, total=False):

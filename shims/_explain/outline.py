@@ -129,11 +129,11 @@ def _children_of(node: Node, included: _IncludedNodes, hide_keys: bool) -> Child
     style = node.parts.style
     content = node.parts.content
     labelled = content.items() if style in (FIELDS, KEYS) else enumerate(content)
-    child_nodes = iter(node.kids)  # one for each value that the walk didn't hash inline, in the same order
+    child_nodes = iter(node.children)  # one for each value that the walk didn't hash inline, in the same order
     children: Children = {}
     for label, value in islice(labelled, MAX_CHILDREN):
         is_hidden = hide_keys and _may_be_data(style, label)
-        segment = f"[{hidden(repr(label))}]" if is_hidden else node.parts.step(label)
+        segment = f"[{hidden(repr(label))}]" if is_hidden else node.parts.segment(label)
         if segment in children:  # all members of a set are spelled alike, and so are long keys with the same start
             segment = f"{segment}#{len(children)}"
         if style is UNORDERED or not is_inline(value):

@@ -1,7 +1,7 @@
 """Telling the user, for each step of any cache, whether it hit and, if not, what changed since it last ran.
 
-A hasher makes a `Report` for each step. It calls `Report.keyed` once the step has a key, and `Report.decided` once the
-cache has been asked. The report is a few lines::
+A hasher makes a `Report` for each step. It calls `Report.on_key` once the step has a key, and `Report.on_decision` once
+the cache has been asked. The report is a few lines::
 
     shims: map(scale): miss
       scale.<fn_kwargs>.factor: value differs
@@ -30,8 +30,7 @@ from .._inputs import listeners, questions
 from .._loader import workers
 from . import misses, notes
 from .explanation import of_walk
-from .notes import Note
-from .notes import Origin as Origin
+from .notes import Note, Operation
 from .render import at_most, printable
 
 DRY_RUN_STATUS = 3  # the exit status of a dry run that met a miss
@@ -51,7 +50,9 @@ class Report:
     has the input's column names, which tell calls apart in a notebook.
     """
 
-    def __init__(self, call: str, function: object, history: Sequence[Origin] = (), shape: Sequence[str] = ()) -> None:
+    def __init__(
+        self, call: str, function: object, history: Sequence[Operation] = (), shape: Sequence[str] = ()
+    ) -> None:
         self._script: str | None = getattr(sys.modules["__main__"], "__file__", None)  # None in a notebook
         self._history = history
         self._key = ""
@@ -77,13 +78,13 @@ class Report:
         wants_notes = self._prints or (is_on("SHIMS_NOTES", default=True) and not workers.is_worker())
         self._is_noted = wants_notes and (self._number <= _MAX_NOTED_CALLS or bool(history))
 
-    def keyed(self, walk: Walk, digest: bytes) -> None:
+    def on_key(self, walk: Walk, digest: bytes) -> None:
         """Take the step's key, and save the outline of the walk that gave it, for a later run to compare with."""
         self._key = digest.hex()
         if self._is_noted and not notes.has_outline(self._key):
             notes.save_outline(self._key, of_walk(walk, digest, for_notes=True))
 
-    def decided(self, hit: bool, reasons: list[str]) -> None:
+    def on_decision(self, hit: bool, reasons: list[str]) -> None:
         """Note and print the outcome. At a miss, this stops the program if the user asked for that.
 
         ``reasons`` are those that the cache knows by itself, such as a changed input file. If a miss comes with none,

@@ -5,10 +5,12 @@ only moves. A copy of the model in a worker must be built from the same content,
 
 - file.py: `File`, for one file or a whole folder.
 - versions.py: the content that a single file had at one moment. A `File` has one `Version` for each file in it.
-- checksums.py: computing a file's checksum, and remembering it on disk. Also the way to shims' cache folder.
+- checksums.py: computing a file's checksum, and remembering it on disk.
 - locate.py: what a pickle holds of a `File`, and finding the same content again on any host.
 - embedding.py: carrying a file's bytes inside a pickle, and unpacking them.
 - opened.py: open files and memory maps, as a `File` and a position.
+- own_cache.py: the folder `SHIMS_CACHE`, and writing there.
+- progress.py: the progress bar for slow work on files.
 
 `File` gets its ``__reduce__`` from `_loader`, the layer above this one.
 """

@@ -4,8 +4,6 @@ A checksum is remembered under the file's `Stamp`: in this process's memory, and
 folder. A memo file holds 64 hex digits: the checksum, then a digest of the stamp and the checksum together. A memo that
 is damaged, or was written for another file or an older content, fails that second digest and is ignored. So whatever
 state the cache folder is in, the result is the same.
-
-The helpers for the cache folder and for the progress bar are here too, and other packages use them.
 """
 
 from __future__ import annotations
@@ -14,19 +12,17 @@ import contextlib
 import errno
 import functools
 import os
-import sys
 import threading
-from typing import Any, Iterator
+from typing import Iterator
 
 from xxhash import xxh3_64_hexdigest, xxh3_128, xxh3_128_digest
 
-from .._base import file_times, hashing, switches
+from .._base import file_times, hashing
 from .._base.errors import ShimsError
 from .._base.stamps import Stamp
+from .own_cache import cache_folder, write_privately
+from .progress import progress
 
-ProgressBar = Any  # tqdm's, which is untyped
-
-PROGRESS_AFTER_SECONDS = 2.0
 _READ_SIZE = 256 << 10  # this much stays in the processor's cache between the read and the hash
 _CHECKSUM_DIGITS = 32
 _MAX_MEMO_BYTES = 100  # more than a valid memo has, so that one with trailing bytes is rejected
@@ -175,46 +171,3 @@ def read_at(fd: int, count: int, position: int) -> bytes:
     with _seek_lock:
         os.lseek(fd, position, os.SEEK_SET)
         return os.read(fd, count)
-
-
-def cache_folder(name: str) -> str:
-    """The absolute path of ``name`` inside shims' cache folder. Nothing is created."""
-    # Beside Hugging Face's and torch's, on every system. platformdirs takes longer to import than a shim does.
-    caches = switches.folder("XDG_CACHE_HOME") or os.path.expanduser(os.path.join("~", ".cache"))
-    root = switches.folder("SHIMS_CACHE") or os.path.join(caches, "pickle-shims")
-    return os.path.abspath(os.path.join(root, name))
-
-
-def write_privately(path: str, content: bytes) -> None:
-    """Write a file that only its owner can read. Other processes see the whole file or none of it."""
-    os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
-    partial = f"{path}.{os.urandom(8).hex()}.partial"
-    try:
-        with open(partial, "xb", opener=private_opener) as file:
-            file.write(content)
-        os.replace(partial, path)
-    finally:
-        with contextlib.suppress(OSError):
-            os.unlink(partial)
-
-
-def private_opener(path: str, flags: int) -> int:
-    """An ``opener`` for `open`, which creates the file so that only its owner can read and write it."""
-    return os.open(path, flags, 0o600)
-
-
-@contextlib.contextmanager
-def progress(may_be_slow: bool, total: int, name: str, unit: str) -> Iterator[ProgressBar | None]:
-    """Give a progress bar that appears if the work takes a while. Give None for quick work, or off a terminal."""
-    if not may_be_slow or not _is_terminal():
-        yield None
-        return
-    from tqdm import tqdm
-
-    cls = type("Bar", (tqdm,), {"monitor_interval": 0})  # tqdm's monitor thread would outlive the call
-    with cls(total=total, desc=name, unit=unit, unit_scale=True, delay=PROGRESS_AFTER_SECONDS, leave=False) as bar:
-        yield bar
-
-
-def _is_terminal() -> bool:
-    return hasattr(sys.stderr, "isatty") and sys.stderr.isatty()  # a program may set sys.stderr to anything

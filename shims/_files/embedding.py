@@ -21,8 +21,8 @@ from xxhash import xxh3_128_hexdigest
 
 from .._base import hashing
 from .._base.errors import ShimsError
-from .checksums import cache_folder, private_opener
 from .file import SINGLE_FILE, File, Manifest, join, manifest_of
+from .own_cache import cache_folder, private_opener
 
 Contents = Tuple[bytes, ...]  # the bytes of each member, in the manifest's order
 Verifier = Callable[[str], Optional[File]]  # gives a `File` for a path, if the right content lies there

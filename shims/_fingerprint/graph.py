@@ -5,9 +5,9 @@ says, as `Parts`, what the object is made of. A part that is a small scalar stay
 part gets a node of its own, which is a child of the holder's. For ``{"size": 3, "tags": ["a", "b"]}`` there are two
 nodes:
 
-    node   parts.kind   parts.style   parts.content                      kids     path()
-    0      "dict"       KEYS          {"size": 3, "tags": ["a", "b"]}    [1]      dict
-    1      "list"       ITEMS         ["a", "b"]                         []       dict['tags']
+    node   parts.kind   parts.style   parts.content                      children  path()
+    0      "dict"       KEYS          {"size": 3, "tags": ["a", "b"]}    [1]       dict
+    1      "list"       ITEMS         ["a", "b"]                         []        dict['tags']
 
 An object that is held twice has one node, so the graph can have cycles. `graph_hash` fills in the digests afterwards.
 
@@ -105,7 +105,7 @@ class Parts:
             self._labels = list(self.content)
         return self._labels[index]
 
-    def step(self, label: Label) -> str:
+    def segment(self, label: Label) -> str:
         """Return the segment of a path that leads to one part, such as ``.bias`` or ``['tags']``."""
         if self.style is FIELDS:
             return f".{as_name(label)}" if label else ""  # the label "" is for a node that only leads to another
@@ -116,10 +116,10 @@ class Parts:
             return f".values()[{position}]" if is_value else f".keys()[{position}]"
         if self.style is UNORDERED:
             return ".<member>"
-        return item_step(label)
+        return item_segment(label)
 
 
-def item_step(key: object) -> str:
+def item_segment(key: object) -> str:
     """Return the segment of a path for an index or a dict key, such as ``[3]``. A long key is cut short."""
     if type(key) not in SCALARS:
         return "[...]"
@@ -143,7 +143,7 @@ class Node:
     Set when the object is described:
 
     - ``parts`` is the description.
-    - ``kids`` has the node of each part that isn't a small scalar, in the order of the content, with any repeats.
+    - ``children`` has the node of each part that isn't a small scalar, in the order of the content, with any repeats.
     - ``head`` is the rest as bytes: the kind, the labels and the small scalars, with a gap for each child.
 
     Set by `graph_hash`:
@@ -169,13 +169,13 @@ class Node:
     """
 
     __slots__ = (
+        "children",
         "depth",
         "digest",
         "head",
         "in_shim",
         "index",
         "is_shared",
-        "kids",
         "low_link",
         "obj",
         "parent",
@@ -183,7 +183,7 @@ class Node:
         "uses",
     )
     parts: Parts
-    kids: list[Node]
+    children: list[Node]
     head: bytes
 
     def __init__(self, obj: Any, parent: Node | None, index: int) -> None:
@@ -227,7 +227,7 @@ class Node:
         is_cut = len(links) > 2 * _PATH_END
         if is_cut:
             del links[_PATH_END:-_PATH_END]
-        segments = [parts.step(parts.label(index)) for parts, index in links]
+        segments = [parts.segment(parts.label(index)) for parts, index in links]
         if is_cut:
             segments.insert(_PATH_END, ".<...>")
         return root_name(node.obj) + "".join(reversed(segments))

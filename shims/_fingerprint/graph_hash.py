@@ -55,9 +55,9 @@ def sharing(nodes: list[Node]) -> list[int]:
     return shared_objects.among_nodes(nodes) + shared_objects.across_tables(nodes)
 
 
-def with_digests(walk: Walk, digests: dict[Node, bytes]) -> None:
+def rehash_with(walk: Walk, digests: dict[Node, bytes]) -> None:
     """Hash a hashed graph again, as if some of its nodes had other digests. All that leads to those nodes changes."""
-    old_digests = {node: node.digest for node in walk.nodes if node.kids}
+    old_digests = {node: node.digest for node in walk.nodes if node.children}
     for node in old_digests:
         node.digest = b""
         node.low_link = 0
@@ -97,20 +97,20 @@ def _hash_nodes(root: Node) -> None:
         return
     root.low_link = 1
     unhashed = [root]
-    stack = [(root, iter(root.kids), 1)]  # (node, its children that are still to visit, its position)
+    stack = [(root, iter(root.children), 1)]  # (node, its children that are still to visit, its position)
     while stack:
         node, children, position = stack[-1]
         for child in children:
             if child.digest:
                 continue
-            if not child.kids:
+            if not child.children:
                 child.digest = xxh3_128_digest(child.head)
             elif child.low_link:  # entered and not finished, so this link closes a cycle
                 node.low_link = min(node.low_link, child.low_link)
             else:
                 unhashed.append(child)
                 child.low_link = len(unhashed)
-                stack.append((child, iter(child.kids), child.low_link))
+                stack.append((child, iter(child.children), child.low_link))
                 break  # go down; the iterator resumes here afterwards
         else:  # all children are visited
             stack.pop()
@@ -118,7 +118,7 @@ def _hash_nodes(root: Node) -> None:
                 holder, _, _ = stack[-1]
                 holder.low_link = min(holder.low_link, node.low_link)
                 continue
-            digests = [child.digest for child in node.kids]
+            digests = [child.digest for child in node.children]
             if not all(digests):
                 _hash_cycle(unhashed[position - 1 :])
             elif node.parts.kind == SAME:
@@ -141,7 +141,7 @@ def _hash_cycle(members: list[Node]) -> None:
     numbers = {first: bytes(_NUMBER_BYTES)}
     listing_hash = xxh3_128()
     for node in listing:
-        inside = [child for child in node.kids if not child.digest]
+        inside = [child for child in node.children if not child.digest]
         if node.parts.style is UNORDERED:
             inside.sort(key=colours.__getitem__)
         for child in inside:
@@ -178,7 +178,7 @@ def _colours(members: list[Node]) -> dict[Node, bytes]:
 
 def _line(node: Node, name_of: Callable[[Node], bytes]) -> bytes:
     """Spell out a member of a cycle: its head, then "d" and the digest of each child, or "m" and a member's name."""
-    names = [b"d" + child.digest if child.digest else b"m" + name_of(child) for child in node.kids]
+    names = [b"d" + child.digest if child.digest else b"m" + name_of(child) for child in node.children]
     if node.parts.style is UNORDERED:
         names.sort()
     return node.head + b"".join(names)

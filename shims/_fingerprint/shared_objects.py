@@ -47,7 +47,7 @@ def _pattern(root: Node, shared: list[Node], *, enter_shims: bool) -> list[int]:
             meetings_by_digest.setdefault(node.digest, []).append(node)
         if node not in entered and (enter_shims or node.parts.shim is None) and node.parts.style is not UNORDERED:
             entered.add(node)
-            stack.extend(node.kids)
+            stack.extend(node.children)
 
     pattern = []
     for digest, meetings in meetings_by_digest.items():
@@ -104,7 +104,7 @@ def _outside_shims_and_sets(root: Node) -> list[Node]:
             continue
         reached[node] = None
         if node.parts.shim is None and node.parts.style is not UNORDERED:
-            stack += node.kids
+            stack += node.children
     return list(reached)
 
 

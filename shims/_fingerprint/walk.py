@@ -226,7 +226,7 @@ class Walk:
         while code or ((data or last) and not self._is_outdated):
             node = (code or data or last).popleft()
             parts = node.parts = self._parts_of(node)
-            node.kids = []
+            node.children = []
             if parts.style is BUFFER:
                 node.head = marshal.dumps((parts.kind, None), MARSHAL_VERSION)
             elif parts.style is FLAT:
@@ -246,7 +246,7 @@ class Walk:
 
     def _discard_pass(self) -> None:
         for node in self.nodes:
-            node.obj = node.parts = node.kids = node.uses = None  # type: ignore[assignment]
+            node.obj = node.parts = node.children = node.uses = None  # type: ignore[assignment]
         self.nodes = []
         self.failures = []
         self._decisions = []
@@ -304,7 +304,7 @@ class Walk:
                 child.is_shared = True
                 if child.uses is not None:
                     self._add_uses(child, uses)
-            node.kids.append(child)
+            node.children.append(child)
             values[index] = _GAP
         return values
 
@@ -325,7 +325,7 @@ class Walk:
             else:
                 child.is_shared = True
                 self._add_uses(child, None)
-        node.kids = list(map(agenda.node_by_id.__getitem__, hole_ids))
+        node.children = list(map(agenda.node_by_id.__getitem__, hole_ids))
 
     def _add_uses(self, node: Node, uses: frozenset[Use] | None) -> None:
         """Add the uses that one more holder makes of an object. None is any use, and makes the object count whole."""

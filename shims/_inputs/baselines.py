@@ -23,7 +23,7 @@ from __future__ import annotations
 from typing import Dict, Hashable, NamedTuple, Union
 
 from .._fingerprint.graph import Node, place_of
-from .._fingerprint.graph_hash import with_digests
+from .._fingerprint.graph_hash import rehash_with
 from .._fingerprint.walk import Walk
 from . import draws
 from .record import Inputs, Record
@@ -83,7 +83,7 @@ class Baselines:
             if len(history.inputs) <= _MAX_LOADS:
                 inputs_by_id.update({id(inputs): inputs for inputs in history.inputs})
         if baselines:
-            with_digests(walk, baselines)
+            rehash_with(walk, baselines)
         return list(inputs_by_id.values())
 
     def seed_of(self, generator_name: str) -> str:
@@ -122,12 +122,12 @@ class Baselines:
         root = walk.nodes[0]
         arguments = walk.obj.fields.get(self._arguments_field)
         nodes = {root}
-        pending = [child for child in root.kids if child.obj is arguments]
+        pending = [child for child in root.children if child.obj is arguments]
         while pending:
             node = pending.pop()
             if node not in nodes and node.parts.kind not in ("class", "function"):
                 nodes.add(node)
-                pending += node.kids
+                pending += node.children
         return nodes
 
     def _nodes_outside_arguments(self, walk: Walk) -> list[Node]:

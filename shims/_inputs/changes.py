@@ -43,7 +43,7 @@ from typing import Container, Hashable, List, Tuple, Union
 from .._base import origins
 from .._registry import declared
 from . import editables, private, streams
-from .comparison import Change, Comparison, Unreplayable
+from .comparison import Comparison, ObjectChange, Unreplayable
 from .editables import Edit
 from .snapshot import Snapshot
 
@@ -75,12 +75,14 @@ class Changes:
         last. ``skipped`` has the places of the parts that aren't compared.
         """
         comparison = Comparison(before, first, after, is_single_call=is_single_call, skipped=skipped)
-        self.obstacles = comparison.unreplayable  # if there is any, the step runs each time
+        self.unreplayable = comparison.unreplayable  # if there is any, the step runs each time
         self.unset = comparison.library_loads  # the paths of the lazy loads that a hit leaves unset; `settle` adds more
-        self.has_passing = comparison.has_ignored_changes  # in an lru_cache or a client, which a hit leaves alone too
+        self.has_ignored_changes = (
+            comparison.has_ignored_changes
+        )  # in an lru_cache or a client, which a hit leaves alone too
         self._edits = comparison.edits
         self._loads = comparison.loads
-        self._replayed_loads: list[Change] = []  # those of the loads that `settle` has found to be plain data
+        self._replayed_loads: list[ObjectChange] = []  # those of the loads that `settle` has found to be plain data
         self._before = before
         self._is_single_call = is_single_call
 
@@ -97,7 +99,7 @@ class Changes:
 
         Some of what looks like a lazy load may really tell the first row from the others, and then the answer is False.
         """
-        if self._edits or self.obstacles:
+        if self._edits or self.unreplayable:
             return False
         # Plain data may be such a mark: in a dict's entry, and in a variable if there was no second call.
         if any(self._is_single_call or load.is_in_dict for load in self._replayed_loads):
@@ -115,7 +117,7 @@ class Changes:
         does.
 
         The result is empty if a hit has nothing to put back, or if some change can't be replayed. Whatever can't be
-        pickled is added to `obstacles`.
+        pickled is added to `unreplayable`.
         """
         in_dicts = [load for load in self._loads if load.is_in_dict]
         in_variables = [load for load in self._loads if not load.is_in_dict]
@@ -129,11 +131,11 @@ class Changes:
         self.unset += [load.path() for load in self._loads if id(load) not in replayed_ids]
 
         replayed = self._replayed_loads + self._edits
-        if not replayed or self.obstacles:
+        if not replayed or self.unreplayable:
             return b""
         return self._pickle(replayed)
 
-    def _are_plain_data(self, loads: list[Change], *, in_dicts: bool) -> bool:
+    def _are_plain_data(self, loads: list[ObjectChange], *, in_dicts: bool) -> bool:
         """Whether these lazy loads are small, set no flag, and hold nothing but data.
 
         In a dict, the user's own objects are data too. In a variable, such an object is taken for a model.
@@ -155,8 +157,8 @@ class Changes:
             return False
         return True
 
-    def _pickle(self, replayed: list[Change]) -> bytes:
-        """The pickle of these changes. If there can be none, the result is empty, and `obstacles` says why."""
+    def _pickle(self, replayed: list[ObjectChange]) -> bytes:
+        """The pickle of these changes. If there can be none, the result is empty, and `unreplayable` says why."""
         if any(id(change.obj) not in self._addresses for change in replayed):
             why = "it is one of several equal members of a set"
         else:
@@ -168,10 +170,10 @@ class Changes:
         culprits = [change for change in replayed[:_MAX_TRIED] if not self._has_small_pickle(change)]
         if not culprits:  # no single change is to blame
             culprits = replayed
-        self.obstacles += [Unreplayable(change.path(), why) for change in culprits[:_MAX_NAMED]]
+        self.unreplayable += [Unreplayable(change.path(), why) for change in culprits[:_MAX_NAMED]]
         return b""
 
-    def _has_small_pickle(self, change: Change) -> bool:
+    def _has_small_pickle(self, change: ObjectChange) -> bool:
         try:
             private.dump(change.edit, self._addresses, limit=_SMALL_BYTES)
         except private.Refused:
@@ -184,7 +186,7 @@ class Changes:
         return {id(obj): address for address, obj in self._before.addresses().items() if obj is not None}
 
 
-def _sets_a_flag(load: Change) -> bool:
+def _sets_a_flag(load: ObjectChange) -> bool:
     """Whether a lazy load sets something to True.
 
     Such a flag may announce a set-up that is out of sight, and that would never be done if a hit put the flag back.

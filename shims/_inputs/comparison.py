@@ -16,15 +16,17 @@ from .._fingerprint.graph import SCALARS, is_mutable
 from . import editables, fields, private, streams
 from .editables import CONTAINERS, MAPPINGS, STATE, Edit, Label
 from .settings import Settings
-from .snapshot import CODE_KINDS, UNREADABLE, Part, Role, Snapshot
+from .snapshot import CODE_KINDS, UNREADABLE, Role, Snapshot, SnapshotPart
 
 _MAX_DIFFERENCES = 80  # the fields of one library's object that get a path
 
 
-class Change(NamedTuple):
+class ObjectChange(NamedTuple):
     """A change to one object, in a form that a cache hit could replay."""
 
-    part: Part  # in the snapshot from before the step: the object's own part, or that of the table which it is in
+    part: (
+        SnapshotPart  # in the snapshot from before the step: the object's own part, or that of the table which it is in
+    )
     obj: object
     edit: Edit | bytes  # for an open file, the bytes that were written to it
 
@@ -68,8 +70,8 @@ class Comparison:
         skipped: Container[Hashable],
     ) -> None:
         """The arguments are those of `changes.Changes`."""
-        self.edits: list[Change] = []  # plain changes to the user's data
-        self.loads: list[Change] = []  # lazy loads into the user's variables, fields and dicts
+        self.edits: list[ObjectChange] = []  # plain changes to the user's data
+        self.loads: list[ObjectChange] = []  # lazy loads into the user's variables, fields and dicts
         self.library_loads: list[str] = []  # the paths of the fields that a library's object has loaded lazily
         self.unreplayable: list[Unreplayable] = []
         self.has_ignored_changes = False  # whether an lru_cache or a client changed
@@ -87,13 +89,13 @@ class Comparison:
             if old.place not in skipped:
                 self._compare_position(old)
 
-    def _changed_parts(self) -> list[Part]:
+    def _changed_parts(self) -> list[SnapshotPart]:
         """The parts from before the step whose objects may have changed.
 
         Those are the ones that have another digest now. An object that the step no longer reaches has no new digest,
         and may have changed if its parent did.
         """
-        changed: dict[Part, None] = {}  # an ordered set
+        changed: dict[SnapshotPart, None] = {}  # an ordered set
         for old in self._before.parts.values():
             new = self._after.parts.get(old.place)
             if new is None:
@@ -103,7 +105,7 @@ class Comparison:
                 changed[old] = None
         return list(changed)
 
-    def _compare(self, old: Part, new: Part | None) -> None:
+    def _compare(self, old: SnapshotPart, new: SnapshotPart | None) -> None:
         """Compare one object by its role. ``new`` is None if the step no longer reaches the object."""
         has_become_unreadable = new is not None and new.kind == UNREADABLE and old.kind != UNREADABLE
         if has_become_unreadable and old.role is not Role.INSIDE:
@@ -111,40 +113,40 @@ class Comparison:
         elif old.role is Role.EDITABLE:
             self._compare_entries(old)
         elif old.role is Role.ARRAY and new is not None:
-            self.edits.append(Change(old, old.obj, editables.as_a_whole(old.obj)))
+            self.edits.append(ObjectChange(old, old.obj, editables.as_a_whole(old.obj)))
         elif old.role is Role.OPAQUE and new is not None:
             self._compare_opaque(old, new)
         elif old.role is Role.IGNORED:
             self.has_ignored_changes = True
 
-    def _add_table_members(self, table: Part) -> None:
+    def _add_table_members(self, table: SnapshotPart) -> None:
         """Take every member of a changed table for changed, and store it whole: there is no copy of it from before."""
         for member in table.table_members:
             if editables.is_array(member) or editables.is_editable(member):
-                self.edits.append(Change(table, member, editables.as_a_whole(member)))
+                self.edits.append(ObjectChange(table, member, editables.as_a_whole(member)))
             elif is_mutable(member) and not issubclass(type(member), tuple):  # a tuple's items are members themselves
                 self.unreplayable.append(Unreplayable(table.path(), f"it holds many a {type(member).__name__}"))
                 return
 
-    def _compare_position(self, old: Part) -> None:
+    def _compare_position(self, old: SnapshotPart) -> None:
         """Check an output stream or an iterator, whose digest doesn't show how far it has got."""
         if old.mark is not None and streams.mark(old.obj) != old.mark:
             written = streams.written_since(old.obj, old.mark, private.LIMIT)
             if written is None:
                 self.unreplayable.append(Unreplayable(old.path(), "what was written to it can't be written again"))
             else:
-                self.edits.append(Change(old, old.obj, written))
+                self.edits.append(ObjectChange(old, old.obj, written))
         elif old.role is Role.IGNORED and old.holds_unreadable and hasattr(type(old.obj), "__next__"):
             self.unreplayable.append(Unreplayable(old.path(), "it is an iterator that can't be read"))
 
     # The user's data
 
-    def _compare_entries(self, old: Part) -> None:
+    def _compare_entries(self, old: SnapshotPart) -> None:
         """Compare an editable with its copy from before. This may give a lazy load, an edit, both or neither."""
         now = editables.entries(old.obj)
         if editables.has_one_state(old.obj):
             if now != old.entries:
-                self.edits.append(Change(old, old.obj, Edit(removed=[], changed=now)))
+                self.edits.append(ObjectChange(old, old.obj, Edit(removed=[], changed=now)))
             return
 
         removed, changed = editables.difference(old.entries, now)
@@ -156,12 +158,12 @@ class Comparison:
         if type(now) is dict and not removed:
             loaded = self._lazy_loads_among(old, changed)
             if loaded:
-                self.loads.append(Change(old, old.obj, Edit(removed=[], changed=loaded)))
+                self.loads.append(ObjectChange(old, old.obj, Edit(removed=[], changed=loaded)))
                 changed = {label: value for label, value in changed.items() if label not in loaded}
         if removed or changed:
-            self.edits.append(Change(old, old.obj, Edit(removed, changed)))
+            self.edits.append(ObjectChange(old, old.obj, Edit(removed, changed)))
 
-    def _lazy_loads_among(self, old: Part, changed: dict[Label, object]) -> dict[Label, object]:
+    def _lazy_loads_among(self, old: SnapshotPart, changed: dict[Label, object]) -> dict[Label, object]:
         """The changed entries that were unset before the step, that the first call set, and that later calls left."""
         first = self._after_first_call(old.place)
         if first is None or first.entries is None:
@@ -179,7 +181,7 @@ class Comparison:
                 return {}
         return loaded
 
-    def _is_as_first_call_set_it(self, first: Part, label: Label, value: object) -> bool:
+    def _is_as_first_call_set_it(self, first: SnapshotPart, label: Label, value: object) -> bool:
         """Whether an entry has the value that the first call gave it, and nothing inside that value changed since."""
         if not editables.is_same(first.entries.get(label, ABSENT), value):
             return False
@@ -190,7 +192,7 @@ class Comparison:
 
     # A library's objects
 
-    def _compare_opaque(self, old: Part, new: Part) -> None:
+    def _compare_opaque(self, old: SnapshotPart, new: SnapshotPart) -> None:
         """Compare a library's object, which may load its own fields lazily. Any other change can't be replayed."""
         differences = self._differences(old, new)
         paths = list(dict.fromkeys(difference.path() for difference in differences[:_MAX_DIFFERENCES]))
@@ -205,7 +207,7 @@ class Comparison:
 
     # Looking inside objects
 
-    def _after_first_call(self, place: Hashable) -> Part | None:
+    def _after_first_call(self, place: Hashable) -> SnapshotPart | None:
         if self._first is None:
             return None
         return self._first.parts.get(place)
@@ -218,10 +220,10 @@ class Comparison:
             return True
         return not self._differences(first, last)
 
-    def _differences(self, old: Part, new: Part) -> list[fields.Difference]:
+    def _differences(self, old: SnapshotPart, new: SnapshotPart) -> list[fields.FieldChange]:
         return fields.differences(old, new, is_left_out=self._is_judged_by_itself)
 
-    def _is_judged_by_itself(self, part: Part) -> bool:
+    def _is_judged_by_itself(self, part: SnapshotPart) -> bool:
         """Whether a change inside this object is no change of the objects that hold it.
 
         That goes for code, for what is ignored, and for any object that has had its own role since before the step.
@@ -232,8 +234,8 @@ class Comparison:
         return before is not None and before.role is not Role.INSIDE
 
 
-def _was_unset(difference: fields.Difference) -> bool:
-    if type(difference.was) is Part:
+def _was_unset(difference: fields.FieldChange) -> bool:
+    if type(difference.was) is SnapshotPart:
         return difference.was.is_empty_container
     return _is_unset(difference.was)
 

@@ -25,6 +25,7 @@ from xxhash import xxh3_128_digest
 from .._base import file_times, hashing, stamps
 from .._base.errors import ShimsError
 from .._files import checksums
+from .._files.progress import progress
 from .._fingerprint.values import sqlite
 from . import descriptors
 
@@ -248,7 +249,7 @@ def _suspects(files: Files) -> Iterator[tuple[int, State]]:
     """
     total = len(files["paths"])
     with contextlib.ExitStack() as stack:
-        bar = stack.enter_context(checksums.progress(total > _FILES_PER_CHUNK, total, "Checking files", " files"))
+        bar = stack.enter_context(progress(total > _FILES_PER_CHUNK, total, "Checking files", " files"))
         pool: Executor | None = None
         for start in range(0, total, _FILES_PER_CHUNK):
             chunk = range(start, min(start + _FILES_PER_CHUNK, total))

@@ -270,7 +270,9 @@ class Job:
         if shard is not None:
             if after.digest != before.digest:
                 has_imported = any(name in sys.modules for name in before.unloaded)
-                record.is_left_unset = bool(changes.unset) or changes.has_passing or has_imported or not pickled_changes
+                record.is_left_unset = (
+                    bool(changes.unset) or changes.has_ignored_changes or has_imported or not pickled_changes
+                )
                 # A step that ran at the same time may have loaded what this one went on to use.
                 record.inputs += self._setup.inputs_of(shard.watch.concurrent, {})
             record.imported = shard.imported()
@@ -280,9 +282,9 @@ class Job:
 
     def _unreplayable_side_effect(self, changes: Changes, before: StepValues, *, has_seeded_draws: bool) -> str:
         """Return the value for `Record.obstacle`: a message on the first side effect that a hit could not replay."""
-        if changes.obstacles:
-            paths = [obstacle.path for obstacle in changes.obstacles]
-            return advice.for_changed_values(paths, changes.obstacles[0].why)
+        if changes.unreplayable:
+            paths = [change.path for change in changes.unreplayable]
+            return advice.for_changed_values(paths, changes.unreplayable[0].why)
 
         shard = self._shard
         if shard is None:
@@ -291,8 +293,8 @@ class Job:
             return advice.for_lazy_load_with_draws(changes.unset[0])
         if shard.watch.concurrent is not None and changes.edited():
             return advice.for_changed_values(changes.edited(), "another step ran at the same time")
-        if self.is_driver and shard.watch.left_in_process():
-            return advice.for_changed_process(shard.watch.left_in_process()[0])
+        if self.is_driver and shard.watch.changes_to_process():
+            return advice.for_changed_process(shard.watch.changes_to_process()[0])
         if self.calls > 1:
             # A hit doesn't import the late modules, so it has nowhere to replay what later calls changed in them.
             path = shard.change_in_late_modules(before.snapshot.parts)

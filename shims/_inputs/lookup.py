@@ -138,7 +138,7 @@ class Lookup:
             reasons, gone = self._check(Record(inputs))
         return not reasons and not gone
 
-    def gone_file_behind(self, error: BaseException) -> str | None:
+    def missing_input_named_by(self, error: BaseException) -> str | None:
         """Return the path of the orphan's missing input that ``error`` is about, or None if the orphan can't be used.
 
         The orphan's outputs are checked again, as the failed computation may have changed them.

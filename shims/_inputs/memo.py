@@ -40,7 +40,7 @@ from .skipped import Layout
 from .walks import StepValues, StepWalk
 from .watch_setup import WatchSetup
 
-GIVEN = "<objects>"  # the root's field for the call's arguments, which always count as they are
+ARGUMENTS_FIELD = "<objects>"  # the root's field for the call's arguments, which always count as they are
 _MARSHAL_VERSION = 2  # Later versions write other bytes for equal objects, depending on which of them are shared.
 
 
@@ -48,9 +48,9 @@ class Memo:
     """The key and the record of one call."""
 
     def __init__(self, root: Named, function: str, keyed: Callable[[Walk, bytes], None]) -> None:
-        """``function`` is the cache's name for the function. ``keyed`` is called with the hashed walk and the key."""
+        """``function`` is the cache's name for the function. ``on_key`` is called with the hashed walk and the key."""
         self._root = root
-        self._baselines = Baselines(function, GIVEN)
+        self._baselines = Baselines(function, ARGUMENTS_FIELD)
         self._lookup: Lookup | None = None
         self._path_of_hit = ""  # the file of the record that the look-up found
         self._reservation = ""  # from `record.reserve`
@@ -96,11 +96,11 @@ class Memo:
         """Whether another process has stored its own result since the look-up."""
         return bool(self._path_of_hit) and files.state(self._path_of_hit) == files.ABSENT
 
-    def gone_file_behind(self, error: BaseException) -> str | None:
+    def missing_input_named_by(self, error: BaseException) -> str | None:
         """Return the missing input that ``error`` is about, if the stored result may be used in spite of that."""
         if self._lookup is None:
             return None
-        return self._lookup.gone_file_behind(error)
+        return self._lookup.missing_input_named_by(error)
 
     def _replay(self, stored: Record, *, only_asks: bool) -> bool:
         """Replay the side effects of the stored call. Returns whether they are available."""

@@ -20,7 +20,7 @@ from typing import Any, Callable, Hashable, Mapping
 
 from .._base import origins
 from .._base.definitions import member
-from .._files import checksums
+from .._files import own_cache
 
 LIMIT = 256 << 20  # bytes in one pickle
 _FOLDER = "steps"  # in SHIMS_CACHE
@@ -141,7 +141,7 @@ def store(key: str, pickled: bytes) -> str:
     _prune_once()
     content = os.urandom(_SALT_BYTES) + pickled
     digest = _digest(content)
-    checksums.write_privately(_path(key, digest), content)
+    own_cache.write_privately(_path(key, digest), content)
     return digest
 
 
@@ -174,7 +174,7 @@ def remove(key: str, digest: str) -> None:
 
 def _path(key: str, digest: str) -> str:
     """Return a file's path. The key is in the name, so that a forged record can't replay another step's changes."""
-    return os.path.join(checksums.cache_folder(_FOLDER), f"{key}-{digest}")
+    return os.path.join(own_cache.cache_folder(_FOLDER), f"{key}-{digest}")
 
 
 def _digest(content: bytes) -> str:
@@ -187,7 +187,7 @@ def _prune_once() -> None:
     if _has_pruned:
         return
     _has_pruned = True
-    with contextlib.suppress(OSError), os.scandir(checksums.cache_folder(_FOLDER)) as entries:
+    with contextlib.suppress(OSError), os.scandir(own_cache.cache_folder(_FOLDER)) as entries:
         for entry in entries:
             if entry.stat().st_mtime < time.time() - _MAX_IDLE_SECONDS:
                 os.unlink(entry.path)

@@ -72,7 +72,7 @@ class Shard:
         if now is None:
             return None
         changes = Changes(then.snapshot, None, now.snapshot, skipped=compared_already)
-        paths = changes.edited() + [obstacle.path for obstacle in changes.obstacles]
+        paths = changes.edited() + [change.path for change in changes.unreplayable]
         if not paths:
             return None
         # The root of the walk is our list of modules, so the path starts with "list[0].", which is no use to the user.

@@ -12,7 +12,7 @@ import re
 from typing import Iterable, NamedTuple
 
 from .._base.sites import is_in_site
-from .._files.checksums import cache_folder
+from .._files.own_cache import cache_folder
 
 _SYSTEM_PREFIXES = (
     *("/proc/", "/sys/", "/bin/", "/sbin/", "/lib/", "/lib64/", "/usr/bin/", "/usr/sbin/", "/usr/lib/", "/usr/lib64/"),

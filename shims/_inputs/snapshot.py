@@ -1,9 +1,10 @@
 """What are the objects that a step reaches like at one moment? A later snapshot then shows which of them changed.
 
-A snapshot is made from the graph of a fingerprint, and outlives that graph. It has a `Part` for each node, which keeps
-the object, its digest and its `Role`. The digest shows *whether* an object changed. To show *what* changed, the part of
-an editable (see `editables`) also has a shallow copy of its entries. Nothing is copied deeply: a list in a dict has a
-part and a copy of its own.
+A snapshot is made from the graph of a fingerprint, and outlives that graph. It has a `SnapshotPart` for each node,
+which keeps the object, its digest and its `Role`.
+
+The digest shows *whether* an object changed. To show *what* changed, the part of an editable (see `editables`) also has
+a shallow copy of its entries. Nothing is copied deeply: a list in a dict has a part and a copy of its own.
 
 For example:
 
@@ -54,7 +55,7 @@ from .._fingerprint.graph import (
     UNORDERED,
     Node,
     Reference,
-    item_step,
+    item_segment,
     place_of,
     root_name,
 )
@@ -85,7 +86,7 @@ class Role(Enum):
     INSIDE = "it is inside another object, which is compared as a whole"
 
 
-class Part:
+class SnapshotPart:
     """One object in a snapshot. Its `kind`, `style` and `digest` are those of the object's node in the graph."""
 
     __slots__ = (
@@ -107,7 +108,7 @@ class Part:
         "table_members",
     )
 
-    def __init__(self, node: Node, parent: Part | None) -> None:
+    def __init__(self, node: Node, parent: SnapshotPart | None) -> None:
         self.obj: Any  # kept alive, so that no other object takes its id
         self.place: Hashable
         if type(node.obj) is memoryview:  # to keep a memoryview would stop its bytearray from growing
@@ -134,7 +135,9 @@ class Part:
                 self.hashed_label = holder.hashed_as.get(self.label, self.label)
 
         # `Snapshot` fills in the rest, when all the parts exist.
-        self.children: dict[Label, object] | None = None  # a `Part` or a scalar for each label, if there are labels
+        self.children: dict[Label, object] | None = (
+            None  # a `SnapshotPart` or a scalar for each label, if there are labels
+        )
         self.holds_unreadable = self.kind == UNREADABLE  # or has such a part inside, as a client has a socket
         self.role = Role.INSIDE
         self.entries: Entries = None  # of an editable
@@ -155,7 +158,7 @@ class Part:
         if self.style is FIELDS:
             return f".{as_name(str(label))}" if label else ""
         if self.style in (KEYS, ITEMS):
-            return item_step(label)
+            return item_segment(label)
         return "[...]"
 
 
@@ -170,7 +173,7 @@ class Snapshot:
         """
         part_of = _linked_parts(walk.nodes)
         # By place. Parents come before their children.
-        self.parts: dict[Hashable, Part] = {part.place: part for part in part_of.values()}
+        self.parts: dict[Hashable, SnapshotPart] = {part.place: part for part in part_of.values()}
         for part in part_of.values():
             part.role = _role(part)
             if part.role is Role.EDITABLE:
@@ -193,7 +196,7 @@ class Snapshot:
         pair of the table's number and an index. Equal members of one set can't be told apart, so neither they nor the
         objects inside them have an address. Addresses are pickled into SHIMS_CACHE, and so are a stored format.
         """
-        number_of: dict[Part | None, int] = {}
+        number_of: dict[SnapshotPart | None, int] = {}
         used: set[int] = set()
         ambiguous: set[int] = set()
         for part in self.parts.values():
@@ -250,11 +253,11 @@ def _values_in(holder: Any) -> Iterable[object]:
     return ()
 
 
-def _linked_parts(nodes: list[Node]) -> dict[Node | None, Part]:
+def _linked_parts(nodes: list[Node]) -> dict[Node | None, SnapshotPart]:
     """Make a part for each node, in the same order, and link it to its parent and its children."""
-    part_of: dict[Node | None, Part] = {}
+    part_of: dict[Node | None, SnapshotPart] = {}
     for node in nodes:
-        part_of[node] = Part(node, part_of.get(node.parent))
+        part_of[node] = SnapshotPart(node, part_of.get(node.parent))
     for node in reversed(nodes):  # children first, so that `holds_unreadable` spreads all the way up
         part = part_of[node]
         part.children = _children(node, part_of)
@@ -263,8 +266,8 @@ def _linked_parts(nodes: list[Node]) -> dict[Node | None, Part]:
     return part_of
 
 
-def _children(node: Node, part_of: dict[Node | None, Part]) -> dict[Label, object] | None:
-    """A `Part` or a scalar for each of a node's labels. None if the node has no labels, as a set or an array."""
+def _children(node: Node, part_of: dict[Node | None, SnapshotPart]) -> dict[Label, object] | None:
+    """A `SnapshotPart` or a scalar for each of a node's labels. None if it has no labels, as a set or an array."""
     labelled: Iterable[tuple[Label, object]]
     if node.parts.style is ITEMS:
         labelled = enumerate(node.parts.content)
@@ -272,11 +275,11 @@ def _children(node: Node, part_of: dict[Node | None, Part]) -> dict[Label, objec
         labelled = node.parts.content.items()
     else:
         return None
-    child_nodes = iter(node.kids)  # one for each value that isn't inline, in the same order
+    child_nodes = iter(node.children)  # one for each value that isn't inline, in the same order
     return {label: value if is_inline(value) else part_of[next(child_nodes)] for label, value in labelled}
 
 
-def _role(part: Part) -> Role:
+def _role(part: SnapshotPart) -> Role:
     """Choose a part's role. Its parent must have one already."""
     obj = part.obj
     if part.parent is not None and part.kind not in CODE_KINDS and not _children_have_own_roles(part.parent):
@@ -298,14 +301,14 @@ def _role(part: Part) -> Role:
     return Role.OPAQUE
 
 
-def _children_have_own_roles(part: Part) -> bool:
+def _children_have_own_roles(part: SnapshotPart) -> bool:
     """Whether the objects that a part holds are compared one by one. Otherwise they are `Role.INSIDE` the part."""
     if part.role is Role.EDITABLE:
         return not editables.has_one_state(part.obj)
     return part.role is Role.WRAPPER
 
 
-def _is_plain_subclass_of_library_class(part: Part) -> bool:
+def _is_plain_subclass_of_library_class(part: SnapshotPart) -> bool:
     """Whether the object's class is the user's, and its pickle has nothing but its fields.
 
     Such an object can be set field by field even though its base class is a library's, such as `HTMLParser`.
@@ -316,7 +319,7 @@ def _is_plain_subclass_of_library_class(part: Part) -> bool:
     return field_names.issuperset(part.children or ())
 
 
-def _digest_covers_real_fields(part: Part) -> bool:
+def _digest_covers_real_fields(part: SnapshotPart) -> bool:
     """Whether the children of a part are the very objects that are in its fields.
 
     A `__getstate__` or an identity may give copies instead. A change inside the real field would then go unnoticed, as
@@ -328,6 +331,6 @@ def _digest_covers_real_fields(part: Part) -> bool:
         return True
     fields = editables.entries(part.obj)
     for name, child in (part.children or {}).items():
-        if type(child) is Part and child.kind not in CODE_KINDS and fields.get(name) is not child.obj:
+        if type(child) is SnapshotPart and child.kind not in CODE_KINDS and fields.get(name) is not child.obj:
             return False
     return True

@@ -17,7 +17,7 @@ A hit (`_try_candidates`)
 
 A miss (`_compute`)
     4. Have datasets compute. Each worker watches its shard, and writes a provisional record for it (`job`).
-    5. The driver adds what the step did to its own process, and `known_by` gives the result's fingerprint.
+    5. The driver adds what the step did to its own process, and `result_digest` gives the result's fingerprint.
     6. Save the finished records beside the rows, one for each shard.
 """
 
@@ -71,7 +71,7 @@ class Step:
         """The step's name in messages, such as ``map(clean)``."""
         raise NotImplementedError
 
-    def key_in_its_own_way(self, error: ShimsError) -> str:
+    def fallback_key(self, error: ShimsError) -> str:
         """Return the cache's own hash of the step. This is called if some part of the step can't be fingerprinted."""
         raise NotImplementedError
 
@@ -86,11 +86,11 @@ class Step:
         """Return the cached result that these records describe."""
         raise NotImplementedError
 
-    def is_cut_otherwise(self, records: list[Record]) -> bool:
+    def has_other_batches(self, records: list[Record]) -> bool:
         """Whether the function would now get other batches than it got for these records."""
         return False
 
-    def depends_on_cuts(self, result: Result, records: list[Record]) -> bool:
+    def depends_on_batches(self, result: Result, records: list[Record]) -> bool:
         """Whether single rows, or a batch as it would now be cut, give other rows than ``result`` has."""
         raise NotImplementedError
 
@@ -102,10 +102,10 @@ class Step:
         """Return a context to compute in. It gives None, unless it may have waited for another process."""
         return contextlib.nullcontext()
 
-    def keyed(self, walk: Walk, digest: bytes) -> None:
+    def on_key(self, walk: Walk, digest: bytes) -> None:
         """Called with the hashed walk from which the key is taken."""
 
-    def decided(self, hit: bool, reasons: list[str]) -> None:
+    def on_decision(self, hit: bool, reasons: list[str]) -> None:
         """Called once, when the step is known to hit or to miss. ``reasons`` say why a record could not be used."""
 
 
@@ -174,16 +174,16 @@ def _key_parts(step: Step, walk: Walk) -> KeyParts:
     try:
         digest = hash_graph(walk)
     except ShimsError as error:
-        return KeyParts(step.source, "", step.key_in_its_own_way(error))
-    step.keyed(walk, digest)
+        return KeyParts(step.source, "", step.fallback_key(error))
+    step.on_key(walk, digest)
     failure = walk.first_failure()
-    fallback = step.key_in_its_own_way(failure) if failure else ""
+    fallback = step.fallback_key(failure) if failure else ""
     return KeyParts(step.source, digest.hex(), fallback)
 
 
 def _only_needs_loading(step: Step, records: list[Record]) -> bool:
     """Whether a hit on these records is certain, and needs no snapshot of the step's values."""
-    return not (records[0].edits or records[0].obstacle or step.is_cut_otherwise(records) or is_on("SHIMS_VERIFY"))
+    return not (records[0].edits or records[0].obstacle or step.has_other_batches(records) or is_on("SHIMS_VERIFY"))
 
 
 def _reject_all_candidates(attempt: _Attempt) -> None:
@@ -214,7 +214,7 @@ def _try_candidates(attempt: _Attempt) -> Result | None:
             continue
 
         result = step.load(records)
-        if job and step.is_cut_otherwise(records) and not _ignores_batch_cuts(step, job, result, records):
+        if job and step.has_other_batches(records) and not _ignores_batch_cuts(step, job, result, records):
             lookup.reject(records, _OTHER_BATCHES, is_outdated=False)
             continue
         if job and is_on("SHIMS_VERIFY") and _fails_verification(step, job, effects, result, records):
@@ -224,7 +224,7 @@ def _try_candidates(attempt: _Attempt) -> Result | None:
 
         _replay(attempt, candidate, effects)
         with _AFTER_A_HIT:
-            step.decided(True, [])
+            step.on_decision(True, [])
         return result
     return None
 
@@ -260,7 +260,7 @@ def _ignores_batch_cuts(step: Step, job: Job, result: Result, records: list[Reco
         return False
     try:
         with job.checking():
-            return not step.depends_on_cuts(result, records)
+            return not step.depends_on_batches(result, records)
     except Exception:  # The function can't take a batch of one row.
         return False
 
@@ -300,7 +300,7 @@ def _compute(attempt: _Attempt) -> Result:
     job = attempt.job
     assert job is not None
     generators = draws.states()
-    step.decided(False, attempt.lookup.reasons)
+    step.on_decision(False, attempt.lookup.reasons)
     try:
         result, records = step.compute(job, attempt.lookup)
     except Exception as error:
@@ -328,8 +328,8 @@ def _fall_back_on_orphan(
     ``generators`` are the states from before the failed computation. Returns None if the error must reach the user.
     """
     lookup = attempt.lookup
-    gone_path = lookup.gone_file_behind(error)
-    if gone_path is None or lookup.orphan[0].obstacle or attempt.step.is_cut_otherwise(lookup.orphan):
+    gone_path = lookup.missing_input_named_by(error)
+    if gone_path is None or lookup.orphan[0].obstacle or attempt.step.has_other_batches(lookup.orphan):
         return None
     effects = hit.load_side_effects(lookup.orphan[0], lookup.key, job.before)
     if effects is None:
@@ -340,7 +340,7 @@ def _fall_back_on_orphan(
     return lookup.orphan
 
 
-def known_by(rows: str, key: str, records: list[Record]) -> str:
+def result_digest(rows: str, key: str, records: list[Record]) -> str:
     """Return the digest by which later steps know a new result. ``rows`` is the digest of its rows.
 
     If the step did nothing but return rows, those are all that counts. Otherwise its key and outputs count too, since

@@ -342,7 +342,7 @@ class Watch:
                 digests[module, name] = answer
         return digests
 
-    def left_in_process(self) -> list[str]:
+    def changes_to_process(self) -> list[str]:
         """What the step has changed of the process itself and not changed back, in words for a warning."""
         changed = []
         for name in sorted(self._assigned_variables):

@@ -108,7 +108,7 @@ def uninstall() -> None:
     _activated.clear()
     ledger.take_back()
     declared.clear_tracked()
-    import_hook.stop_noting_arrivals()
+    import_hook.stop_observing_arrivals()
     # These modules work by being imported, so Python has to forget them for a second import to run them.
     for name in ("auto", "why"):
         sys.modules.pop(f"shims.{name}", None)
@@ -120,7 +120,7 @@ def activate_all() -> None:
     with guard.Guard("import shims.auto", on_fault=uninstall):
         _check_switches()
         if any(entry.kind == "cache" and not is_disabled(entry) for entry in entries()):
-            import_hook.note_arrivals()
+            import_hook.observe_arrivals()
         is_any_disabled = bool(_disabled_names())  # usually not, which saves reading the switch for each entry
         for entry in entries():
             if is_any_disabled and is_disabled(entry):

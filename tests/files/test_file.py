@@ -258,7 +258,7 @@ def test_a_slow_checksum_shows_a_bar_on_a_terminal_only(project):
     import termios
 
     model(9 << 20)
-    script = "import shims._files.checksums as c, shims; c.PROGRESS_AFTER_SECONDS = 0; shims.File('model')"
+    script = "import shims._files.progress as c, shims; c.PROGRESS_AFTER_SECONDS = 0; shims.File('model')"
     assert project.python("-c", script, env={"SHIMS_CACHE": "other"}).stderr == ""
     screen, terminal = os.openpty()
     try:

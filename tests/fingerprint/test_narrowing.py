@@ -19,7 +19,7 @@ import pytest
 
 from shims import fingerprint
 from shims._fingerprint.bytecode.analysis import flow_of
-from shims._fingerprint.bytecode.flow import ESCAPES, STORED, UNREAD, Call, Chain, Item, Passed, Use, Variable
+from shims._fingerprint.bytecode.flow import ESCAPES, STORED, UNREAD, CallAccess, Chain, Item, Passed, Use, Variable
 from shims._fingerprint.bytecode.shapes import shape
 
 from ..support import needs
@@ -203,7 +203,7 @@ def passed_to(name, position):
         ("return a.size", Use(("size",), ESCAPES)),
         ("a['n'] + 1", Use((Item("n"),), ESCAPES)),
         ("a[name]", Use((), ESCAPES)),
-        ("a.run(fast=True)", Use(("run", Call(("fast",))), UNREAD)),
+        ("a.run(fast=True)", Use(("run", CallAccess(("fast",))), UNREAD)),
         ("a.size is None", Use(("size",), UNREAD)),
         ("'n' in a", Use((Item("n"),), UNREAD)),
         ("a.size = 1", Use(("size",), STORED)),
@@ -220,7 +220,7 @@ def test_the_worked_example_of_the_docstrings_is_true():
     assert flow.variables == {"row": {Use((Item("text"),), passed_to("shorten", 0))}}
     assert flow.globals == {
         "args": {Use(("limits",), passed_to("shorten", 1))},
-        "shorten": {Use((Call(()),), ESCAPES)},
+        "shorten": {Use((CallAccess(()),), ESCAPES)},
     }
 
     def key(length=128, width=80, learning_rate=1e-4):

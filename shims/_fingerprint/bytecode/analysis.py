@@ -23,7 +23,7 @@ from .flow import (
     ITSELF_ESCAPES,
     ITSELF_STORED,
     UNREAD,
-    Call,
+    CallAccess,
     Chain,
     Flow,
     Import,
@@ -44,7 +44,7 @@ _MAX_CALLEE_ALIASES = 5  # the same, on the way back from a local that is called
 
 _READS_LOCALS_BY_NAME = frozenset(Variable("global", name) for name in ("eval", "exec", "locals"))
 _SUPER_BUILTIN = Variable("global", "super")
-_CALL_BY_POSITION = Call(keywords=())
+_CALL_BY_POSITION = CallAccess(keywords=())
 
 
 @once_for_each_code
@@ -123,7 +123,7 @@ def _seen_from_outside(use: Use, inner: CodeType) -> Use:
     if isinstance(use.end, Passed):
         callee = use.end.callee.root
         if isinstance(callee, Variable) and callee.kind == "local" and callee.name not in inner.co_freevars:
-            return Use(use.steps, ESCAPES)
+            return Use(use.accesses, ESCAPES)
     return use
 
 
@@ -163,15 +163,15 @@ class _Resolver:
         local_uses = self.uses_of(Variable("local", alias.local), aliases_left) - {ITSELF_STORED}
         if not local_uses:
             return [Use(alias.accesses, UNREAD)]
-        return [Use(alias.accesses + use.steps, use.end) for use in local_uses]
+        return [Use(alias.accesses + use.accesses, use.end) for use in local_uses]
 
     def _with_resolved_callee(self, use: Use) -> Use:
         if not isinstance(use.end, Passed):
             return use
         callee = self._resolve_callee(use.end.callee)
         if callee is None:
-            return Use(use.steps, ESCAPES)
-        return Use(use.steps, use.end._replace(callee=callee))
+            return Use(use.accesses, ESCAPES)
+        return Use(use.accesses, use.end._replace(callee=callee))
 
     def _resolve_callee(self, callee: Chain) -> Chain | None:
         """Spell a callee so that it can be looked up before the code runs. None if that can't be done.
@@ -199,4 +199,4 @@ class _Resolver:
 def _within_limits(uses: set[Use]) -> frozenset[Use]:
     """Cut the uses that are too long. The value at the cut escapes, so it counts whole."""
     longest = _MAX_ACCESSES if len(uses) <= _MAX_USES else 1
-    return frozenset(use if len(use.steps) <= longest else Use(use.steps[:longest], ESCAPES) for use in uses)
+    return frozenset(use if len(use.accesses) <= longest else Use(use.accesses[:longest], ESCAPES) for use in uses)

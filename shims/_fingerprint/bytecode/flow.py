@@ -12,7 +12,7 @@ anything may be done with it. To say that a value escapes is always safe: it onl
     return a.size         "size"                        ESCAPES
     a["n"] + 1            Item("n")                     ESCAPES
     a[name]               none                          ESCAPES, since the item isn't constant
-    a.run(fast=True)      "run", Call(("fast",))        UNREAD, if the line drops the result
+    a.run(fast=True)      "run", CallAccess(("fast",))        UNREAD, if the line drops the result
     a.size is None        "size"                        UNREAD
     "n" in a              Item("n")                     UNREAD
     a.size = 1            "size"                        STORED
@@ -28,7 +28,7 @@ Its flow has one use of each variable. The local `limits` is gone, since its use
 
     args       "limits"         Passed to `shorten`, at position 1
     row        Item("text")     Passed to `shorten`, at position 0
-    shorten    Call(())         ESCAPES
+    shorten    CallAccess(())         ESCAPES
 """
 
 from __future__ import annotations
@@ -45,7 +45,7 @@ class Item(NamedTuple):
     key: str | int
 
 
-class Call(NamedTuple):
+class CallAccess(NamedTuple):
     """The access ``value(...)``."""
 
     keywords: tuple[str, ...] | None  # the arguments that are given by name; None if those aren't known
@@ -55,7 +55,7 @@ class Call(NamedTuple):
 # The access that turns `self` into `super()`. So `super().run` is a use of `self`, with the accesses SUPER and "run".
 SUPER: Final = "<super>"
 
-Access = Union[str, Item, Call]  # a string is the name of an attribute, or a marker such as SUPER
+Access = Union[str, Item, CallAccess]  # a string is the name of an attribute, or a marker such as SUPER
 Accesses = Tuple[Access, ...]
 
 
@@ -121,22 +121,22 @@ End = Union[Literal["escapes", "unread", "stored"], Passed]
 class Use(NamedTuple):
     """One thing that code does with a value."""
 
-    steps: Accesses
+    accesses: Accesses
     end: End
     scope: Scope | None = None  # where to look up the callee of a `Passed`; None until `Scope.bind` sets it
 
     @property
     def first(self) -> Access | None:
         """The first access. None if the use is of the value itself."""
-        return self.steps[0] if self.steps else None
+        return self.accesses[0] if self.accesses else None
 
     def after(self, count: int = 1) -> Use:
         """The use of the value that the first ``count`` accesses give. For ``a.b.c``, that is ``.c`` on ``a.b``."""
-        return Use(self.steps[count:], self.end, self.scope)
+        return Use(self.accesses[count:], self.end, self.scope)
 
     def through(self, access: Access) -> Use:
         """The reverse of `after`: the use of an owner, from which ``access`` gives the value."""
-        return Use((access, *self.steps), self.end, self.scope)
+        return Use((access, *self.accesses), self.end, self.scope)
 
 
 # The uses of a value itself, with no access.
@@ -160,7 +160,7 @@ class Scope:
 
     def bind(self, uses: frozenset[Use]) -> frozenset[Use]:
         """Attach this scope to the uses that name a callee."""
-        return frozenset(Use(use.steps, use.end, self) if isinstance(use.end, Passed) else use for use in uses)
+        return frozenset(Use(use.accesses, use.end, self) if isinstance(use.end, Passed) else use for use in uses)
 
 
 class Flow(NamedTuple):

@@ -41,7 +41,7 @@ from .flow import (
     SUPER,
     UNREAD,
     Accesses,
-    Call,
+    CallAccess,
     Chain,
     End,
     Import,
@@ -418,9 +418,9 @@ class _Machine:
         if not arguments and callee == _SUPER_BUILTIN and self._code.co_argcount:
             self._stack.append(_local(self._code.co_varnames[0]).then(SUPER))
         elif positional and callee.accesses[-1:] == ("get",):
-            self._stack.append(callee.then(Call(keywords, get_key=_constant_key(positional[0]))))
+            self._stack.append(callee.then(CallAccess(keywords, get_key=_constant_key(positional[0]))))
         else:
-            self._stack.append(callee.then(Call(keywords)))
+            self._stack.append(callee.then(CallAccess(keywords)))
 
     @_handles("CALL_FUNCTION_EX")
     def _call_with_stars(self, instruction: Instruction) -> None:
@@ -428,7 +428,7 @@ class _Machine:
         slots = 2 if _EVERY_CALLEE_HAS_NULL else 1
         self._escape(*self._pop_many(1 - instruction.effect - slots))
         callee = self._pop_callee(slots)
-        self._stack.append(_UNKNOWN if callee is None else callee.then(Call(None)))
+        self._stack.append(_UNKNOWN if callee is None else callee.then(CallAccess(None)))
 
     def _pop_callee(self, slots: int) -> Chain | None:
         """Pop what is called. None if it isn't a chain.

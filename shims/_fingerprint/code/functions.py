@@ -22,7 +22,7 @@ from ..._base import definitions, origins, replacements
 from ..._base.definitions import is_module, namespace_of
 from ..._base.origins import Origin
 from .. import packages
-from ..bytecode.flow import Call, Use
+from ..bytecode.flow import CallAccess, Use
 from ..bytecode.instructions import parameters
 from ..bytecode.shapes import shape
 from ..bytecode.summaries import summarize
@@ -125,7 +125,7 @@ def _parameters_given_by_name(code: CodeType, calls: Iterable[Use]) -> str:
     keywords: set[str] = set()
     for use in calls:
         call = use.first
-        if not isinstance(call, Call) or call.keywords is None:
+        if not isinstance(call, CallAccess) or call.keywords is None:
             return " ".join(parameters(code))
         keywords.update(call.keywords)
     return " ".join(name if name in keywords else "_" for name in parameters(code))

@@ -36,7 +36,7 @@ from typing import Any, Iterable
 
 from ..._base import origins
 from ..._base.definitions import ABSENT, member, namespace_of
-from ..bytecode.flow import ESCAPES, ITSELF_ESCAPES, ITSELF_STORED, Call, Use
+from ..bytecode.flow import ESCAPES, ITSELF_ESCAPES, ITSELF_STORED, CallAccess, Use
 from ..graph import FIELDS, KEYS, SCALARS, Narrowed, Parts, Walker
 from ..ignore import ignored_fields
 from . import reads, scopes
@@ -44,9 +44,9 @@ from .reads import Config, CountsWhole, Reader
 from .scopes import Member
 
 UNREAD_WHY = "the code doesn't read it"  # the reason that `explain` gives for a field that is left out
-CALLED = frozenset({Use((Call(None),), ESCAPES)})  # the uses of a function that is called, with any arguments
+CALLED = frozenset({Use((CallAccess(None),), ESCAPES)})  # the uses of a function that is called, with any arguments
 
-_CALLED_BY_POSITION = frozenset({Use((Call(()),), ESCAPES)})
+_CALLED_BY_POSITION = frozenset({Use((CallAccess(()),), ESCAPES)})
 # A value that the code replaces counts whole too, so that the change is seen.
 _NEEDS_WHOLE = frozenset({ITSELF_ESCAPES, ITSELF_STORED})
 _MISSING = b"\0<not there>"  # counts in place of a field that the code reads and the object lacks
@@ -77,18 +77,18 @@ def narrowed(value: object, uses: Iterable[Use] | None, holder: object = None) -
 def _without_result(use: Use) -> Use:
     """Cut a use that starts with a call down to that call. What is done with the result is no use of the function."""
     first = use.first
-    if isinstance(first, Call):
-        return Use((Call(first.keywords),), ESCAPES)
+    if isinstance(first, CallAccess):
+        return Use((CallAccess(first.keywords),), ESCAPES)
     return use
 
 
 def calls(walk: Walker, obj: object) -> frozenset[Any] | None:
-    """The uses of the object that is being described, each a single `Call`. None unless it is only ever called."""
+    """The uses of the object that is being described, each a single `CallAccess`. None unless it is only called."""
     try:
         uses = frozenset(map(_without_result, reads.follow(walk, obj, reads.known(walk.uses))))
     except CountsWhole:
         return None
-    if all(isinstance(use.first, Call) for use in uses):
+    if all(isinstance(use.first, CallAccess) for use in uses):
         return uses
     return None
 

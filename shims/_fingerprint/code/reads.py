@@ -23,7 +23,7 @@ from types import FunctionType, MemberDescriptorType, SimpleNamespace
 from typing import Any, Callable, Iterable, Iterator, NamedTuple
 
 from ..._base.definitions import ABSENT, member, namespace_of
-from ..bytecode.flow import STORED, SUPER, UNREAD, Call, Item, Passed, Use
+from ..bytecode.flow import STORED, SUPER, UNREAD, CallAccess, Item, Passed, Use
 from ..graph import Walker
 from . import scopes
 from .scopes import Member
@@ -82,7 +82,7 @@ def follow(walk: Walker, obj: object, todo: list[Use]) -> Iterator[Use]:
         if use in visited:
             continue
         visited.add(use)
-        if use.steps:
+        if use.accesses:
             yield use
         elif isinstance(use.end, Passed):
             todo += known(scopes.uses_when_passed(walk, obj, use.end, use.scope))
@@ -115,7 +115,7 @@ def of_mapping(walk: Walker, mapping: Config, uses: Iterable[Use], *, is_config:
         first = use.first
         rest = use.after()
         second = rest.first
-        if first == "get" and isinstance(second, Call) and second.get_key is not None and hasattr(cls, "get"):
+        if first == "get" and isinstance(second, CallAccess) and second.get_key is not None and hasattr(cls, "get"):
             uses_by_key[second.get_key].add(rest.after())
         elif isinstance(first, Item) and (not is_config or hasattr(cls, "get")):
             uses_by_key[first.key].add(rest)
@@ -139,10 +139,10 @@ def of_instance(walk: Walker, cls: type, obj: object, uses: Iterable[Use]) -> In
     read = InstanceReads(fields=defaultdict(set), class_uses=set())
     todo = list(uses)
     for use in follow(walk, obj, todo):
-        if isinstance(use.first, Call):
+        if isinstance(use.first, CallAccess):
             use = use.through("__call__")
         look_up, rest = _split_look_up(use)
-        is_assigned = not rest.steps and rest.end is STORED
+        is_assigned = not rest.accesses and rest.end is STORED
         if is_assigned and member(cls, "__setattr__") not in _PLAIN_SETATTRS:
             raise CountsWhole
         if not look_up.via_super:
@@ -197,7 +197,7 @@ def of_class(walk: Walker, cls: type, uses: Iterable[Use]) -> dict[AttributeLook
     todo = list(uses)
     for use in follow(walk, cls, todo):
         first = use.first
-        if isinstance(first, Call):
+        if isinstance(first, CallAccess):
             todo += _uses_by_new_instance(walk, cls, first, use.after())
             continue
         via_instance = first == _VIA_INSTANCE
@@ -225,7 +225,7 @@ def _metaclass_may_interfere(cls: type, name: str) -> bool:
     return member(metaclass, name) is not ABSENT
 
 
-def _uses_by_new_instance(walk: Walker, cls: type, call: Call, instance_use: Use) -> set[Use]:
+def _uses_by_new_instance(walk: Walker, cls: type, call: CallAccess, instance_use: Use) -> set[Use]:
     """The uses of a class that come from calling it, and from one use of the instance that the call makes."""
     if member(type(cls), "__call__") is not vars(type)["__call__"] or not walk.plan(cls).is_plain:
         raise CountsWhole

@@ -20,7 +20,7 @@ from types import CodeType
 from typing import Collection, NamedTuple, Union
 
 from ..bytecode.analysis import flow_of
-from ..bytecode.flow import UNREAD, Call, Use
+from ..bytecode.flow import UNREAD, CallAccess, Use
 from ..bytecode.instructions import nested_codes, parameters
 from ..bytecode.shapes import shape
 from ..bytecode.summaries import summarize
@@ -81,7 +81,7 @@ class ParsedModule:
                 return None
             if name not in self._functions:
                 continue
-            if not isinstance(use.after().first, Call):
+            if not isinstance(use.after().first, CallAccess):
                 inspectable.add(name)
             if name not in definitions:
                 definitions[name] = source.compile_statements([self._functions[name]])

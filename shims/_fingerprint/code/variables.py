@@ -159,7 +159,7 @@ def add_module(walk: Walker, fields: dict[str, object], label: str, module: obje
 
     for name, rest in by_attribute(uses):
         if name == NO_ATTRIBUTE:
-            if any(use.steps or use.end is not UNREAD for use in rest):
+            if any(use.accesses or use.end is not UNREAD for use in rest):
                 fields[label] = module  # the module is passed around, so any of its names may be used
         elif name == "__dict__" or (name not in namespace and "__getattr__" in namespace):
             fields[label] = module
@@ -307,7 +307,7 @@ class _MadeBy(Reference):
 
         arrival = import_hook.arrival(self.namespace["__spec__"])
         value = self.namespace.get(self.name)
-        if arrival and not arrival.still_holds(self.name, value):
+        if arrival and not arrival.is_as_imported(self.name, value):
             # The global was replaced after the import, perhaps with something made from the script's arguments.
             script = source.running_script()
             if script is None:

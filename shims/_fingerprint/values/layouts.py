@@ -16,7 +16,7 @@ from typing import Any, Callable, Iterable, NamedTuple, Sequence
 from ..._base.definitions import ABSENT, member, namespace_of
 from ..._base.printing import as_name
 from ..._declare.instances import slots
-from ..graph import Walker, item_step
+from ..graph import Walker, item_segment
 from .objects import slot_names
 
 CONTAINERS = (list, tuple, dict, set, frozenset)
@@ -102,7 +102,7 @@ def have_one_order(sets: list[Any]) -> bool:
 def entries(holder: Any) -> Iterable[tuple[str, Any]]:
     """Return what one object holds, as pairs of a path's segment and a value. This is too slow for reading in bulk."""
     if type(holder) is dict:
-        return ((item_step(key), value) for key, value in holder.items())
+        return ((item_segment(key), value) for key, value in holder.items())
     if issubclass(type(holder), (list, tuple)):
         return ((f"[{index}]", value) for index, value in enumerate(holder))
     if issubclass(type(holder), (type, FunctionType)):

@@ -24,7 +24,7 @@ from ..._base.definitions import namespace_of
 from ..._files import opened
 from ..._files.file import OF_NAME, OF_PLACE, File
 from ..._loader.credentials import Secret
-from ..bytecode.flow import ESCAPES, Call, Use
+from ..bytecode.flow import ESCAPES, CallAccess, Use
 from ..bytecode.summaries import summarize
 from ..code import narrowing
 from ..code.patches import wraps_users_code
@@ -70,8 +70,8 @@ def _file(walk: Walker, file: File) -> Parts:
 
 def _reads_any(walk: Walker, uses: frozenset[Use] | None, attributes: tuple[str, ...]) -> bool:
     """Whether the code reads one of the attributes: from this object if its uses are known, or else from anything."""
-    if uses is not None and all(use.steps for use in uses):
-        return any(use.steps[0] in attributes for use in uses)
+    if uses is not None and all(use.accesses for use in uses):
+        return any(use.accesses[0] in attributes for use in uses)
     return any(walk.facts.accesses(name, own=False) for name in attributes)
 
 
@@ -166,10 +166,10 @@ def _narrow_partial(walk: Walker, call: functools.partial[Any], parts: Parts) ->
         return
     uses_of_function = []
     for use in calls:
-        keywords = use.steps[0].keywords  # None if they aren't known
+        keywords = use.accesses[0].keywords  # None if they aren't known
         if keywords is not None:
             keywords = (*keywords, *call.keywords)
-        uses_of_function.append(Use((Call(keywords),), ESCAPES))
+        uses_of_function.append(Use((CallAccess(keywords),), ESCAPES))
     parts.content["func"] = narrowing.narrowed(call.func, uses_of_function)
     arguments: list[int | str] = [*call.keywords, *range(len(call.args))]
     for argument in arguments:

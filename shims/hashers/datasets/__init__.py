@@ -46,7 +46,7 @@ from . import hasher, paths, shards, wrappers
 
 def install() -> None:
     arrow_dataset = sys.modules["datasets.arrow_dataset"]
-    import_hook.note_arrivals()
+    import_hook.observe_arrivals()
     hasher.install()
     paths.install()
     if switches.is_on("SHIMS_STEPS", default=True):

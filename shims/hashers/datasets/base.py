@@ -14,7 +14,8 @@ import datasets
 
 from ..._base.errors import ShimsError
 from ..._base.replacements import Original
-from ..._explain.why import Origin, Report
+from ..._explain.notes import Operation
+from ..._explain.why import Report
 from ..._fingerprint.walk import Walk
 from ..._inputs.skipped import Layout
 from ..._inputs.step import Step
@@ -66,22 +67,22 @@ class DatasetsStep(Step):
         operations = []
         if self.dataset is not None:
             for operation in history.operations_behind(self.dataset._fingerprint):
-                operations.append(Origin(operation.name, operation.fingerprint, operation.is_unseeded))
+                operations.append(Operation(operation.name, operation.fingerprint, operation.is_unseeded))
         columns = getattr(self.dataset, "column_names", ())
         self._report = Report(title, self.root.fields[roots.FUNCTION], operations, columns)
 
-    def keyed(self, walk: Walk, digest: bytes) -> None:
+    def on_key(self, walk: Walk, digest: bytes) -> None:
         roots.warn_of_stale_files(walk)
         if self._report is not None:
-            self._report.keyed(walk, digest)
+            self._report.on_key(walk, digest)
 
-    def decided(self, hit: bool, reasons: list[str]) -> None:
+    def on_decision(self, hit: bool, reasons: list[str]) -> None:
         if self._report is None:
             return
         if hit:
-            self._report.decided(hit, [])
+            self._report.on_decision(hit, [])
         else:
-            self._report.decided(hit, self._reasons_to_always_miss() or reasons)
+            self._report.on_decision(hit, self._reasons_to_always_miss() or reasons)
 
     def _reasons_to_always_miss(self) -> list[str]:
         """The lines that explain why this call misses whatever its key is. Empty for a call that could hit."""
@@ -95,7 +96,7 @@ class DatasetsStep(Step):
             return str(self._fingerprint_error).split("\n")
         return []
 
-    def key_in_its_own_way(self, error: ShimsError) -> str:
+    def fallback_key(self, error: ShimsError) -> str:
         """Warn that a part of the step can't be fingerprinted, and return datasets' own hash of the step."""
         give_up(error, "datasets")
         self._fingerprint_error = error

@@ -93,7 +93,7 @@ class Generation(DatasetsStep):
         generated, records = self.call_watched(job, temporary_name, keep_in_memory=False)
         with listeners.unwatched():
             rows_digest = rows.digest([], rows.of(generated), str(generated.split), generated.info)
-            digest = step.known_by(rows_digest, job.key, records)
+            digest = step.result_digest(rows_digest, job.key, records)
             if not generated.cache_files:  # there are no rows, which an old datasets allows
                 return generated, []
             first_path = os.path.abspath(generated.cache_files[0]["filename"])
@@ -221,7 +221,7 @@ class NamedGeneration(Generation):
         size = files.state(path)[0]
         return result, [replace(merged, result=job.name, rows=job.name, file=file, size=size) for merged in records]
 
-    def key_in_its_own_way(self, error: ShimsError) -> str:
+    def fallback_key(self, error: ShimsError) -> str:
         """Users give a name just because a generator can't be hashed, so a failed fingerprint is no cause to warn."""
         return ""
 

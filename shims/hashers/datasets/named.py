@@ -30,7 +30,7 @@ class NamedTransform(Transform):
     """A `Transform` whose `compute` runs on every call, and leaves it to datasets to load or to compute."""
 
     _result_path: str  # the file that the user has named
-    # The `new_fingerprint` for a call with only a `cache_file_name`. `keyed` sets it, if the step can be fingerprinted.
+    # The `new_fingerprint` for a call with only a `cache_file_name`. `on_key` sets it, if the step has a key.
     _default_fingerprint = "unread"
 
     def run(self) -> Dataset:
@@ -67,8 +67,8 @@ class NamedTransform(Transform):
         self.own_paths.append(Layout(self.folder, file_or_its_shards))
         return step.run_named(self, file_name)
 
-    def keyed(self, walk: Walk, digest: bytes) -> None:
-        super().keyed(walk, digest)
+    def on_key(self, walk: Walk, digest: bytes) -> None:
+        super().on_key(walk, digest)
         self._default_fingerprint = xxh3_64_hexdigest(self.source.encode() + digest)
 
     def compute(self, job: Job, found: Lookup) -> tuple[Dataset, list[Record]]:
@@ -81,6 +81,6 @@ class NamedTransform(Transform):
             return result, []
         return result, [replace(shard, rows=job.name) for shard in job.finish(records)]
 
-    def key_in_its_own_way(self, error: ShimsError) -> str:
+    def fallback_key(self, error: ShimsError) -> str:
         """Users give a name just because a function can't be hashed, so a failed fingerprint is no cause to warn."""
         return ""

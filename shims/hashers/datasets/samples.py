@@ -49,7 +49,7 @@ class Sampler(NamedTuple):
                 batches.append(range(start, min(start + batch_size, shard_end)))
         return batches
 
-    def depends_on_cuts(self, result: Dataset, old_shard_count: int, new_shard_count: int) -> bool:
+    def depends_on_batches(self, result: Dataset, old_shard_count: int, new_shard_count: int) -> bool:
         """Whether a batched function may give other rows than ``result`` with the new number of shards.
 
         The function is tried on single rows, and on the longest batch that it hasn't seen.

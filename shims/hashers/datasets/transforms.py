@@ -93,7 +93,7 @@ class Transform(DatasetsStep):
             self.why_never_cached = "caching is disabled"
         self.start_report()
         if self.why_never_cached:
-            self.decided(False, [])
+            self.on_decision(False, [])
             return self._compute_without_record()
         return step.run(self)
 
@@ -116,7 +116,7 @@ class Transform(DatasetsStep):
                 # An older datasets passes over shards of another count than it is asked for, so the links are unused.
                 for link in reused:
                     record.remove(os.path.join(self.folder, link.file))
-            digest = step.known_by(digest, job.key, records)
+            digest = step.result_digest(digest, job.key, records)
             if records:
                 records = [replace(shard, rows=digest) for shard in records]
                 table = result._indices if self.verb == "filter" else result._data
@@ -197,15 +197,15 @@ class Transform(DatasetsStep):
         self.set_fingerprint(result, first_shard.rows)
         return result
 
-    def is_cut_otherwise(self, records: list[Record]) -> bool:
+    def has_other_batches(self, records: list[Record]) -> bool:
         stored_count = records[0].shards
         if not self.is_batched or stored_count == self._shard_count:
             return False
         sampler = self._sampler()
         return sampler.batches(stored_count) != sampler.batches(self._shard_count)
 
-    def depends_on_cuts(self, result: Dataset, records: list[Record]) -> bool:
-        return self._sampler().depends_on_cuts(result, records[0].shards, self._shard_count)
+    def depends_on_batches(self, result: Dataset, records: list[Record]) -> bool:
+        return self._sampler().depends_on_batches(result, records[0].shards, self._shard_count)
 
     def sample_differs(self, result: Dataset, records: list[Record]) -> bool:
         return self._sampler().differs(result, records[0])

@@ -27,7 +27,7 @@ from ..._fingerprint.graph import Named, Walker, root_name
 from ..._fingerprint.ignore import without_ignored
 from ..._fingerprint.walk import Walk
 from ..._inputs import hit, listeners
-from ..._inputs.memo import GIVEN, Memo
+from ..._inputs.memo import ARGUMENTS_FIELD, Memo
 from ..._inputs.skipped import Layout
 from .._common import give_up, innermost_callable
 from . import hashing
@@ -113,7 +113,13 @@ class MemoryCall:
             return {"": narrowed(function, [called_with_any_keywords])}
 
         code = {f"<code>.{name}": aside.code[name] for name in sorted(aside.code)}
-        fields = {"": function, "<source>": _digest_of_text(memorized), **hashes, **code, GIVEN: aside.objects}
+        fields = {
+            "": function,
+            "<source>": _digest_of_text(memorized),
+            **hashes,
+            **code,
+            ARGUMENTS_FIELD: aside.objects,
+        }
         return Named(self._function_name, fields, narrow)
 
     def is_hit(self, *, is_stored: bool) -> bool:
@@ -132,7 +138,7 @@ class MemoryCall:
         if self._report is not None:
             # A hit has put its values back by now, so a fault here must not turn it into a miss.
             with Guard("its notes for `why`"):
-                self._report.decided(is_hit, reasons_to_run or [])
+                self._report.on_decision(is_hit, reasons_to_run or [])
         return is_hit
 
     def was_replaced(self) -> bool:
@@ -154,7 +160,7 @@ class MemoryCall:
             with self._memo.computing(self.folder, _RESULT_FILE, self._own_paths, possible_paths):
                 yield
         except Exception as error:
-            gone_file = self._memo.gone_file_behind(error)
+            gone_file = self._memo.missing_input_named_by(error)
             if gone_file is None:
                 raise
             hit.warn_of_orphan(self._function_name, gone_file)
@@ -192,4 +198,4 @@ def _digest_of_text(memorized: MemorizedFunc) -> str | None:
 
 
 def _report_nothing(walk: Walk, digest: bytes) -> None:
-    """Takes the place of `Report.keyed` for a call that has no report."""
+    """Takes the place of `Report.on_key` for a call that has no report."""
