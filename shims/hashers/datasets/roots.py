@@ -58,7 +58,7 @@ def of_call(arguments: Arguments, function_parameter: str, keywords_parameter: s
             narrowed_keywords[f"<{keywords_parameter}>.{name}"] = as_given(walk, value, function, name)
         for name, value in keywords.items():
             ignoring.mark(walk, function, name, value)
-        called_with_keywords = flow.Use((flow.Call(tuple(keywords)),), flow.ESCAPES)
+        called_with_keywords = flow.Use((flow.CallAccess(tuple(keywords)),), flow.ESCAPES)
         return {FUNCTION: narrowed(function, [called_with_keywords]), **narrowed_keywords}
 
     if isinstance(function, functools.partial):

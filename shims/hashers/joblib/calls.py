@@ -81,7 +81,7 @@ class MemoryCall:
         hashes, aside = _hash_arguments(arguments, coerce_mmap=memorized.mmap_mode is not None)
         root = self._make_root(memorized, hashes, aside)
         function_id = getattr(memorized, "func_id", self._function_name)
-        on_keyed = self._report.keyed if self._report else _report_nothing
+        on_keyed = self._report.on_key if self._report else _report_nothing
         error: ShimsError | None
         try:
             self._memo = Memo(root, function_id, on_keyed)
@@ -109,7 +109,7 @@ class MemoryCall:
 
         def narrow(walk: Walker) -> dict[str, object]:
             walk.facts.mention(argument_values)
-            called_with_any_keywords = flow.Use((flow.Call(None),), flow.ESCAPES)
+            called_with_any_keywords = flow.Use((flow.CallAccess(None),), flow.ESCAPES)
             return {"": narrowed(function, [called_with_any_keywords])}
 
         code = {f"<code>.{name}": aside.code[name] for name in sorted(aside.code)}
