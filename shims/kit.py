@@ -88,7 +88,7 @@ __all__ = [
 ]
 
 # A name's module is imported when the name is first used: zipfile's and tarfile's shims load in most processes, and
-# need only a few of these.
+# need only a few of these. A new name goes here, in `__all__`, in the imports above, and in docs/shims.md.
 _HOMES = {
     "_base.errors": "Unrecorded",
     "_base.stamps": "Stamp",

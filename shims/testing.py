@@ -50,7 +50,7 @@ def check(
     - go through pickle, dill and cloudpickle into the second process, and give the same result from ``use`` there;
     - when new, lose nothing in its own pickle that can be seen from outside.
 
-    Each `shims.recorded` class that they use must have all its public methods declared.
+    Each `shims.recorded` class that they use must have all its public methods and native attributes declared.
     A shim that isn't installed must be declared in a module that these functions import or are defined in.
     """
     makers = [make, different] if callable(different) else [make, *different]

@@ -1,6 +1,6 @@
 """The catalog: the list of all shims, which says whose import turns each one on.
 
-A shim's module imports its library, so shims can't find out what there is by importing them all. Each shim has an
+A shim's module imports its library, so importing every shim to ask it would import every library. Each shim has an
 `Entry` here instead. Ours come from the four dicts below, and other packages add theirs by entry point.
 
 An entry's *kind* decides when its shim comes on under ``import shims.auto``, and which caches heed it. ("Declared"
@@ -17,6 +17,9 @@ and "activated" are explained in `_registry.activation`.)
             While any is enabled, the import hook observes the user's modules as they arrive.
 "plugin"    Another package's shim. It acts as a "library" does, but has no oldest release. If it doesn't fit, it warns
             even where its library is the user's own code; ours then take the name for a coincidence, and stay silent.
+
+The kinds "reader" and "opener" say nothing of which functions a shim calls: any shim may use `kit.reader` or
+`shims.opens`.
 
 A plugin replaces an entry of ours only if that is a "library" with exactly the same trigger. Our readers, openers and
 caches stay on beside a plugin.

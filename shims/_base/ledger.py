@@ -1,7 +1,7 @@
 """The ledger: the list of all changes that shims has made to the process, each with the way to take it back.
 
-No other code assigns to a library. So a shim that fails halfway leaves nothing behind, `shims.uninstall()` is complete,
-and `python -m shims list --changes` is true.
+Code that changes a library either has this module make the change, or gives its undo to `enter`. So a shim that fails
+halfway leaves nothing behind, `shims.uninstall()` is complete, and `python -m shims list --changes` is true.
 
 Each change belongs to whoever the thread was *acting* for when it made the change, which is usually a shim:
 
@@ -37,7 +37,7 @@ class Change:
     """
 
     def __init__(self, kind: str, target: str, undo: Callable[[], object]) -> None:
-        self.shim = acting()
+        self.shim = acting()  # a shim's module name, or one of the four constants above
         self.kind = kind
         self.target = target
         self.undo = undo

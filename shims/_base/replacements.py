@@ -81,8 +81,8 @@ def guarded(
 
     After a fault in ``ours``, it calls ``alone`` in the same way, and warns "shims failed in ``where``".
 
-    ``entries`` is a list to which the caller adds the `ledger.Change` that puts the result in place, since that change
-    doesn't exist yet. Once the change is taken back, the result only calls ``function``.
+    ``entries`` has nothing to do with the catalog. It is an empty list, to which the caller later adds the one
+    `ledger.Change` that puts the result in place. Once that change is taken back, the result only calls ``function``.
     """
     is_exiting = sys.is_finalizing  # held in the closure, as this module's globals may be gone by the time it is true
 
@@ -149,7 +149,10 @@ def wrap(
 
 
 def put(owner: Owner, name: str, function: Function, *, sealed: bool = False) -> ledger.Change:
-    """Replace a function or method with ``function``, disguised as the original. This adds no guard."""
+    """Replace a function or method with ``function``, disguised as the original. This adds no guard.
+
+    `kit.put` is another function, which sets any attribute and disguises nothing.
+    """
     return ledger.set_attribute(owner, name, _disguised(owner, name, function), "wrapper", sealed=sealed)
 
 

@@ -3,7 +3,9 @@
 All are read through this module, which accepts them as people type them: ``1``, ``True``, ``"yes"``. A switch is read
 each time that it is needed, so a program may set one after importing shims.
 
-Add a new switch to one of the tuples below, or `check` will warn that there is no such switch.
+Add a new switch to the table in docs/api.md, and to one of the first three tuples below, or `check` will warn that
+there is no such switch. The tuples set no default. For a switch that is on by default, pass ``default=True`` to each
+call of `is_on`.
 """
 
 from __future__ import annotations

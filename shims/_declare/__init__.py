@@ -1,7 +1,8 @@
 """What a shim calls: the functions with which it says how objects are rebuilt, and when two behave alike.
 
-Each stores a declaration in `_registry.declared`. One that has to change the library as well waits until the shim is
-activated. `shims` and `shims.kit` export them, and docs/shims.md is their manual. In reading order:
+A declaration is stored in `_registry.declared` at once, but a change to the library waits until the shim is activated.
+Beside the functions that declare are helpers for the shim's own wrappers and recipes. `shims` and `shims.kit` export
+both sorts, and docs/shims.md is their manual. In reading order:
 
 - `recipes`: `shims.recipe` and `refuse`, and how pickle comes to ask them.
 - `views`: `shims.identity`, `noise` and the others that say what counts in a fingerprint.

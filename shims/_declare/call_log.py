@@ -22,7 +22,7 @@ CallLog = List[Call]
 
 def with_call(log: CallLog, call: Call, effect: Effect, is_setter: Callable[[Call], bool]) -> CallLog:
     """The log after one more call. Only "adds" changes it in place, so that `Recorded.rewinds` can go back to it."""
-    if effect == "adds" and log:
+    if effect == "adds" and log:  # an empty log is the tuple that a stand-in's objects share
         log.append(call)  # a new list for each of a million words would take for ever
         return log
     if effect == "starts":

@@ -1,7 +1,7 @@
 """`shims.opens`: telling a step of the files that native code opens.
 
 A step's record lists the files that it read, and Python reports every `open` to shims. A function such as `cv2.imread`
-opens its file in C++, and Python reports nothing. So a shim names that function, and it gets a wrapper that does.
+opens its file in C++, and Python reports nothing. So a shim names that function, and a wrapper reports the file.
 """
 
 from __future__ import annotations
@@ -21,7 +21,8 @@ def opens(target: str, parameter: str, position: int = 0, *, writes: bool | Call
     With ``writes``, it makes or replaces the file instead. Where that depends on a mode, give a function that takes the
     same arguments and tells. A method's ``self`` is at position 0.
 
-    The declaration waits for the module to be imported, and does nothing if this release lacks the function.
+    The declaration waits for the module to be imported. It does nothing if this release lacks the function, or if the
+    method's class is sealed.
     """
     if not isinstance(target, str) or ":" not in target:
         raise ShimsError(f'shims.opens needs "module:function", not {target!r}. Write, say, "cv2:imread".')

@@ -45,7 +45,8 @@ def recipe(cls: type | str, *, unless_getstate: bool = False) -> Callable[[F], F
     ``cls`` may be ``"module:Class"``, which waits for that module to be imported.
 
     A subclass's own ``__reduce__`` always wins over the recipe. With ``unless_getstate=True``, so does a
-    ``__getstate__`` from outside the package that defines ``cls``.
+    ``__getstate__`` from outside the package that defines ``cls``. If ``cls`` is sealed, pickle doesn't use the recipe
+    for its subclasses.
     """
 
     def register(reducer: F) -> F:
@@ -95,8 +96,8 @@ def _attach(cls: type, reducer: Reducer) -> None:
 
 def _make_reduce_ex(cls: type, reducer: Reducer) -> Callable[[object, int], Reduced]:
     """A guarded ``__reduce_ex__`` that tries the recipe, and falls back on the way that the class has now."""
-    # The class may have a method of its own, and an entry in the dispatch table. If either is from an earlier recipe,
-    # take what that one fell back on, so that a second recipe replaces the first.
+    # The class may have a method (`own`), and an entry in the dispatch table (`registered`). If either is from an
+    # earlier recipe, take what that one fell back on, so that a second recipe replaces the first.
     own: Any = vars(cls).get("__reduce_ex__")
     own = getattr(own, "own", own)
     registered: Any = copyreg.dispatch_table.get(cls)

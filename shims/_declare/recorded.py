@@ -12,6 +12,9 @@ Each method that changes the object then gets a wrapper, which adds the call to 
 object's identity, and its pickle makes the same calls again. A public method that the shim doesn't name gets a wrapper
 too, which has the object refused from then on: a new release of the library can't lead to a wrong copy.
 
+The exception is a sealed class with no stand-in. Only its factories can be wrapped, and a call of a method goes unseen.
+So this is only right for such a class if no method changes its objects.
+
 `calls` keeps one call's arguments, `call_log` decides which calls stay, and `replay` makes them again.
 """
 
@@ -69,11 +72,12 @@ class Recorded:
         self.shim = shim
         self.is_in_use = False  # whether any object has a call log yet
         self._is_stand_in = stand_ins.is_stand_in(cls)
-        self._logs: Records[CallLog] = Records(attribute="" if weakrefs else _LOG)  # unless it is a stand-in
+        # The call logs. The objects of a stand-in hold their own instead; see `_log_of`.
+        self._logs: Records[CallLog] = Records(attribute="" if weakrefs else _LOG)
         self._methods: dict[str, Method] = {}  # the declared methods and factories, by name
         self._wrappers: dict[str, ledger.Change] = {}  # by the method's name
-        self._fields: tuple[str, ...] = ()
-        self._rebuilt: tuple[str, ...] = (_LOG,)
+        self._fields: tuple[str, ...] = ()  # what `fields` was given
+        self._rebuilt: tuple[str, ...] = (_LOG,)  # what `rebuilds` was given, and our own attribute
         self._own_reduce: Callable[..., object] = cls.__reduce_ex__
         if self._is_stand_in:
             setattr(cls, _LOG, ())  # a stand-in's class attributes are ours, and don't travel as the user's do
@@ -214,7 +218,8 @@ class Recorded:
         return Method(name, "sets", prepare=_refusing(why))  # as a setter, a million calls leave one entry
 
     def _logging_wrapper(self, method: Method) -> Callable[..., object]:
-        # Such a class takes its arguments in `__new__`. Our `__init__` gets the same ones, unless a subclass steps in.
+        # A class with no `__init__` takes its arguments in `__new__`. Python passes the same ones to our wrapper of
+        # `__init__`, so that can log them. But a subclass's own `__new__` may give the library others.
         has_only_new = self.cls.__init__ is object.__init__ and self.cls.__new__ is not object.__new__
         is_made_by_new = method.name == "__init__" and has_only_new
 
@@ -295,6 +300,7 @@ class Recorded:
             self._set_log(obj, new_log)
 
     def _is_setter(self, call: Call) -> bool:
+        """Whether a call is of a `sets` method, or of an undeclared one, which `_unknown_method` logs as such."""
         return call.name not in self._methods or self._methods[call.name].effect == "sets"
 
     def _ids_of_lasting_calls(self, log: CallLog) -> list[int]:
@@ -342,7 +348,8 @@ class Recorded:
             if members.is_sealed(self.cls):
                 base = None  # no method is replayed, and pickle may be unable to find such a class by its name
 
-        # Among the arguments, attributes let a worker reuse the object. As pickle's state, they may lead back to it.
+        # A worker can only reuse the object if its attributes are among the arguments. But an attribute that leads back
+        # to the object can only travel as pickle's state, which is set after the object exists.
         is_flat = all(type(value) in _FLAT for value in attributes.values())
         takes_plain_state = not hasattr(type(obj), "__setstate__")
         if not is_flat and takes_plain_state and not instances.slots(obj):

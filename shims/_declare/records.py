@@ -93,7 +93,7 @@ class Records(Generic[T]):
         return None if kept is None else kept.value
 
     def is_older(self, obj: object, count: int) -> bool:
-        """Whether the object already had a value when `count` had this value."""
+        """Given an earlier reading of ``self.count``, tell whether the object already had a value at that time."""
         kept = self._kept.get(id(obj))
         return kept is not None and kept.number <= count
 

@@ -78,7 +78,8 @@ def settings(function: F) -> F:
 def reader(cls: type) -> Callable[[F], F]:
     """Register a function that takes a config of this class and the name of an option, and returns the option's value.
 
-    For code that reads only ``config.lang``, the other options are then left out of the key.
+    For code that reads only ``config.lang``, the other options are then left out of the key. This applies to exactly
+    this class, and not to its subclasses.
     """
 
     def register(function: F) -> F:

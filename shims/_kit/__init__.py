@@ -1,6 +1,6 @@
 """The parts of `shims.kit` that solve a problem which unrelated libraries have in common.
 
-The rest of the kit is in `_declare`, and changes what shims knows of a type. Nothing in here declares anything.
+Nothing in here declares anything. Most of the other parts are in `_declare`; shims/kit.py says where each is defined.
 
     open_files.py   an object that has a file open: which file that is, and whether the file has changed since
     secrets.py      a client's URLs, headers and options: finding the credentials in them
@@ -10,4 +10,5 @@ The rest of the kit is in `_declare`, and changes what shims knows of a type. No
 
 Pickles and keys hold the module's name of `kit.blank`, `kit.with_attributes` and `kit.Built`. So those three are
 defined in `libraries/_handles.py` and `libraries/_clients.py`, which is why this package lies above `libraries`.
+A shim still uses this package, but only through the public `shims.kit`.
 """

@@ -84,7 +84,7 @@ unordered: dict[type, list[UnorderedFields]] = {}
 recorded: dict[type, Any] = {}
 # `shims.stand_in`: a native class, and the stand-in that takes over its name.
 replaced: dict[type, type] = {}
-# `kit.reader`: a function that returns a config's value under one dict key, so that unread values can be left out.
+# `kit.reader`: a function that returns one option of a config by its name, so that unread options can be left out.
 readers: dict[type, Callable[[Any, Any], Any]] = {}
 # `kit.column`: a function that gives the identities of many objects of one type at once.
 columns: dict[type, View] = {}
