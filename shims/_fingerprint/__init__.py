@@ -4,6 +4,10 @@ A hash of the object's pickle wouldn't do. Many objects don't pickle, a pickle n
 its bytes depend on accidents such as the order of a set. So a fingerprint is made in two stages. The *walk* turns the
 object into a graph, with one node for each object that it reaches. Then the graph is hashed, from the leaves up.
 
+Code is either *installed* or *the user's*. Installed code has an *origin*, which is its package and version, and the
+origin of the user's code is None; see `_base.origins`. A thing *counts* if a change to it changes the fingerprint. An
+object counts *whole* if it isn't narrowed to the fields that the code reads.
+
 In reading order:
 
 - `graph`: nodes and their parts, which the other packages read too.

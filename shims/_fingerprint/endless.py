@@ -119,7 +119,7 @@ def _made_up_parts(walk: Walker, obj: object) -> list[object]:
     plan = walk.plan(type(obj))
     if any(entry_of(describe.__module__) for describe, _ in plan.views):
         return []
-    # A collection empties the garbage collector's youngest generation, so whatever is in there afterwards is new.
+    # `gc.get_objects(0)` lists only what was made since the last collection.
     gc.collect(0)
     try:
         parts = plan.whole(walk, obj)

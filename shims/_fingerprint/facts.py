@@ -27,7 +27,7 @@ _LONGEST_NAME = 200  # characters; a longer string is taken for data
 _MOST_NAMES = 32  # items; a longer list or tuple is taken for data
 _ENVIRONMENT_READERS = frozenset({"environ", "environb", "expandvars", "getenv", "getenvb"})
 # Through these attributes, code gets at variables and names that it was never given.
-_FRAME_READERS = frozenset(
+_FRAME_ATTRIBUTES = frozenset(
     {"_getframe", "currentframe", "extract_stack", "f_code", "f_locals", "f_globals", "gi_frame", "tb_frame"}
     | {"__closure__", "__globals__", "__self__", "get_objects", "get_referrers", "getclosurevars"}
 )
@@ -37,9 +37,9 @@ class Facts:
     """The names in the user's code, and a few other things that one rule finds out and another part needs."""
 
     def __init__(self) -> None:
-        self.accessed: set[str] = set()  # each `name` in `x.name`
+        self.accessed: set[str] = set()  # each `name` in `x.name`, where x is not `self` or `cls`
         self.attributes: set[str] = set()  # the same, and the words in short strings, as in "{0.name}"
-        self.own_names: set[str] = set()  # each `name` in `self.name`
+        self.own_names: set[str] = set()  # each `name` in `self.name` and `cls.name`
         self.variables: set[str] = set()  # the globals and builtins that the code reads
         self.stored: set[str] = set()  # the globals, closure variables and attributes that the code assigns
         self.strings: set[str] = set()  # the code's constants, and the short strings that it has at hand
@@ -53,7 +53,7 @@ class Facts:
 
     def learn(self, summary: Summary) -> None:
         """Add what one code object names."""
-        variables = {chain[0] for chain in summary.globals}  # a chain is a global and the attributes taken from it
+        variables = {dotted[0] for dotted in summary.globals}
         self.accessed |= summary.accessed
         self.attributes |= summary.attributes
         self.own_names |= summary.own_names
@@ -63,9 +63,9 @@ class Facts:
         self.environment_writes |= summary.environment_writes
         if not _ENVIRONMENT_READERS.isdisjoint(summary.attributes | variables):
             self.reads_environment = True
-        # "stack" is too common a name to be one of the frame readers: it counts only as `inspect.stack` or by itself.
-        calls_stack = any(chain[-1] == "stack" and chain[0] in ("inspect", "stack") for chain in summary.globals)
-        if calls_stack or not _FRAME_READERS.isdisjoint(summary.attributes):
+        # "stack" is too common a name to be one of `_FRAME_ATTRIBUTES`: it counts only as `inspect.stack` or by itself.
+        calls_stack = any(dotted[-1] == "stack" and dotted[0] in ("inspect", "stack") for dotted in summary.globals)
+        if calls_stack or not _FRAME_ATTRIBUTES.isdisjoint(summary.attributes):
             self._sees_frames = True
 
     def mention(self, values: Iterable[Any]) -> None:

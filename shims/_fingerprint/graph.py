@@ -50,8 +50,8 @@ class Style(Enum):
     KEYS = "a dict from scalar keys to the parts"
     ITEMS = "a sequence of parts"
     UNORDERED = "a list of parts whose order doesn't count; each gets a node, even a scalar"
-    FLAT = "the digest of one or many scalars; the node has no children"
-    TABLE = "the list of a table's holes, which become the node's children; see `values.tables`"
+    FLAT = "a digest of one or many scalars, or a tuple of digests and counts; the node has no children"
+    TABLE = "the holes of a container that is hashed in bulk: the objects in it that need a node; see `values.tables`"
     BUFFER = "a flat memoryview, or a generator of buffers; hashed after the walk, so that threads can share the work"
 
 
@@ -75,7 +75,7 @@ class Parts:
 
     - ``size`` is the number of entries if the style is FLAT or TABLE, and of bytes if it is BUFFER.
     - ``is_narrowed`` says that the content has only the fields which the user's code reads.
-    - ``left_out`` has a (field, reason) pair for each field that doesn't count.
+    - ``left_out`` has a (field, reason) pair for each field that doesn't count. The field "*" is the whole object.
     """
 
     __slots__ = ("_labels", "content", "hashed_as", "is_narrowed", "kind", "left_out", "shim", "size", "style", "table")
@@ -138,7 +138,8 @@ class Node:
     - ``parent`` is the first holder through which the walk reached the object, and None for the root.
     - ``index`` is the object's position in the content of that parent, and ``depth`` is the number of its ancestors.
     - ``is_shared`` turns true when the walk meets the object a second time.
-    - ``uses`` has all the ways in which the user's code uses the object, or is None if it may be used in any way.
+    - ``uses`` has all the ways in which the user's code uses the object, or is None if it may be used in any way. A
+      *use* is, say, "takes the field ``size``, and returns that"; see `bytecode.flow`.
 
     Set when the object is described:
 

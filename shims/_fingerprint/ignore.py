@@ -84,7 +84,7 @@ def _variable_names(function: FunctionType) -> set[str]:
     code = function.__code__
     summary = summarize(code)
     names = {*inspect.signature(function).parameters, *code.co_freevars}
-    names.update(chain[0] for chain in summary.globals)
+    names.update(dotted[0] for dotted in summary.globals)
     if code.co_flags & inspect.CO_VARKEYWORDS:  # a key of **kwargs exists if the function spells it out
         names.update(summary.strings)
     return names
@@ -107,10 +107,10 @@ def ignored_fields(cls: type) -> frozenset[str]:
 
 def ignored_arguments(function: object) -> frozenset[str]:
     """Return all the names that are ignored for a callable: those of its decorator, and those in SHIMS_IGNORE."""
-    return own_names(function) | _parse_switch(switches.text("SHIMS_IGNORE"))
+    return marked_names(function) | _parse_switch(switches.text("SHIMS_IGNORE"))
 
 
-def own_names(function: object) -> frozenset[str]:
+def marked_names(function: object) -> frozenset[str]:
     """Return the names that `ignore` was given for a function, a method, a partial or a callable object."""
     if type(function) is FunctionType:
         names: frozenset[str] = vars(function).get(MARK, frozenset())

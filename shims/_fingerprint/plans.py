@@ -33,7 +33,8 @@ from .values import containers, objects, running, sqlite, stdlib  # noqa: F401  
 class Plan:
     """How the instances of one class are described.
 
-    - ``views`` lists the shims' identities and recipes to try, in order, each with whether it is a recipe.
+    - ``views`` lists the shims' identities and recipes to try, in order, each with whether it is a recipe. It is empty
+      if no shim describes the class.
     - ``rule`` describes an instance if none of those does.
     - ``is_users`` says that the class is the user's own, and not of an installed package.
     - ``is_plain`` says that an instance is just its fields, so that it can count by some of them, or be in a table.
@@ -88,7 +89,7 @@ class Plan:
         return parts
 
     def whole(self, walk: Walker, obj: object) -> Parts:
-        """Return all the parts of an instance, as its shim or its rule gives them."""
+        """Return the parts that a shim or a rule gives for an instance: not narrowed, and still with any noise."""
         for describe, is_recipe in self.views:
             description = describe(obj)
             if type(description) is declared.SameAs:
@@ -200,7 +201,10 @@ def _identities_and_recipes(cls: type) -> Sequence[tuple[Callable[[Any], Any], b
 
 
 def _is_older_than_stand_in(cls: type) -> bool:
-    """Whether a class, itself no stand-in, is or extends a sealed class that has one, and has no pickle of its own."""
+    """Whether instances of a class that isn't a stand-in have missed the shim's logging of their calls.
+
+    That is so if the class is or extends a sealed class that a stand-in has replaced, and has no pickle of its own.
+    """
     for base in cls.__mro__:
         if base in declared.replaced:
             return not declared.has_own_reduce(cls, base)

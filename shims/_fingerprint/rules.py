@@ -6,6 +6,10 @@
 
 A rule refuses an object by raising `TypeError`, as pickle does. Unlike a shim's identity, a rule is given the walk, and
 so can ask what the user's code names. `plans` looks the rules up, and prefers a shim to a rule.
+
+Only what a rule returns counts. A rule for subclasses must itself add the class and any attributes that a subclass has,
+if those are to count. `Parts.leave_out` gives `explain` the reason for what doesn't count. A rule doesn't make its
+objects pickle: that takes a shim's recipe.
 """
 
 from __future__ import annotations

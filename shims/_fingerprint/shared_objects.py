@@ -10,7 +10,8 @@ numbers the objects that have one digest as it meets them. The search takes the 
     [a, b, b]    meets b, b, a            [the digest of an empty list, 3 meetings, 0, 0, 1]
 
 The search doesn't look inside sets, which have no order to number their members in. Libraries share the parts of their
-objects at whim, so inside a shimmed object only those parts count that their shim marks, such as tied weights.
+objects at whim, so inside a shimmed object sharing counts only for a part whose identity has the field `MUTABLE`, as
+with tied weights.
 """
 
 from __future__ import annotations

@@ -6,13 +6,14 @@ to live objects.
 
 A use is a series of *accesses*, and an end. An access takes an attribute, takes an item by a constant, or calls. The
 end says what becomes of the result. A result *escapes* if it goes where the analysis doesn't follow it, so that
-anything may be done with it. To say that a value escapes is always safe: it only makes more count in the key.
+anything may be done with it. To say that a value escapes is always safe: it only makes more count in the key. UNREAD is
+the opposite claim, that nothing of the result need count: neither its fields nor its class.
 
     Code                  Accesses of `a`               End
     return a.size         "size"                        ESCAPES
     a["n"] + 1            Item("n")                     ESCAPES
     a[name]               none                          ESCAPES, since the item isn't constant
-    a.run(fast=True)      "run", CallAccess(("fast",))        UNREAD, if the line drops the result
+    a.run(fast=True)      "run", CallAccess(("fast",))  UNREAD, if the line drops the result
     a.size is None        "size"                        UNREAD
     "n" in a              Item("n")                     UNREAD
     a.size = 1            "size"                        STORED
@@ -28,7 +29,7 @@ Its flow has one use of each variable. The local `limits` is gone, since its use
 
     args       "limits"         Passed to `shorten`, at position 1
     row        Item("text")     Passed to `shorten`, at position 0
-    shorten    CallAccess(())         ESCAPES
+    shorten    CallAccess(())   ESCAPES
 """
 
 from __future__ import annotations

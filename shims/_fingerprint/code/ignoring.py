@@ -12,7 +12,7 @@ from typing import Any
 from ..._base.definitions import ABSENT, namespace_of
 from ..._base.errors import warn_once
 from ..graph import FIELDS, KEYS, SCALARS, Parts, Walker
-from ..ignore import ignored_arguments, own_names
+from ..ignore import ignored_arguments, marked_names
 
 
 def mark(walk: Walker, function: object, variable: str, value: object) -> None:
@@ -33,7 +33,7 @@ def mark(walk: Walker, function: object, variable: str, value: object) -> None:
             _ignore_field(walk, owner, field)
             if field in namespace_of(owner):  # the walk meets a pydantic model's fields in its `__dict__`
                 _ignore_field(walk, namespace_of(owner), field)
-        elif path in own_names(function) and type(value) not in SCALARS:
+        elif path in marked_names(function) and type(value) not in SCALARS:
             warn_once(f"shims.ignore names {path!r}, but {variable} has no such field. Check its spelling.")
 
 

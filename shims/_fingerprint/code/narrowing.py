@@ -24,7 +24,11 @@ names, and so on down. Take the example from the flow analysis, with its helper:
 
 The key holds the code of both functions, and `args.limits.length`. With `print(args)` in `cut`, `args` would be passed
 to code that isn't the user's, and all its fields would count. The same happens if the walk also reaches `args` by a
-path that has no uses, such as a list.
+path whose uses aren't known, such as a list that holds it.
+
+The class of a narrowed instance is narrowed too, to the members that are reached. So a use that can see the class
+itself, such as `type(args)` or `args.__class__`, has to make the class count whole. Those two make the instance count
+whole, and its class with it.
 """
 
 from __future__ import annotations
@@ -47,7 +51,7 @@ UNREAD_WHY = "the code doesn't read it"  # the reason that `explain` gives for a
 CALLED = frozenset({Use((CallAccess(None),), ESCAPES)})  # the uses of a function that is called, with any arguments
 
 _CALLED_BY_POSITION = frozenset({Use((CallAccess(()),), ESCAPES)})
-# A value that the code replaces counts whole too, so that the change is seen.
+# A value counts whole if it escapes, and also if the code replaces it, so that the change is seen.
 _NEEDS_WHOLE = frozenset({ITSELF_ESCAPES, ITSELF_STORED})
 _MISSING = b"\0<not there>"  # counts in place of a field that the code reads and the object lacks
 _METHOD_TYPES = (FunctionType, property, staticmethod, classmethod)
@@ -171,7 +175,7 @@ def _pickled_state(obj: object) -> dict[str, object]:
 
 
 def _describe_class(walk: Walker, cls: Any, uses: frozenset[Use]) -> Parts:
-    """The members that are reached, whether the class defines or inherits them."""
+    """The members that are reached, whether the class defines or inherits them. Its name and bases don't count."""
     if origins.of_module(cls.__module__) is not None:
         raise CountsWhole  # an installed class counts by its name
     uses_by_look_up = reads.of_class(walk, cls, uses)

@@ -74,7 +74,8 @@ def known(uses: Iterable[Use] | None) -> list[Use]:
 def follow(walk: Walker, obj: object, todo: list[Use]) -> Iterator[Use]:
     """Yield each use that starts with an access. Where the object itself is passed to a helper, follow it there.
 
-    This empties ``todo``. The caller may add more uses to that list while it iterates.
+    Raises `CountsWhole` if the object itself escapes or is replaced. This empties ``todo``, and the caller may add more
+    uses to that list while it iterates.
     """
     visited = set()
     while todo:

@@ -76,7 +76,11 @@ def absolute_name(imported: Import, package: str | None) -> str:
 
 
 def uses_when_passed(walk: Walker, obj: object, passed: Passed, scope: Scope | None) -> frozenset[Use] | None:
-    """The uses that a callee makes of the object, which code in ``scope`` passes to it. None if there may be any."""
+    """The uses that a callee makes of the object, which code in ``scope`` passes to it. None if there may be any.
+
+    Only the user's functions are followed, and `getattr` and `hasattr` with a constant name. Any other builtin or
+    installed callee, even `type` or `len`, gives None.
+    """
     assert scope is not None  # every use that ends in `Passed` is bound before it is handed on
     callee = _look_up(walk, scope, passed.callee)
     if passed.position == 0 and passed.attribute is not None:

@@ -101,18 +101,18 @@ class ParsedModule:
 
 
 def _separable_functions(tree: ast.Module) -> dict[str, _FunctionNode]:
-    """The top-level functions that make no difference unless they are named: inert, and their names' only value."""
+    """The top-level functions that count only if reached: the `def` has no effect, and nothing else sets the name."""
     statements_by_name = source.statements_by_global(tree)
     functions: dict[str, _FunctionNode] = {}
     for statement in tree.body:
         if not isinstance(statement, (ast.FunctionDef, ast.AsyncFunctionDef)):
             continue
-        if _is_inert(statement) and len(statements_by_name[statement.name]) == 1:
+        if _has_no_effect(statement) and len(statements_by_name[statement.name]) == 1:
             functions[statement.name] = statement
     return functions
 
 
-def _is_inert(function: _FunctionNode) -> bool:
+def _has_no_effect(function: _FunctionNode) -> bool:
     """Whether the `def` has no decorator to hand the function to, and no default to compute."""
     return not function.decorator_list and all(isinstance(default, ast.Constant) for default in _defaults(function))
 

@@ -305,7 +305,7 @@ class _MadeBy(Reference):
         walk.facts.learn(summary)
         fields = {"<code>": summary.digest, **global_fields(walk, code, scopes.of_module(walk, self.namespace))}
 
-        arrival = import_hook.arrival(self.namespace["__spec__"])
+        arrival = import_hook.arrival(self.namespace["__spec__"])  # the module as it was right after its import
         value = self.namespace.get(self.name)
         if arrival and not arrival.is_as_imported(self.name, value):
             # The global was replaced after the import, perhaps with something made from the script's arguments.

@@ -1,8 +1,8 @@
 """The rules for types of the standard library that don't pickle, or whose pickle is noisy or incomplete.
 
 Most rules name the few attributes that make up an object. An *inert* object, such as a lock or a logger, changes no
-result, and counts only as being of its kind. The rules for the objects of `shims` that a user's object may hold, such
-as a `File`, are here too.
+result, and counts only by its `Parts.kind`: not even its class counts, so a lock and a semaphore have one digest. The
+rules for the objects of `shims` that a user's object may hold, such as a `File`, are here too.
 """
 
 from __future__ import annotations
@@ -40,7 +40,7 @@ def _by_attributes(kind: str, obj: object, *names: str, **more: object) -> Parts
 
 
 def _inert(kind: str, why: str) -> Parts:
-    """Describe an object of which nothing counts but its kind. `explain` shows the reason."""
+    """Describe an object of which nothing counts but the text ``kind``. `explain` shows the reason."""
     parts = Parts(kind, FIELDS, {})
     parts.leave_out("*", why)
     return parts

@@ -19,6 +19,8 @@ list, whose 2,000 children are all the one node of ``clean``. `layouts` says whi
 
 Objects other than scalars are numbered in the order in which they are read. A mutable object that is met again isn't
 read again; the number of its first meeting is hashed instead. So it counts which rows are one object, and cycles end.
+Such objects are *tracked*. Immutable objects are *untracked*, and so are all objects inside a shimmed one, where
+sharing doesn't count. An untracked object may be read once for each of its holders.
 
 Every choice here follows from types, lengths and which mutable objects are one, so equal data gets an equal digest.
 Reference counts only save work: an object with a single holder can't be met twice, and needs no entry in
@@ -46,10 +48,10 @@ SMALLEST = 1000  # objects other than scalars; less data keeps its nodes, so tha
 ROOT_PLACE = -1  # the number of the container itself
 _FEWEST_BRANCHES = 4  # objects other than scalars in the container itself, for a table to be tried
 _WIDE = 16  # objects in a group, for each of their dict keys to be worth a column
-# An object whose sharing doesn't count is read once for each holder. After so many levels of such objects they become
-# holes, which are read once.
+# After so many levels of untracked objects, the next ones become holes, which are read once however many hold them.
 _MOST_UNTRACKED_LEVELS = 3
-# A string in a user's object may be a name if it is a field, or an item of a field; compare `Facts.mention`.
+# The user's code may use a string in one of its objects as a name, as in `os.environ[self.variable]`. So the strings on
+# two levels go to `Facts.mention_all`: the fields of such an object, and the items of a field that is a list or tuple.
 _NAME_LEVELS = 2
 _LONGEST_PATH = 1000  # characters
 
@@ -82,7 +84,7 @@ class _Column(NamedTuple):
     """All the objects at one place in the data."""
 
     values: list[Any]
-    untracked_levels: int  # how many levels of objects whose sharing doesn't count lie directly above
+    untracked_levels: int  # how many levels of untracked objects lie directly above
     name_levels: int  # for how many levels, this one included, a string may be a name that the user's code looks up
 
 
@@ -207,10 +209,7 @@ class Table:
     # Choosing which objects of a group to read.
 
     def _read_group(self, cls: type, group: list[Any], column: _Column) -> None:
-        """Read the objects of one type in a column, except those that were met before or that are to be holes.
-
-        A group is *tracked* if its objects are mutable and their sharing counts. Each is then read only once.
-        """
+        """Read the objects of one type in a column, except those that were met before or that are to be holes."""
         is_tracked = self._counts_sharing and not issubclass(cls, tuple) and is_mutable(group[0])
         if not is_tracked:
             if column.untracked_levels >= _MOST_UNTRACKED_LEVELS:
