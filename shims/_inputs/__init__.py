@@ -29,6 +29,16 @@ After an edit of "stop.txt"
 Had `clean` changed something that can't be replayed, such as a tensor, the record would say so, and the step would run
 each time with a warning.
 
+These words are used throughout the package:
+
+- The *driver* is the process that called the step. With ``num_proc``, *workers* compute the rows, and each part that a
+  worker is given is a *shard*. Without workers, the driver computes a single shard.
+- A step's *values* are the objects that its function and arguments can reach, such as `counts`.
+- To *replay* a change, or to *put it back*, is to make it again on a hit.
+- A *lazy load* is a value that was unset, that the first call of the function set, and that later calls left alone, as
+  in ``model = model or load()``. A hit usually leaves it unset. `changes` has the exact rule.
+- *The cache* is the library that stores the result: datasets or joblib. SHIMS_CACHE is our own folder.
+
 The files, in reading order. First the way of a step, and its key:
 
 - `step`: one step of datasets, from the look-up to a hit or to a saved record. Start here.

@@ -29,7 +29,9 @@ from . import draws
 from .record import Inputs, Record
 from .walks import StepValues
 
-_MAX_LOADS = 64  # A value that more calls have changed, while reading files, is taken for a log and not for a cache.
+# A value that has gathered more groups of inputs than this is taken for a list of calls, and not for something that the
+# calls load files into. Its inputs then no longer count for later calls.
+_MAX_LOADS = 64
 _MAX_VALUES = 100_000  # Beyond this many, all baselines are dropped.
 
 Digest = Union[bytes, str]  # bytes for a node of the graph, and text for a generator

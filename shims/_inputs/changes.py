@@ -67,19 +67,17 @@ class Changes:
         after: Snapshot,
         *,
         is_single_call: bool = False,
-        skipped: Container[Hashable] = (),
+        uncompared: Container[Hashable] = (),
     ) -> None:
         """Compare the snapshots from before a step, from after its first call, and from after its last.
 
         Without ``first``, nothing is taken for a lazy load. ``is_single_call`` says that the first call was also the
-        last. ``skipped`` has the places of the parts that aren't compared.
+        last. ``uncompared`` has the places of the parts that aren't compared.
         """
-        comparison = Comparison(before, first, after, is_single_call=is_single_call, skipped=skipped)
+        comparison = Comparison(before, first, after, is_single_call=is_single_call, uncompared=uncompared)
         self.unreplayable = comparison.unreplayable  # if there is any, the step runs each time
         self.unset = comparison.library_loads  # the paths of the lazy loads that a hit leaves unset; `settle` adds more
-        self.has_ignored_changes = (
-            comparison.has_ignored_changes
-        )  # in an lru_cache or a client, which a hit leaves alone too
+        self.has_ignored_changes = comparison.has_ignored_changes  # see `Role.IGNORED`; a hit leaves those alone too
         self._edits = comparison.edits
         self._loads = comparison.loads
         self._replayed_loads: list[ObjectChange] = []  # those of the loads that `settle` has found to be plain data
@@ -97,7 +95,8 @@ class Changes:
     def only_loads(self) -> bool:
         """Whether the step only loaded things, so that it would give the same rows again now that they are there.
 
-        Some of what looks like a lazy load may really tell the first row from the others, and then the answer is False.
+        What looks like a lazy load may be a mark by which the code tells the first row from the others, as with
+        ``if not started: started = True``. If that is possible, the answer is False.
         """
         if self._edits or self.unreplayable:
             return False

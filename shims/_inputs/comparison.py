@@ -24,9 +24,7 @@ _MAX_DIFFERENCES = 80  # the fields of one library's object that get a path
 class ObjectChange(NamedTuple):
     """A change to one object, in a form that a cache hit could replay."""
 
-    part: (
-        SnapshotPart  # in the snapshot from before the step: the object's own part, or that of the table which it is in
-    )
+    part: SnapshotPart  # from before the step: the object's own part, or that of the table which it is in
     obj: object
     edit: Edit | bytes  # for an open file, the bytes that were written to it
 
@@ -67,7 +65,7 @@ class Comparison:
         after: Snapshot,
         *,
         is_single_call: bool,
-        skipped: Container[Hashable],
+        uncompared: Container[Hashable],
     ) -> None:
         """The arguments are those of `changes.Changes`."""
         self.edits: list[ObjectChange] = []  # plain changes to the user's data
@@ -82,11 +80,11 @@ class Comparison:
         self._is_single_call = is_single_call
 
         for old in self._changed_parts():
-            if old.place not in skipped:
+            if old.place not in uncompared:
                 self._compare(old, after.parts.get(old.place))
                 self._add_table_members(old)
         for old in before.parts.values():
-            if old.place not in skipped:
+            if old.place not in uncompared:
                 self._compare_position(old)
 
     def _changed_parts(self) -> list[SnapshotPart]:

@@ -10,7 +10,7 @@ This is how `open("words.txt")` in a step becomes a file in the step's record:
 3. The flags say that the file is read, so `on_open` calls ``notify(Watch.opens, "words.txt")``.
 4. `listeners.notify` calls that method on the watch of each step that this thread works for.
 5. `Watch.opens` keeps the file's `files.State`, which is its size and times, from before the read.
-6. When the step has ended, `Watch.inputs` checks that the state is still the same, and `files.settle` adds a checksum.
+6. When the step has ended, `Watch.inputs` checks that the state is unchanged, and `files.as_stored` adds a checksum.
    The record's first `Inputs` then has these "files":
 
        {"paths": ["words.txt"], "sizes": [4], "times": [mtime], "contents": {"words.txt": [ctime, checksum]}}
@@ -115,7 +115,7 @@ def on_open(path: object, mode: object, flags: int) -> None:
 
 
 def around_os_open(original: Callable[..., int], path: object, flags: int, *args: Any, **kwargs: Any) -> int:
-    """Stand in for `os.open`. Its audit event lacks ``dir_fd``, so the event is muted and the call is reported here."""
+    """Wrap `os.open`. Its audit event lacks ``dir_fd``, so the event is muted and the call is reported here."""
     text = _path_text(path, kwargs.get("dir_fd"))
     if not thread.is_unwatched and type(flags) is int:
         on_open(text, None, flags)

@@ -30,7 +30,7 @@ class FieldChange(NamedTuple):
             return self.owner.path()
         return self.owner.path() + self.owner.segment_to(self.attribute)
 
-    def narrowed_to(self, holder: SnapshotPart, label: Label, was: object) -> FieldChange:
+    def one_level_down(self, holder: SnapshotPart, label: Label, was: object) -> FieldChange:
         """The difference one level deeper: in the child that ``holder`` had under ``label``."""
         is_attribute = type(holder.obj) is Settings or (type(label) is str and label in namespace_of(holder.obj))
         if is_attribute and not self.is_name_final:
@@ -65,7 +65,7 @@ def differences(
                 if was in visited or (was.place == now.place and is_left_out(was)):
                     continue
                 visited.add(was)
-                pending.append((was, now, so_far.narrowed_to(old, label, was)))
+                pending.append((was, now, so_far.one_level_down(old, label, was)))
             elif ascii(was) != ascii(now):  # unlike a plain `!=`, this tells 1 from True, and takes NaN for NaN
-                result.append(so_far.narrowed_to(old, label, was))
+                result.append(so_far.one_level_down(old, label, was))
     return result

@@ -1,6 +1,6 @@
 """Are the files that a step read or wrote still as they were? This module stores their state, and checks it later.
 
-`state` looks at one path. `settle` turns many states into `Files`, the form that a record has. In a later run,
+`state` looks at one path. `as_stored` turns many states into `Files`, the form that a record has. In a later run,
 `changed` compares those `Files` with the disk.
 
 A file counts in one of two ways:
@@ -32,7 +32,7 @@ from . import descriptors
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-# In one call of `settle`, at most this many files and bytes count by content.
+# In one call of `as_stored`, at most this many files and bytes count by content.
 MAX_FILES_BY_CONTENT = 1000
 MAX_BYTES_BY_CONTENT = 16 << 30
 
@@ -125,7 +125,7 @@ def checksum(path: str, size: int, open_files: descriptors.OpenFiles) -> str | N
 # Storing
 
 
-def settle(states: Mapping[str, State], *, by_time: bool) -> Files:
+def as_stored(states: Mapping[str, State], *, by_time: bool) -> Files:
     """Turn the state that each path must be in into the form that a record stores.
 
     The first files get checksums, up to the limits. With ``by_time``, none does.
@@ -169,7 +169,7 @@ def _content(path: str, wanted: State, open_files: descriptors.OpenFiles) -> lis
 
 def as_they_are(paths: Iterable[str], *, by_time: bool) -> Files:
     """The present state of these paths, in the form that a record stores."""
-    return settle({path: state(path) for path in paths}, by_time=by_time)
+    return as_stored({path: state(path) for path in paths}, by_time=by_time)
 
 
 def without(files: Files, left_out: Container[str]) -> Files:

@@ -1,7 +1,8 @@
 """Makes the process report what it reads and writes, on any thread, for as long as some step is watched.
 
 Most operations raise one of Python's audit events, so one audit hook observes them. The functions that raise none, such
-as `os.stat`, are wrapped. Both ways lead to a handler in `events`.
+as `os.stat`, are wrapped. Both ways lead to a handler in `events`. Only code that looks the function up while the step
+runs gets the wrapper: ``os.stat(path)`` is observed, but not the `stat` of an earlier ``from os import stat``.
 
 The first step that is watched installs all this, and the last one to end takes the wrappers back. Python can't remove
 an audit hook, so that one stays, and does nothing between steps.
@@ -123,7 +124,7 @@ def _wrap_environment() -> None:
 
 
 def _submit(original: Callable[..., object], pool: ThreadPoolExecutor, /, *args: Any, **kwargs: Any) -> object:
-    """Stand in for `ThreadPoolExecutor.submit`, so that a task works for the step that submitted it."""
+    """Wrap `ThreadPoolExecutor.submit`, so that a task works for the step that submitted it."""
     if args:
         function, *arguments = args
         args = (listeners.as_task(function), *arguments)
@@ -142,7 +143,7 @@ def _call_first(owner: object, name: str, handler: Handler) -> None:
 
 
 def _wrap(owner: object, name: str, ours: Callable[..., object]) -> None:
-    """Wrap a function in its owner only. To search all modules for other names of it would outlast most steps."""
+    """Wrap a function in its owner only. To search all modules for it would take longer than most steps."""
     replacements.wrap(owner, name, ours, everywhere=False)
 
 

@@ -64,7 +64,9 @@ class Job:
         self.name = os.urandom(8).hex()  # unique to this computation
         self.before: StepValues | None = before  # A worker reads its own. None if that fails.
         self.after: StepValues | None = None  # set when the values are compared
-        self.calls = _MANY_CALLS  # of the step's function. `begin` sets it to 0, so only a shard's calls are reported.
+        # The number of calls of the step's function. It starts at the limit, so that the hasher reports no call until
+        # `begin` has set it to 0.
+        self.calls = _MANY_CALLS
         self.only_loads = False  # whether the step would give the same rows again: see `Changes.only_loads`
         self.seeds = {name: draws.seed_of(name) for name in draws.states()}  # the driver's, which the user has set
         self._setup = setup
@@ -262,7 +264,7 @@ class Job:
             after_first_call.snapshot if after_first_call else None,
             after.snapshot,
             is_single_call=self.calls == 1,
-            skipped=uncompared,
+            uncompared=uncompared,
         )
         pickled_changes = changes.settle(reaches_out=record.reaches_out)
 
@@ -270,6 +272,7 @@ class Job:
         if shard is not None:
             if after.digest != before.digest:
                 has_imported = any(name in sys.modules for name in before.unloaded)
+                # The values differ now. Is there a part of that difference which a hit would not replay?
                 record.is_left_unset = (
                     bool(changes.unset) or changes.has_ignored_changes or has_imported or not pickled_changes
                 )

@@ -20,7 +20,7 @@ from .._base.errors import cause_of
 from .._base.switches import is_on
 from . import draws, files, if_loaded, listeners, questions, record, walks
 from .conditions import Conditions
-from .record import Answer, Inputs, Record
+from .record import Inputs, Record, StoredQuestion
 
 _MAX_REASONS = 11  # one more than `why` shows
 _MAX_CAUSES = 10  # how far the chain of an exception's causes is followed
@@ -207,7 +207,7 @@ class Lookup:
             self.outdated.append(shard)
         return reasons
 
-    def _changed_answers(self, answers: list[Answer], imported: dict[str, str]) -> Iterator[str]:
+    def _changed_answers(self, answers: list[StoredQuestion], imported: dict[str, str]) -> Iterator[str]:
         """Ask a record's `questions` again, and yield a reason for each new answer. See `Record.imported`."""
         for kind, arguments, answer_then in answers:
             answer_now = self._ask(kind, arguments)

@@ -3,7 +3,7 @@
 joblib itself stores and loads one result for each key, in a folder of its own. `Memo` supplies the key, keeps a record
 in that folder, and says whether the stored result is still valid::
 
-    memo = Memo(root, function_name, keyed)          # memo.key names the folder
+    memo = Memo(root, function_name, on_key)         # memo.key names the folder
     if memo.reasons_to_run(folder, only_asks=False) is not None:
         with memo.computing(folder, ...):
             result = function(...)
@@ -47,7 +47,7 @@ _MARSHAL_VERSION = 2  # Later versions write other bytes for equal objects, depe
 class Memo:
     """The key and the record of one call."""
 
-    def __init__(self, root: Named, function: str, keyed: Callable[[Walk, bytes], None]) -> None:
+    def __init__(self, root: Named, function: str, on_key: Callable[[Walk, bytes], None]) -> None:
         """``function`` is the cache's name for the function. ``on_key`` is called with the hashed walk and the key."""
         self._root = root
         self._baselines = Baselines(function, ARGUMENTS_FIELD)
@@ -64,7 +64,7 @@ class Memo:
             self.key = digest.hex()
             self.error = walk.first_failure()  # set if some part can't be read, and so is missing from the key
             self._conditions = conditions.of_walk(walk)
-            keyed(walk, digest)
+            on_key(walk, digest)
 
     # Looking up
 

@@ -2,6 +2,10 @@
 
 Each such input is a *question* with an *answer*. For `os.listdir("data")`, the question is "what is in the folder
 data?". A record stores the question and a digest of the answer. A later look-up asks again, and compares the digests.
+
+A new kind of question needs its constant and an entry in `ASK`, both here; a method of `Watch` that keeps the first
+answer; a handler in `events`; and a wrapper in `hooks`, unless Python raises an audit event for the call. Records from
+before then lack the question, and so go on hitting whatever its answer is.
 """
 
 from __future__ import annotations

@@ -14,8 +14,14 @@ It has paths, digests and the end states of seeded generators, but none of the u
 `private` file "5be1". Others may write to the folder, so a record is read as untrusted. It is only a cache: a file that
 can't be read, or that has another format or shape, counts as no record.
 
-The names of the fields of `Record`, `Inputs` and `Files` are the stored format. To change them, raise `FORMAT` and
-update the shapes at the end of this file.
+The names of the fields of `Record`, `Inputs` and `Files` are the stored format. To add, remove or rename a field:
+
+- Update the shapes at the end of this file. A shape allows no missing and no extra field, so without that, `load`
+  silently drops every new record.
+- Raise `FORMAT`, which has every cached step run again. For a new field that old records may lack, `load` can instead
+  fill in the default before it checks the shape. A dataclass default is not enough.
+- Say how the field is combined. `finishing.finish_records` takes only the fields that it lists from the driver. And
+  `_merged` in `hashers.datasets.generator` takes each field that it doesn't list from just one worker.
 """
 
 from __future__ import annotations
@@ -44,7 +50,7 @@ _HEX = re.compile(r"[0-9a-f]*")
 
 # One of the `questions` with its answer, as a JSON list: [kind, arguments, digest of the answer].
 # For example: ["environment variable", ["LANG"], "7d0e"].
-Answer = List[Any]
+StoredQuestion = List[Any]
 
 
 class Inputs(TypedDict):
@@ -52,15 +58,16 @@ class Inputs(TypedDict):
 
     files: Files
     is_opened: bool  # False for files that were only looked at, or that the code only names
-    answers: list[Answer]
+    answers: list[StoredQuestion]
 
 
 @dataclass
 class Record:
     """The record of one shard of a result. A result that was computed without workers has a single shard.
 
-    A worker writes a *provisional* record, which has no `rows`. The driver replaces it with a finished one, which also
-    has what the step did as a whole. Those fields are the same in all shards, so code reads them from the first.
+    The process that computes a shard makes a *provisional* record, whose `rows` is empty. The driver replaces it with a
+    finished one, which also has what the step did as a whole: `edits`, `ends`, `obstacle`, `is_left_unset`, `after` and
+    `imported`. Those fields are the same in all shards, so code reads them from the first.
     """
 
     # What must be the same for a hit.
@@ -71,7 +78,7 @@ class Record:
     workers: int = 0  # must be the same only if `is_stateful`
 
     # What the step did besides returning rows.
-    outputs: Files = field(default_factory=lambda: files.settle({}, by_time=True))  # made, replaced or removed
+    outputs: Files = field(default_factory=lambda: files.as_stored({}, by_time=True))  # made, replaced or removed
     logs: list[str] = field(default_factory=list)  # the files that it appended to, which aren't checked
     edits: list[list[str]] = field(default_factory=list)  # [["values", digest of a `private` file]] if it changed data
     ends: dict[str, Any] = field(default_factory=dict)  # the state in which it left each seeded generator
@@ -79,10 +86,11 @@ class Record:
     reaches_out: bool = False  # whether it used the network or another program
     is_random: bool = False  # whether it drew from an unseeded generator
     is_left_unset: bool = False  # whether it loaded something that a hit leaves unloaded
-    before: str = ""  # only for `memo`, whose key tells less: a digest of the code, values and seeds before the call
+    # Only `memo` sets this, as its key may have `baselines` in place of the real values.
+    before: str = ""  # the digest of the code, values and seeds before the call
     after: str = ""  # the digest of the code and values after the step
-    # A module counts by its source until it is loaded, and by its values from then on. For each of the user's modules
-    # that the step loaded, this maps the answer from before the import to the answer after it.
+    # A module counts by its source until it is loaded, and by its values from then on. So for each of the user's
+    # modules that the step loaded, `questions.MODULE` has two answers. This maps the earlier digest to the later one.
     imported: dict[str, str] = field(default_factory=dict)
 
     # Where the result is.

@@ -50,7 +50,7 @@ class Shard:
         record.is_random = any(name in self._start_states and name not in self.end_states for name in moved)
 
     def imported(self) -> dict[str, str]:
-        """Return the value for `Record.imported`."""
+        """Return the value for `Record.imported`: the digests of the user's modules before and after their import."""
         answers = {}
         for (module, name), answer_before in self.watch.imported().items():
             if origins.of_module(module) is not None:
@@ -71,7 +71,7 @@ class Shard:
         now = StepValues.read(then.root)
         if now is None:
             return None
-        changes = Changes(then.snapshot, None, now.snapshot, skipped=compared_already)
+        changes = Changes(then.snapshot, None, now.snapshot, uncompared=compared_already)
         paths = changes.edited() + [change.path for change in changes.unreplayable]
         if not paths:
             return None

@@ -27,6 +27,10 @@ A snapshot of ``f`` has these parts, among others:
 After a call of ``f``, the first three have other digests, but only the list has other entries. So `comparison` finds
 one change, to the list.
 
+A *table* is one node that stands for many small objects, such as a long list of dicts: see `values.tables` in
+`_fingerprint`. The objects that have no node of their own there are its *members*. A *client* is a library's object
+that holds something unreadable, such as a socket.
+
 There are two ways to find an object again. Its *place* is its id, or the like, and matches the snapshots of one
 process. Its *address* is a digest of its path, and finds the corresponding object in a later run that has the same key.
 """
@@ -135,9 +139,7 @@ class SnapshotPart:
                 self.hashed_label = holder.hashed_as.get(self.label, self.label)
 
         # `Snapshot` fills in the rest, when all the parts exist.
-        self.children: dict[Label, object] | None = (
-            None  # a `SnapshotPart` or a scalar for each label, if there are labels
-        )
+        self.children: dict[Label, object] | None = None  # as `_children` gives them
         self.holds_unreadable = self.kind == UNREADABLE  # or has such a part inside, as a client has a socket
         self.role = Role.INSIDE
         self.entries: Entries = None  # of an editable

@@ -99,7 +99,10 @@ class Step:
         raise NotImplementedError
 
     def lock(self, key: str) -> ContextManager[object]:
-        """Return a context to compute in. It gives None, unless it may have waited for another process."""
+        """Return a context to compute in. If it gives anything but None, `run` looks the step up once more.
+
+        That is for a real lock, which may have waited for another process to compute the same step.
+        """
         return contextlib.nullcontext()
 
     def on_key(self, walk: Walk, digest: bytes) -> None:

@@ -77,7 +77,7 @@ class Watch:
         # What the step has read. All paths are spelled.
         self._first_states: dict[str, State] = {}  # of each input, when the step first looked at it
         self._opened: set[str] = set()  # the inputs that the step opened to read, before any write of its own
-        self._not_inputs: set[str] = set()  # a memo, so that each such path is examined only once
+        self._not_inputs: set[str] = set()  # kept so that each such path is examined only once
         self._first_checksums: dict[str, str | None] = {}  # of inputs that may be written to, from before the write
         self._answers: dict[Question, questions.Answer] = {}  # the first answer to each
         self._inner_inputs: list[Inputs] = []  # the answers in the records of steps inside this one
@@ -124,8 +124,8 @@ class Watch:
     def looks_at_link(self, path: str) -> None:
         """The step asks about a path without following a link there, as `os.lstat` and `os.readlink` do.
 
-        The link's target counts too. A folder counts as "no link", but a plain file doesn't, as that would double the
-        size of the record.
+        For a link, the record also keeps the target. For a folder, it keeps that the path is no link. For a plain file
+        it doesn't, as a question for each file would double the size of the record.
         """
         self.looks_at(path)
         spelled = self._spelled(path)
@@ -189,10 +189,10 @@ class Watch:
 
     # Native code and other programs, which read and write without events
 
-    def holds(self, paths: Iterable[str]) -> None:
+    def may_open(self, paths: Iterable[str]) -> None:
         """The step's code has these texts at hand, and may give them to native code. Call this before the step runs."""
         self._expect_native_use(paths)
-        contents = files.settle(self._first_states, by_time=False)["contents"]
+        contents = files.as_stored(self._first_states, by_time=False)["contents"]
         for spelled, (_, checksum) in contents.items():
             self._first_checksums[spelled] = checksum
 
@@ -290,7 +290,7 @@ class Watch:
                     self.opens(path)
                 else:
                     self.looks_at(path)
-            only_answers: Inputs = {**inputs, "files": files.settle({}, by_time=True)}
+            only_answers: Inputs = {**inputs, "files": files.as_stored({}, by_time=True)}
             if inputs["answers"] and only_answers not in self._inner_inputs:
                 self._inner_inputs.append(only_answers)
         for path in record.outputs["paths"]:
@@ -304,7 +304,8 @@ class Watch:
     def inputs(self, *, covered: Iterable[str], by_time: bool) -> list[Inputs]:
         """What the step read, for its record: the files that it opened, then those that it only looked at.
 
-        The ``covered`` source files are left out, as they count as code already. ``by_time`` is as for `files.settle`.
+        The first group also has the step's questions. The questions of steps inside this one follow in further groups.
+        The ``covered`` source files are left out, as they count as code. `files.as_stored` takes ``by_time``.
         """
         covered = set(covered)
         opened: dict[str, State] = {}
@@ -322,8 +323,8 @@ class Watch:
             elif not self._is_made_by_step(spelled):
                 looked_at[_without_password(spelled)] = self._required_state(spelled, first)
         return [
-            {"files": files.settle(opened, by_time=by_time), "is_opened": True, "answers": self._stored_answers()},
-            {"files": files.settle(looked_at, by_time=by_time), "is_opened": False, "answers": []},
+            {"files": files.as_stored(opened, by_time=by_time), "is_opened": True, "answers": self._stored_answers()},
+            {"files": files.as_stored(looked_at, by_time=by_time), "is_opened": False, "answers": []},
             *self._inner_inputs,
         ]
 
@@ -391,7 +392,7 @@ class Watch:
         A relative path stays relative, since the next run would take it from its own working folder. But after any
         `os.chdir`, even one back to the start, paths are absolute.
         """
-        if self._folder is self._start_folder:
+        if self._folder is self._start_folder:  # by identity, as each `os.chdir` puts a new string there
             return path
         return os.path.join(self._folder, path)
 

@@ -48,7 +48,7 @@ class WatchSetup:
         """
         describe = functools.partial(describe_import, unloaded=unloaded)
         watch = Watch(self.skipped, describe, asks_entries=self._calls_stat)
-        watch.holds(self._possible_paths)
+        watch.may_open(self._possible_paths)
         for pattern in self._glob_patterns:
             watch.opens_matches(pattern)
         for path in self._databases:
