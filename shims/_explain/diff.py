@@ -8,6 +8,9 @@ the pairs that differ. So a changed leaf is reported once, and its ancestors are
     dict['new']: added
     dict['model']['size']: value differs
     dict['tags']: length differs: 1 -> 2
+
+The words of a difference come from two places. `_difference_as_a_whole` is asked first, for types and lengths.
+`_compare_children` words all else. `misses` parses the paths, and looks for the words `VALUE_DIFFERS`.
 """
 
 from __future__ import annotations
@@ -26,7 +29,7 @@ _MAX_PATH_LENGTH = 400
 _KEPT_AT_EACH_END = 150  # characters of a longer path
 
 _CODE = ".<code>"
-_MEMBER = ".<member>"  # the segment for any member of a set
+_MEMBER = ".<member>"  # the segment for any member of a set. A set of scalars lists no members.
 # Fields that are their owner's very content, so a difference in one is reported at the owner, in these words.
 _CONTENT_FIELDS = {
     ".<data>": "values differ",
@@ -134,7 +137,7 @@ class _Comparison:
 
         if old_children.keys() == new_children.keys() and list(old_children) != list(new_children):
             yield Difference(path, "order differs")
-        elif not any_child_differs:  # the difference is in entries that the outline had no room for
+        elif not any_child_differs:  # the difference is in a flat container, or in entries that the outline omits
             yield Difference(path, "values differ")
 
 

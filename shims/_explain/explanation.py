@@ -99,7 +99,10 @@ def of_walk(walk: Walk, digest: bytes, *, for_notes: bool = False) -> Explanatio
 
 
 def of_object(obj: object, *, try_pickling: bool = False, try_copying: bool = False) -> Explanation:
-    """The explanation of an object. Its problems are the parts that can't be fingerprinted, and those of each trial."""
+    """The explanation of an object. Its problems are the parts that can't be fingerprinted.
+
+    ``try_pickling`` adds the parts that won't pickle, and ``try_copying`` those whose own pickle loses something.
+    """
     with Walk(obj, keep_going=True) as walk:
         explanation = of_walk(walk, hash_graph(walk))
         problems = [

@@ -52,7 +52,7 @@ def reasons_for(note: Note, log: str, title: str) -> list[str]:
     This also adds to ``note`` what the next run needs to recognize a needless miss: "edition", "causes" and "again".
     """
     earlier = _earlier_note(note, log)
-    note["edition"] = _edition()
+    note["edition"] = _digest_of_program()
     if earlier is None:
         return ["there is no record of an earlier run of this call"]
     changes = _changes_since(earlier, note)
@@ -92,7 +92,7 @@ def _has_same_input(earlier: Note, note: Note) -> bool:
     """Whether the last operation before both steps had the same name and the same result."""
     if not earlier["history"]:
         return False
-    earlier_name_and_key = earlier["history"][-1][:2]
+    earlier_name_and_key = earlier["history"][-1][:2]  # an `Operation`, which JSON has turned into a list
     return bool(note["history"]) and earlier_name_and_key == list(note["history"][-1][:2])
 
 
@@ -191,7 +191,7 @@ def _suspect_causes(changes: _Changes) -> list[str]:
     causes = []
     for difference in changes.differences:
         is_path = "." in difference.where or "[" in difference.where  # and not a package's or a variable's name
-        # A module that the function imports may not be loaded, so `_edition` can miss an edit to it.
+        # A module that the function imports may not be loaded, so `_digest_of_program` can miss an edit to it.
         if is_path and ".<imports>." not in str(difference):
             causes.append(str(difference))
     return causes
@@ -204,7 +204,7 @@ def _how_to_ignore(changes: _Changes) -> str:
 
 
 @functools.lru_cache(maxsize=None)
-def _edition() -> str:
+def _digest_of_program() -> str:
     """A digest of the command line and of the source files of the user's modules that are loaded."""
     digest = xxh3_64(ascii(sys.argv).encode())
     for name, module in sorted(sys.modules.copy().items()):

@@ -39,7 +39,7 @@ class Operation(NamedTuple):
     """One of the operations that made a step's input dataset. A note stores it as a list of these fields."""
 
     name: str
-    key: str  # the fingerprint of the operation's result
+    key: str  # datasets' `_fingerprint` of the operation's result; not a step's key
     is_unseeded: bool = False
 
 
@@ -57,7 +57,7 @@ class _NoteFromTheStart(TypedDict):
 class Note(_NoteFromTheStart, total=False):
     """What is kept of one step in one run, as JSON. This is a stored format."""
 
-    # These three are only there after a miss that was compared with an earlier run.
+    # `misses.reasons_for` adds these three at a miss; the last two only if it has an earlier note to compare with.
     edition: str  # a digest of the command line and the user's source files
     causes: list[str]  # those reasons for the miss that may be needless
     again: int  # how many runs in a row have missed for one such cause

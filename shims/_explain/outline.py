@@ -9,6 +9,10 @@ no part, only a digest. The outline of ``{"rate": 0.1, "sizes": [1, 2]}`` is::
 
 The keys of ``children`` are *segments*: joined from the root down, they spell a path such as ``dict['sizes'][0]``.
 
+Two kinds of container are hashed in bulk, and have no node for each entry (see `graph.Style`). A *flat* one, such as a
+set of scalars or a long list of them, has a ``count`` but no ``children``. A *table* holds many small objects; its
+first entries are walked again here, to give it some children.
+
 The root also has entries for what counts in the fingerprint but lies in no object: ``"$NAME"`` for each environment
 variable that the code reads, and ``"$"`` for which equal mutable objects are one and the same.
 """
@@ -54,9 +58,11 @@ class Part:
     kind: str  # how the object was read: "function", "installed class", "shimmed", "dict"...
     digest: str
     size: int = 0  # the bytes of buffer data in the object and below it
-    count: int = 0  # how many entries the object has, which may be more than ``children`` lists
+    # How many entries the object has, which may be more than ``children`` lists. A "dict of objects", whose keys aren't
+    # all scalars, counts each key and each value.
+    count: int = 0
     shim: str | None = None  # the name of the shim that described the object
-    note: str = ""  # a function's name and file, a package's name and version, or a file's name
+    note: str = ""  # a function's name and file, a package's name and version, or a file's name; not a `Note`
     children: Children = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)  # from a field, or "*" for all, to why it doesn't count
 

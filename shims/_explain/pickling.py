@@ -43,11 +43,11 @@ def problems(walk: Walk) -> Iterator[Problem]:
     import dill  # late, as importing it changes pickle's tables, and keeps the script's globals alive at exit
 
     nodes = {id(node.obj): node for node in walk.nodes}
-    yield from _problems_of("dill", _dry_run(walk.obj, nodes, dill.Pickler, recurse=True), nodes)
-    yield from _problems_of("pickle", _dry_run(walk.obj, nodes, _PlainPickler), nodes)
+    yield from _problems_of("dill", _failed_saves(walk.obj, nodes, dill.Pickler, recurse=True), nodes)
+    yield from _problems_of("pickle", _failed_saves(walk.obj, nodes, _PlainPickler), nodes)
 
 
-def _dry_run(root: object, nodes: dict[int, Node], base: PicklerClass, **options: object) -> list[_FailedSave]:
+def _failed_saves(root: object, nodes: dict[int, Node], base: PicklerClass, **options: object) -> list[_FailedSave]:
     """Pickle ``root`` into nothing, and return every failure. ``nodes`` has the walk's nodes by their object's id."""
     trail: list[object] = []
     failures: dict[int, _FailedSave] = {}  # by the id of the object that failed

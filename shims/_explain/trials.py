@@ -65,7 +65,7 @@ def _run(trial: Callable[[list[Entry]], Outcome], name: str) -> None:
 def list_changes(its_entries: list[Entry]) -> Outcome:
     """All that the shim changes, with the hooks that it shares with other shims."""
     _import_awaited_modules()
-    activation.install(its_entries[0].name)  # raises if a part that waited doesn't fit
+    activation.install(its_entries[0].name)  # raises if a change that waited for one of those has failed
     owners = {ledger.CORE, *(entry.module for entry in its_entries)}
     listed = {(change.target, change.kind) for change in ledger.changes if change.shim in owners and change.target}
     return Outcome(changes=[ListedChange(target=target, kind=kind) for target, kind in sorted(listed)])
@@ -88,6 +88,7 @@ def try_sample(its_entries: list[Entry]) -> Outcome:
 
 
 def _verdict_on(entry: Entry) -> str:
+    """What `doctor` says of an active shim. "It fits" means that activating it with this release raised no error."""
     unknown: list[str] = []
     for declaration in declared.recorded.values():
         if entry_of(declaration.shim) is entry:
@@ -121,7 +122,10 @@ def _round_trip(obj: object) -> None:
 
 
 def _raise_for_failing_part(obj: object) -> None:
-    """Pickle's own error names only a type. An explanation has the part's path, and the line that the shim lacks."""
+    """Raise for the first part that won't hash or pickle, if there is one.
+
+    Pickle's own error names only a type. An explanation has the part's path, and the line that the shim lacks.
+    """
     for problem in of_object(obj, try_pickling=True).problems:
         advice = problem.advice.replace("\n", " ")
         raise ShimsError(f"{problem.path} fails in {', '.join(problem.fails_in)}: {advice}")

@@ -1,4 +1,4 @@
-"""Telling the user, for each step of any cache, whether it hit and, if not, what changed since it last ran.
+"""Telling the user, for each step of datasets or joblib, whether it hit and, if not, what changed since it last ran.
 
 A hasher makes a `Report` for each step. It calls `Report.on_key` once the step has a key, and `Report.on_decision` once
 the cache has been asked. The report is a few lines::
@@ -37,7 +37,7 @@ DRY_RUN_STATUS = 3  # the exit status of a dry run that met a miss
 
 _PREFIX = "shims: "
 _MAX_REASONS = 10
-_MAX_NOTED_CALLS = 20  # of one function in a run. A step on a dataset with a history is always noted.
+_MAX_NOTED_CALLS = 20  # of one name in a run. A step with a history, as a `map` or `filter` has, is always noted.
 
 _THIS_RUN = f"{time.time():.6f}"
 _call_counts: collections.Counter[str] = collections.Counter()
@@ -46,12 +46,15 @@ _call_counts: collections.Counter[str] = collections.Counter()
 class Report:
     """The report on one step.
 
-    ``call`` names the step, as in "map(encode) on train". ``history`` has the operations that made its input. ``shape``
-    has the input's column names, which tell calls apart in a notebook.
+    ``call`` names the step, as in "map(encode) on train". A later run finds this step's note by that text, so the text
+    must not depend on the data. What is only for the user to read belongs in ``_title``.
+
+    ``history`` has the operations that made the step's input. ``columns`` has the input's column names, which tell
+    calls apart in a notebook.
     """
 
     def __init__(
-        self, call: str, function: object, history: Sequence[Operation] = (), shape: Sequence[str] = ()
+        self, call: str, function: object, history: Sequence[Operation] = (), columns: Sequence[str] = ()
     ) -> None:
         self._script: str | None = getattr(sys.modules["__main__"], "__file__", None)  # None in a notebook
         self._history = history
@@ -70,7 +73,7 @@ class Report:
             self._call = call
             self._number = _call_counts[call]
         else:  # a notebook runs a cell again in the same process, so counting the calls would tell nothing
-            self._call = f"{call} {xxh3_64_hexdigest(ascii(shape).encode())}"
+            self._call = f"{call} {xxh3_64_hexdigest(ascii(columns).encode())}"
             self._number = 0
 
         self._is_dry_run = is_on("SHIMS_DRY_RUN")

@@ -1,7 +1,7 @@
 """What a pickle holds of a `File`, and finding the same content again, perhaps on another host.
 
-A pickle holds the path, the manifest, whether the file is live, and `Hints`. Loading tries these places in order, and
-takes the first whose checksums are right. A name alone never decides.
+A pickle holds the path, the manifest, whether the file is live, and `Hints`. Loading, in a worker or any other
+process, tries these places in order, and takes the first whose checksums are right. A name alone never decides.
 
 1. The path, then the path where the file was first loaded.
 2. The same place inside the same package, wherever this process would import that package from.
@@ -145,7 +145,7 @@ def _verified(candidate: str, manifest: Manifest, live: bool) -> File | None:
 
 
 def _candidates(path: str, first_path: str, hints: Hints) -> Iterator[str]:
-    """The paths where the file may be, in the order of this module's docstring."""
+    """The paths where the file may be: places 1 to 3 of this module's docstring. `_existing_namesake` uses them too."""
     yield path
     yield first_path
     if "package" in hints:

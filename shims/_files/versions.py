@@ -7,6 +7,9 @@ needed, and `Version` must then prove that it reads the content of the time of l
 - A few large files are held open. The descriptor still gives the old content after the path is deleted or replaced.
 - The others are opened again by their path, and so must stay in place.
 - Either way, a file that was written into meanwhile is refused, since its old content is gone.
+
+A write is noticed by the file's `Stamp`: its inode, size and times. A stamp is *settled* once the tick of the file
+clock in which it was made is over. Until then, a second write could leave the same stamp.
 """
 
 from __future__ import annotations
@@ -26,7 +29,8 @@ from . import checksums
 READ_AT_ONCE = 256 << 20  # bytes. A larger file is checksummed only when that is needed.
 MAX_HELD = 32 if os.name == "posix" else 0  # on Windows, no one could replace or delete a file that we hold open
 
-# While this is set, a live file counts by its stamp and is not read. That is for keys that needn't outlast the file.
+# While this is set, a new `Version` of a live file takes a digest of its stamp as its checksum, and doesn't read the
+# file. `hashers.dask` sets it, for keys that needn't outlast the file.
 by_stamp = contextvars.ContextVar("by_stamp", default=False)
 _held_open: weakref.WeakSet[Version] = weakref.WeakSet()
 

@@ -153,7 +153,7 @@ credentials.Secret.__reduce__ = _reduce_secret  # type: ignore[method-assign,ass
 def load(version: int, *stored: Any) -> Any:
     """Rebuild an object. The arguments after ``version`` depend on the format; `_load` names those of format 1.
 
-    Where an exception would hang a pool, a placeholder is returned that raises when the task uses it.
+    Where an exception would hang a pool, this returns a `workers.Unbuilt`, which raises when the task uses it.
     """
     try:
         if version > FORMAT:

@@ -19,8 +19,9 @@ For example, in a worker, with ``data`` the pickle of a stand-in that was loaded
     del c
     d = pickle.loads(data)      # built again: the recipe of `c` has changed, so that object is thrown away
 
-A stand-in whose every use leaves a trace may define ``_rewind(attributes)``, to go back to when it had those
-attributes.
+Some stand-ins change with every use, and so would never be as they were built. Their shim declares ``rewinds`` (see
+`_declare.recorded`), which gives the class a method ``_rewind(attributes)``. That method takes the object back to when
+it had those attributes, and is called here before the comparison.
 
 Whether anything holds an object is decided by counting references (see `references`). **A variable that holds the
 object or a part of it while `shared_parts` runs can silently turn reuse off.** tests/loader/test_reuse.py counts loads
@@ -138,7 +139,8 @@ class _KeptObject:
         """Remember the state of the object, which no task has had yet. Return whether it can be reused at all."""
         if self.cls is File:
             return False
-        # A handle on a database is quick to open, and while it is kept it locks others out. A stand-in is a model.
+        # An object that keeps its file open is taken for a handle on a database, which is quick to open again and would
+        # lock others out while it is kept. A stand-in is taken for a model, and is kept even so.
         if not stand_ins.is_stand_in(self.cls) and is_held_open(self.files):
             return False
         self.state_when_new = self._state(self.by_id)

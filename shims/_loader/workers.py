@@ -22,7 +22,8 @@ from .._base.origins import of_module
 _UNPICKLERS = ("shims.", "pickle.", "dill.", "cloudpickle.")
 # Ray and Spark are not here, as they report what unpickling raises.
 _POOLS = ("multiprocessing.", "multiprocess.", "joblib.externals.loky.", "loky.", "distributed.protocol.")
-_PROBERS = ("dask.", "distributed.")  # outside any task, these ask every object what it is
+# Outside any task, these test every object with `isinstance` and `hasattr`, which must not raise.
+_PROBERS = ("dask.", "distributed.")
 
 # The modules of ours that run when a task calls a shimmed object's method, as prefixes of the name alone.
 _SHIM_CODE = ("shims.libraries.", "shims._registry.stand_ins", "shims._declare.", "shims._kit.")

@@ -18,6 +18,7 @@ In reading order:
 
 diskcache, Dask and Streamlit only get better keys for arguments. ``Memory`` and datasets also keep a record of what
 each call read and did, through `_inputs`. With ``SHIMS_STEPS=0`` they keep none, and `_inputs` must not be imported.
+Their own work on files runs under ``listeners.unwatched()``, so that no record takes it for the work of a step.
 
 Most wrappers are installed with `_base.replacements.wrap`. Such a wrapper takes the library's own function as its first
 argument, ``original``. If the wrapper fails by a bug in shims, the guard warns and calls the function that was given as

@@ -70,19 +70,17 @@ def _tokenize(original: Original, /, *args: object, **kwargs: object) -> object:
     return _call_with_keys(args, original, *args, **kwargs)
 
 
-def _call_with_keys(
-    possible_readers: Sequence[object], original: Original, /, *args: object, **kwargs: object
-) -> object:
-    """Call Dask's function, with the callables among ``possible_readers`` as the code that will read the arguments."""
+def _call_with_keys(candidates: Sequence[object], original: Original, /, *args: object, **kwargs: object) -> object:
+    """Call Dask's function, with the callables among ``candidates`` as the code that will read the arguments."""
     keys = _current_keys.get()
     if keys is None:
-        readers = list(filter(callable, possible_readers))
-        keys = Keys("Dask", readers, (args, kwargs), ends_at=_is_collection)
-    token = _current_keys.set(keys)
+        functions = list(filter(callable, candidates))
+        keys = Keys("Dask", functions, (args, kwargs), ends_at=_is_collection)
+    previous = _current_keys.set(keys)
     try:
         return original(*args, **kwargs)
     finally:
-        _current_keys.reset(token)
+        _current_keys.reset(previous)
 
 
 def _is_collection(cls: type) -> bool:
@@ -134,13 +132,14 @@ def _holds_only_scalars(obj: object) -> bool:
 
 
 def _key_of(obj: object) -> str | None:
-    # Dask is for data that is too large to read at once, so a file that is in use counts by its stamp.
-    token = versions.by_stamp.set(True)
+    # Dask is for data that is too large to read at once. So a file that a library goes on reading (a live `File`)
+    # counts by its inode, size and times, and not by its content.
+    previous = versions.by_stamp.set(True)
     try:
         keys = _current_keys.get() or Keys("Dask")
         return keys.of(obj, is_safe_without=_cannot_be_pickled)
     finally:
-        versions.by_stamp.reset(token)
+        versions.by_stamp.reset(previous)
 
 
 def _cannot_be_pickled(obj: object) -> bool:

@@ -82,19 +82,19 @@ class Keys:
     """Makes the keys for the arguments of one call. Use a new instance for each call, as objects change between calls.
 
     ``cache`` names the cache in warnings. Any code of the call may read a field of any argument. That code is the
-    ``readers``, such as the cached function, and the user's classes, functions and modules anywhere in the
+    given ``functions``, such as the cached one, and the user's classes, functions and modules anywhere in the
     ``arguments``. The search for those doesn't enter the types for which ``ends_at`` is true.
     """
 
     def __init__(
         self,
         cache: str,
-        readers: Sequence[object] = (),
+        functions: Sequence[object] = (),
         arguments: object = (),
         ends_at: Callable[[type], bool] = lambda cls: False,
     ) -> None:
         self._cache = cache
-        self._readers = readers
+        self._functions = functions
         self._arguments = arguments
         self._ends_at = ends_at
         self._names_in_code: _NamesInCode | None = None  # gathered when the first key is needed
@@ -140,7 +140,7 @@ class Keys:
         """Walk the code of the call only for the names that it uses. No hash is taken, so failures don't matter."""
         from ..._fingerprint.walk import Walk
 
-        with Walk([*self._readers, *self._users_code_in_arguments()], keep_going=True) as walk:
+        with Walk([*self._functions, *self._users_code_in_arguments()], keep_going=True) as walk:
             facts = walk.facts
             accessed = set(facts.accessed)
             if "getattr" in facts.variables or "vars" in facts.variables:

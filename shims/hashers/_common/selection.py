@@ -62,8 +62,8 @@ def _has_shim(cls: type) -> bool:
 def _makes_types_shimmed(module: str) -> bool:
     """Whether a type counts as shimmed because this module has declared an identity or noise for it.
 
-    That is true of a library's shim, and of the user's own code, which has no entry in the catalog. The other kinds of
-    entry also describe types, such as pandas' frames, but those types keep the keys that their caches give them.
+    That is true of a library's shim, and of the user's own code, which has no entry in the catalog. The three kinds of
+    entry below (see `_base.catalog`) also describe types, such as pandas' frames, but those keep their caches' keys.
     """
     entry = entry_of(module)
     return entry is None or entry.kind not in ("reader", "opener", "cache")

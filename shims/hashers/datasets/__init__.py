@@ -10,6 +10,9 @@ We still let datasets compute and load every result, but we choose the file's na
 a file. `_inputs.step` makes that decision from our key and from the records in the folder. The result's
 ``_fingerprint`` is then a digest of its rows, so later steps still hit after a change that left the rows as they were.
 
+In this package, the word "fingerprint" means ours, but a variable called ``fingerprint`` holds datasets'
+``_fingerprint`` string. A variable called ``shard`` holds the `Record` of one shard, and not its rows.
+
 In reading order, first the steps:
 
 - `wrappers`: the wrappers around ``Dataset.map``, ``filter`` and ``from_generator``, which choose the class of step.

@@ -26,6 +26,7 @@ from .library_types import Arguments, Dataset
 SAMPLE_SIZE = 16  # the number of rows that are computed again to check a cached result
 
 # datasets' own files in a cache folder: downloads, locks, and each builder's name/config/version/.
+# This is a pattern for a `Layout`, in which every name ends with a slash, even a file's.
 CACHE_FOLDER_PATTERN = r"downloads/|[^/]*\.lock/|[^/]+/[^/]+/\d+\.\d+\.\d+/"
 
 
@@ -60,16 +61,16 @@ class DatasetsStep(Step):
 
     def start_report(self) -> None:
         """Begin the report from which `why` tells whether this step hit, and what changed if it didn't."""
-        title = self.name
+        call = self.name
         split = getattr(self.dataset, "split", None)
         if split:
-            title += f" on {split}"
+            call += f" on {split}"
         operations = []
         if self.dataset is not None:
             for operation in history.operations_behind(self.dataset._fingerprint):
                 operations.append(Operation(operation.name, operation.fingerprint, operation.is_unseeded))
         columns = getattr(self.dataset, "column_names", ())
-        self._report = Report(title, self.root.fields[roots.FUNCTION], operations, columns)
+        self._report = Report(call, self.root.fields[roots.FUNCTION], operations, columns)
 
     def on_key(self, walk: Walk, digest: bytes) -> None:
         roots.warn_of_stale_files(walk)

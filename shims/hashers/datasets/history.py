@@ -22,7 +22,7 @@ FINGERPRINT_LENGTH = 16  # the hex digits in a `_fingerprint` that is computed, 
 
 _MAX_REMEMBERED_DATASETS = 10_000
 _MAX_OPERATIONS = 50  # how far back `operations_behind` goes
-_MAX_SOURCE_LENGTH = 64  # how many characters of the oldest `_fingerprint` it gives
+_MAX_OLDEST_LENGTH = 64  # how many characters it keeps from the end of the oldest `_fingerprint`
 
 
 class PastOperation(NamedTuple):
@@ -114,5 +114,5 @@ def operations_behind(fingerprint: str) -> list[PastOperation]:
         operation = _operations[fingerprint]
         operations.append(operation)
         fingerprint = operation.input_fingerprint
-    loading = PastOperation("the data that was loaded", fingerprint[-_MAX_SOURCE_LENGTH:], "", is_unseeded=False)
+    loading = PastOperation("the data that was loaded", fingerprint[-_MAX_OLDEST_LENGTH:], "", is_unseeded=False)
     return [loading, *reversed(operations)]

@@ -130,11 +130,11 @@ def _name_after_content(key: str, first_shard: Record, blocks: list[MemoryMapped
 
 def _free_names(outdated: list[Record], new_name: str, new_rows: str) -> list[str]:
     """The names of the outdated results whose files may be overwritten or removed."""
-    equals_new_result = {shard.result: shard.rows == new_rows and shard.result == new_name for shard in outdated}
-    if all(equals_new_result.values()):  # to overwrite those changes no rows, so the slow search isn't needed
-        return list(equals_new_result)
+    rows_by_name = {shard.result: shard.rows for shard in outdated}
+    if not rows_by_name or rows_by_name == {new_name: new_rows}:  # no rows would change, so the slow search is skipped
+        return list(rows_by_name)
     mapped_files = _files_mapped_in_this_process()
-    return [name for name in equals_new_result if not any(file.startswith(f"cache-{name}") for file in mapped_files)]
+    return [name for name in rows_by_name if not any(file.startswith(f"cache-{name}") for file in mapped_files)]
 
 
 def _files_mapped_in_this_process() -> list[str]:

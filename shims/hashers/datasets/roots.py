@@ -6,7 +6,7 @@ For ``dataset.map(encode, fn_kwargs={"model": model}, batched=True)``, the root 
 
 The labels are part of the key. They also make up the paths in messages, such as ``encode.<fn_kwargs>.model``.
 
-`_fingerprint` is imported inside the functions, so that ``import datasets`` doesn't load it.
+The package `shims._fingerprint` is imported inside the functions, so that ``import datasets`` doesn't load it.
 """
 
 from __future__ import annotations

@@ -30,7 +30,8 @@ if TYPE_CHECKING:
 Function = Callable[..., Any]
 
 ORDER_KEYWORD = "<shims>"  # the dict key in `fn_kwargs` under which an `Order` travels
-# A job is told of this many calls of the user's function. What only the first call sets is a lazy load.
+# A job is told of this many calls of the user's function. It reads the step's values after the first, to tell what is
+# set once, such as a model that is loaded lazily, from what later calls go on changing.
 CALLS_TO_COUNT = 2
 
 _GUARD = Guard("Dataset.map")

@@ -100,6 +100,7 @@ class Transform(DatasetsStep):
     # A miss
 
     def compute(self, job: Job, found: Lookup) -> tuple[Dataset, list[Record]]:
+        """Compute the shards that can't be reused, under the job's random name, and then give the result its own."""
         if self.arguments.get("keep_in_memory"):
             return self._compute_without_record(), []
         path = results.path_of(self.folder, job.name)
@@ -113,7 +114,7 @@ class Transform(DatasetsStep):
             records = job.finish(records)
         with listeners.unwatched():
             if records and reused and reused[0].shards != records[0].shards:
-                # An older datasets passes over shards of another count than it is asked for, so the links are unused.
+                # The reused shards are of another shard count, which an older datasets ignores. Remove their links.
                 for link in reused:
                     record.remove(os.path.join(self.folder, link.file))
             digest = step.result_digest(digest, job.key, records)
