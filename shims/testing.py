@@ -149,7 +149,7 @@ def _first_process(scratch: str) -> None:
         seen.append(_Seen(name, explanation, checker.use(obj)))
         checker.expect_same_key(explanation, obj, f"{name}: the fingerprint changes with use")
         _pickle(checker, obj, seen[-1])
-    _write(scratch, "seen", (seen, checker.complaints + _undeclared_members()))
+    _write(scratch, "seen", (seen, checker.complaints + _mistakes_in_declarations()))
 
 
 def _check_new_object(checker: _Checker, name: str, obj: object, earlier: list[_Seen]) -> Explanation | None:
@@ -215,15 +215,12 @@ def _check_copy(checker: _Checker, copy: _Copy) -> None:
         checker.complaints.append(f"{name} fails when used: {cause_of(error)}")
 
 
-def _undeclared_members() -> list[str]:
-    complaints = []
+def _mistakes_in_declarations() -> list[str]:
+    mistakes = []
     for declaration in declared.recorded.values():
-        if declaration.is_in_use and (names := declaration.undeclared()):
-            complaints.append(
-                f"{declaration.shim} doesn't know {', '.join(names)}. "
-                "Declare each with starts, adds, sets, reads, fields or refuses."
-            )
-    return complaints
+        if declaration.is_in_use:
+            mistakes += declaration.mistakes()
+    return mistakes
 
 
 def _write(scratch: str, name: str, value: object) -> None:

@@ -84,6 +84,7 @@ class Method:
         self.prepare = prepare
         self.after = after
         self.atomic = atomic
+        self._lists_parameters = bool(parameters)
         self._parameters = parameters or None  # None until the first call, which reads the signature
 
     def parameters(self, function: Callable[..., object], *, has_self: bool) -> list[str]:
@@ -92,6 +93,21 @@ class Method:
             names = _positional_parameters(function)
             self._parameters = names[1:] if has_self else names
         return self._parameters
+
+    def misnames_its_files(self, function: Callable[..., object]) -> bool:
+        """Whether ``files`` surely names no parameter of the function, so that a file would count by its path alone."""
+        import inspect
+
+        if not self.files or self._lists_parameters or self.prepare is not None:  # these may give other names
+            return False
+        try:
+            parameters = inspect.signature(function).parameters
+        except (TypeError, ValueError):
+            return False
+        open_ended = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+        if any(parameter.kind in open_ended for parameter in parameters.values()):
+            return False
+        return parameters.keys().isdisjoint(self.files)
 
     def failed(self) -> Call:
         """What is logged for a call that raised."""

@@ -177,6 +177,23 @@ class Recorded:
         unknown = names.difference(self._methods, self._fields)
         return [f"{type_name(self.cls)}.{name}" for name in sorted(unknown)]
 
+    def mistakes(self) -> list[str]:
+        """A sentence or two for each thing that the declaration lacks or has wrong, with the fix."""
+        mistakes = []
+        if unknown := self.undeclared():
+            mistakes.append(
+                f"{self.shim} doesn't know {', '.join(unknown)}. "
+                "Declare each with starts, adds, sets, reads, fields or refuses."
+            )
+        for name, method in self._methods.items():
+            function = getattr(self.cls, name, None)
+            if callable(function) and method.misnames_its_files(function):
+                mistakes.append(
+                    f"{self.shim} says that {type_name(self.cls)}.{name} reads the file in {', '.join(method.files)}, "
+                    "but it has no such parameter. Give files= the name that its signature has."
+                )
+        return mistakes
+
     def counted_attributes(self, obj: object) -> Arguments:
         """The Python attributes that count and travel: all but those named in `rebuilds`."""
         if self._is_stand_in:

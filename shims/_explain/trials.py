@@ -89,15 +89,12 @@ def try_sample(its_entries: list[Entry]) -> Outcome:
 
 def _verdict_on(entry: Entry) -> str:
     """What `doctor` says of an active shim. "It fits" means that activating it with this release raised no error."""
-    unknown: list[str] = []
+    mistakes: list[str] = []
     for declaration in declared.recorded.values():
         if entry_of(declaration.shim) is entry:
-            unknown += declaration.undeclared()
-    if unknown:
-        return (
-            f"it doesn't know {', '.join(unknown)}, so a call of that gets an object refused. Upgrade pickle-shims; "
-            "or, if the shim is yours, declare each with starts, adds, sets, reads, fields or refuses"
-        )
+            mistakes += declaration.mistakes()
+    if mistakes:
+        return f"{' '.join(mistakes)} If the shim is not yours, upgrade pickle-shims"
 
     sample = getattr(sys.modules[entry.module], "sample", None)
     if sample is None:

@@ -80,3 +80,10 @@ def test_check_names_the_noise_line_for_a_class_that_is_not_recorded(project):
 
 def test_doctor_says_how_a_new_shim_gets_its_name(project):
     assert "catalog.py" in project.python("-m", "shims", "doctor", "toy", status=2).stderr
+
+
+def test_files_that_name_no_parameter_are_reported(project):
+    write(project, "filled by use", 'taggers.rebuilds("_handle"); taggers.starts("__init__", files="path")')
+    mistake = "toy.Tagger.__init__ reads the file in path, but it has no such parameter"
+    assert mistake in project.python("checked.py", status=1).stderr
+    assert mistake in project.python("-m", "shims", "doctor", "toy").stdout
