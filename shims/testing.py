@@ -22,7 +22,7 @@ from typing import Any, Callable, Iterable, NamedTuple, TypeVar
 from ._base.errors import ShimsError, cause_of
 from ._explain.diff import diff
 from ._explain.explanation import Explanation, of_object
-from ._fingerprint import missing_lines
+from ._fingerprint.missing_lines import MissingLines
 from ._fingerprint.walk import Walk
 from ._registry import declared
 
@@ -132,7 +132,8 @@ class _Checker:
         if before is None or not (differences := diff(before, obj)):
             return
         with Walk(obj, keep_going=True) as walk:
-            lines = dict.fromkeys(missing_lines.for_difference(walk.nodes, each.where) for each in differences)
+            missing_lines = MissingLines(walk.nodes)
+            lines = dict.fromkeys(missing_lines.for_difference(walk.nodes[0], each.where) for each in differences)
         self._complain(f"{complaint}:", *repr(differences).split("\n"), *filter(None, lines))
 
     def _complain(self, *lines: str) -> None:

@@ -11,8 +11,8 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, TypedDict
 
 from .._base.errors import ShimsError, cause_of, type_name
-from .._fingerprint import missing_lines
 from .._fingerprint.graph_hash import hash_graph
+from .._fingerprint.missing_lines import MissingLines
 from .._fingerprint.walk import Walk, advice
 from . import losses, pickling, render
 from .outline import MAX_PARTS, Children, Part, Problem, outline
@@ -111,8 +111,10 @@ def of_object(obj: object, *, try_pickling: bool = False, try_copying: bool = Fa
         ]
         if try_pickling:
             problems += pickling.problems(walk)
-        for problem in problems:
-            problem.advice = missing_lines.added_to(problem.advice, walk.nodes, problem.path)
+        if problems:
+            missing_lines = MissingLines(walk.nodes)
+            for problem in problems:
+                problem.advice = missing_lines.added_to(problem.advice, problem.path)
         if try_copying:
             problems += losses.problems(walk)
     explanation.problems = _merged_by_path(problems)

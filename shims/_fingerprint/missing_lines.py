@@ -7,68 +7,68 @@ then at ``Tagger._handle``, and the cure is ``rebuilds("_handle")``.
 
 from __future__ import annotations
 
-from typing import Iterable, Iterator, NamedTuple
+import re
+from typing import Iterable, NamedTuple
 
+from .._base.definitions import namespace_of
 from .._base.errors import type_name
 from .._base.printing import as_name
-from .._declare import instances
 from .._registry import declared
 from .graph import Node
 
 
 class _Attribute(NamedTuple):
-    path: str  # such as "encode.<globals>.tagger._handle"
     name: str  # as a message may show it
     owner: type
-    shim: str  # the module that declares the owner with `shims.recorded`, or else empty
+    shim: str = ""  # the module that declares the owner with `shims.recorded`, if one does
 
 
-def added_to(advice: str, nodes: Iterable[Node], path: str) -> str:
-    """The advice for the part at this path, followed by the line that would skip that part, if there is one."""
-    line = _rebuilds_line(nodes, path)
-    return f"{advice}\n{line}" if line else advice
+class MissingLines:
+    """Looks up the line for a path, such as "encode.<globals>.tagger._handle", among the objects of these nodes."""
+
+    def __init__(self, nodes: Iterable[Node]) -> None:
+        # By path, so that an object with thousands of failing parts is gone through only once.
+        self._of_recorded_objects: dict[str, _Attribute] = {}
+        for node in nodes:
+            for cls, declaration in list(declared.recorded.items()):
+                if cls in type(node.obj).__mro__:
+                    for name in map(as_name, declaration.counted_attributes(node.obj)):
+                        self._of_recorded_objects[f"{node.path()}.{name}"] = _Attribute(name, cls, declaration.shim)
+
+    def added_to(self, advice: str, path: str) -> str:
+        """The advice for a part that fails, followed by the `rebuilds` line that would skip it, if there is one."""
+        line = self._rebuilds_line(path)
+        return f"{advice}\n{line}" if line else advice
+
+    def for_difference(self, root: Node, path: str) -> str:
+        """The line that would leave out a field which differs between objects that behave alike, or else empty."""
+        return self._rebuilds_line(path) or _noise_line(root, path)
+
+    def _rebuilds_line(self, path: str) -> str:
+        attribute = _innermost_on(path, self._of_recorded_objects)
+        if attribute is None:
+            return ""
+        return (
+            f"If {type_name(attribute.owner)} sets {attribute.name} by itself, its shim lacks a line: "
+            f'add rebuilds("{attribute.name}") to the declaration in {attribute.shim}.'
+        )
 
 
-def _rebuilds_line(nodes: Iterable[Node], path: str) -> str:
-    """A sentence on the `rebuilds` line that would skip the part at this path. Empty if there is no such line."""
-    attribute = _innermost_on(path, _of_recorded_objects(nodes))
+def _noise_line(root: Node, path: str) -> str:
+    """For the attribute of the root's object that the path leads through."""
+    cls = type(root.obj)
+    names = map(as_name, namespace_of(root.obj))
+    attribute = _innermost_on(path, {f"{root.path()}.{name}": _Attribute(name, cls) for name in names})
     if attribute is None:
         return ""
-    return (
-        f"If {type_name(attribute.owner)} sets {attribute.name} by itself, its shim lacks a line: "
-        f'add rebuilds("{attribute.name}") to the declaration in {attribute.shim}.'
-    )
+    target = f"{cls.__module__}:{cls.__qualname__}"
+    return f'If {attribute.name} changes no result, leave it out: shims.noise("{target}", "why", "{attribute.name}").'
 
 
-def for_difference(nodes: list[Node], path: str) -> str:
-    """The line that would leave out a field which differs between objects that behave alike. Empty if there is none."""
-    if rebuilds := _rebuilds_line(nodes, path):
-        return rebuilds
-    attribute = _innermost_on(path, _of_root(nodes[0]))
-    if attribute is None:
-        return ""
-    name = f"{attribute.owner.__module__}:{attribute.owner.__qualname__}"
-    return f'If {attribute.name} changes no result, leave it out: shims.noise("{name}", "why", "{attribute.name}").'
-
-
-def _of_recorded_objects(nodes: Iterable[Node]) -> Iterator[_Attribute]:
-    for node in nodes:
-        for cls, declaration in list(declared.recorded.items()):
-            if cls in type(node.obj).__mro__:
-                for name in map(as_name, declaration.counted_attributes(node.obj)):
-                    yield _Attribute(f"{node.path()}.{name}", name, cls, declaration.shim)
-
-
-def _of_root(root: Node) -> Iterator[_Attribute]:
-    for name in map(as_name, instances.attributes(root.obj)):
-        yield _Attribute(f"{root.path()}.{name}", name, type(root.obj), "")
-
-
-def _innermost_on(path: str, attributes: Iterable[_Attribute]) -> _Attribute | None:
+def _innermost_on(path: str, attributes: dict[str, _Attribute]) -> _Attribute | None:
     """Of the attributes that the path ends in or leads through, the last."""
-    on_path = [attribute for attribute in attributes if _leads_through(path, attribute.path)]
-    return max(on_path, key=lambda attribute: len(attribute.path), default=None)
-
-
-def _leads_through(path: str, start: str) -> bool:
-    return path == start or path.startswith((f"{start}.", f"{start}["))
+    segment_ends = [match.start() for match in re.finditer(r"[.\[]|$", path)]
+    for end in reversed(segment_ends):
+        if path[:end] in attributes:
+            return attributes[path[:end]]
+    return None

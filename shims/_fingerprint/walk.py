@@ -22,7 +22,7 @@ from typing import TYPE_CHECKING, Any, Callable, Hashable, NamedTuple, TypeVar
 from .._base import forks
 from .._base.errors import ShimsError, cause_of, type_name
 from .._registry import activation
-from . import endless, missing_lines
+from . import endless
 from .code import variables
 from .code.narrowing import CALLED
 from .facts import Facts
@@ -41,6 +41,7 @@ from .graph import (
     Parts,
     Reference,
 )
+from .missing_lines import MissingLines
 from .plans import Plan
 from .values import objects
 from .values.running import LRU_CACHE
@@ -359,7 +360,7 @@ def _first_occurrences(ids: list[int]) -> list[int]:
 
 def failure(node: Node, error: Exception) -> ShimsError:
     """Return the user's error for an object that can't be read, with its path, its type, the cause and the fix."""
-    text = missing_lines.added_to(advice(error), node.ancestors(), node.path())
+    text = MissingLines(node.ancestors()).added_to(advice(error), node.path())
     refusal = ShimsError(f"cannot fingerprint {node.path()} ({type_name(type(node.obj))}): {text}")
     refusal.__cause__ = error
     return refusal
