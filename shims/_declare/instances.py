@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import functools
 from types import MemberDescriptorType
-from typing import Any, Callable, Container
+from typing import Any, Callable, Container, Iterable
 
 from .._base.definitions import namespace_of
 
@@ -25,8 +25,13 @@ def attributes(obj: object, internal: Container[str] = ()) -> dict[str, Any]:
 
 def slots(obj: object) -> dict[str, Any]:
     """The values of the object's ``__slots__`` that are set, by name. Fields of a native class are not among them."""
+    return slots_from(type(obj).__mro__, obj)
+
+
+def slots_from(classes: Iterable[type], obj: object) -> dict[str, Any]:
+    """As `slots`, but only the slots that these classes of the object declare."""
     values = {}
-    for cls in type(obj).__mro__:
+    for cls in classes:
         if "__slots__" not in vars(cls):
             continue
         for name, member in vars(cls).items():

@@ -33,7 +33,7 @@ from .._base.catalog import entry_of
 from .._base.errors import type_name
 from .._base.printing import as_name, hidden
 from .._files.file import File
-from .._fingerprint.graph import BUFFER, FIELDS, FLAT, KEYS, TABLE, UNORDERED, Node, Reference, Style
+from .._fingerprint.graph import BUFFER, FIELDS, FLAT, KEYS, MARSHAL_VERSION, TABLE, UNORDERED, Node, Reference, Style
 from .._fingerprint.graph_hash import hash_graph, sharing
 from .._fingerprint.walk import Walk, is_inline
 
@@ -197,7 +197,7 @@ def _first_entries(node: Node, limit: int) -> object:
 
 def _conceal(value: Any) -> str:
     """A digest that is safe to save. xxh3 can be run backwards on short input, and closures hold API keys."""
-    return blake2b(marshal.dumps(value, 2), digest_size=8).hexdigest()
+    return blake2b(marshal.dumps(value, MARSHAL_VERSION), digest_size=8).hexdigest()
 
 
 def _part_of(node: Node, size: int) -> Part:

@@ -27,7 +27,7 @@ from xxhash import xxh3_128_digest
 
 from .._base.guard import Guard
 from .._base.switches import is_on
-from .._fingerprint.graph import Named, place_of
+from .._fingerprint.graph import MARSHAL_VERSION, Named, place_of
 from .._fingerprint.graph_hash import hash_graph
 from .._fingerprint.walk import Walk
 from . import conditions, draws, files, hit, listeners, private, record
@@ -41,7 +41,6 @@ from .walks import StepValues, StepWalk
 from .watch_setup import WatchSetup
 
 ARGUMENTS_FIELD = "<objects>"  # the root's field for the call's arguments, which always count as they are
-_MARSHAL_VERSION = 2  # Later versions write other bytes for equal objects, depending on which of them are shared.
 
 
 class Memo:
@@ -60,7 +59,7 @@ class Memo:
             self._inherited_inputs = self._baselines.apply(walk)
             is_observing = is_on("SHIMS_OBSERVE", default=True)
             key_parts = (walk.nodes[0].digest, walk.facts.environment(), is_observing)
-            digest = xxh3_128_digest(marshal.dumps(key_parts, _MARSHAL_VERSION))
+            digest = xxh3_128_digest(marshal.dumps(key_parts, MARSHAL_VERSION))
             self.key = digest.hex()
             self.error = walk.first_failure()  # set if some part can't be read, and so is missing from the key
             self._conditions = conditions.of_walk(walk)

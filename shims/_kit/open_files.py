@@ -19,7 +19,7 @@ from typing import Any, Iterable, Optional, Tuple
 import shims  # whose `File` loads the code for files and workers, so it is only looked up for a pickle or a key
 
 from .._base.errors import ShimsError
-from .._base.stamps import Stamp
+from .._base.stamps import TICK, Stamp
 
 # The absolute path, the fields of the file's stamp, and a hash of its two ends if it had only just been written.
 # Only built-in types: shims keep this in an attribute, which a subclass's own pickle may take to where shims is absent.
@@ -29,7 +29,6 @@ CLOSED = "it is closed. Open it again, or drop it from the object that holds it.
 WRITING = "it is open for writing, so its content can change under a copy. Close it, and open it for reading."
 CHANGED = "{} changed or was removed since it was opened. Close it, and open it again."
 
-_TICK = 30_000_000  # nanoseconds within which a second write may leave a file's times as they were
 _END = 32 << 10  # bytes that are hashed at each end of a file that was written within the last tick
 
 
@@ -51,7 +50,7 @@ def _of_path(path: Any, descriptor: int | None = None) -> Opening | None:
         if not stat.S_ISREG(status.st_mode):
             return None
         # A second write within this tick wouldn't show in the stamp, so the content has to tell.
-        is_just_written = abs(time.time_ns() - status.st_ctime_ns) < _TICK
+        is_just_written = abs(time.time_ns() - status.st_ctime_ns) < TICK
         if not os.path.isabs(path):
             path = os.path.join(os.getcwd(), path)
         ends = _hash_of_ends(path, status.st_size) if is_just_written else None
@@ -100,7 +99,7 @@ def side_file(path: str, opened_at: int) -> shims.File:
     ``opened_at`` is `time.time_ns()` from when the main file was opened. A file that changed after that is refused.
     """
     # A time in the future is from another clock, and says nothing about the order.
-    if not os.path.isfile(path) or opened_at < os.stat(path).st_ctime_ns < time.time_ns() + _TICK:
+    if not os.path.isfile(path) or opened_at < os.stat(path).st_ctime_ns < time.time_ns() + TICK:
         raise ShimsError(CHANGED.format(os.fsdecode(path)))
     return shims.File(path, live=True)
 

@@ -11,11 +11,12 @@ from __future__ import annotations
 
 import copyreg
 import struct
-from types import FunctionType, MemberDescriptorType
+from types import FunctionType
 from typing import Any
 
 from ..._base import origins
 from ..._base.definitions import namespace_of
+from ..._declare.instances import slots_from
 from .. import endless, packages
 from ..graph import FIELDS, Parts, Walker
 
@@ -77,13 +78,9 @@ def inherits_stdlib_pickle(cls: type) -> bool:
 
 def _users_attributes(obj: object) -> dict[str, object]:
     """The ``__dict__``, and the slots that the user's classes add. A `Path`'s own slots are caches."""
-    attributes: dict[str, object] = dict(namespace_of(obj))
-    for base in type(obj).__mro__:
-        if "__slots__" in vars(base) and origins.of_module(base.__module__) is None:
-            for name, slot in vars(base).items():
-                if type(slot) is MemberDescriptorType and hasattr(obj, name):
-                    attributes[name] = getattr(obj, name)
-    return attributes
+    with_slots = [base for base in type(obj).__mro__ if "__slots__" in vars(base)]
+    of_the_user = [base for base in with_slots if origins.of_module(base.__module__) is None]
+    return {**namespace_of(obj), **slots_from(of_the_user, obj)}
 
 
 def _add_state(fields: dict[str, Any], cls: type, state: Any) -> None:
