@@ -112,7 +112,7 @@ def _defer(value: Any) -> object:
         source = credentials.source_of(value)
         if source is None:
             return value.value
-        return Later("credential", source.variable, source.before)
+        return Later("credential", *source)
     if not issubclass(type(value), (type, FunctionType, BuiltinFunctionType)):
         return value
     module = module_of(value)
