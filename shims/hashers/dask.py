@@ -5,9 +5,9 @@ hashes what the normalizers return. The default normalizer, ``normalize_object``
 loads that pickle at least twice as a check, which rebuilds a model each time. A tensor's pickle holds a memory address,
 so equal tensors get different tokens.
 
-We wrap the choice of normalizer. A shimmed object, and an object that Dask would pickle with a shimmed one inside, are
-normalized to their fingerprint. Dask tokenizes all else in its own way, as it does any object with a
-``__dask_tokenize__`` method or a normalizer of the user's.
+We wrap the choice of normalizer. A shimmed object is normalized to its fingerprint. So is an object that Dask would
+pickle with a shimmed one inside, or with a set that has another order in each process. Dask tokenizes all else in its
+own way, as it does any object with a ``__dask_tokenize__`` method or a normalizer of the user's.
 """
 
 from __future__ import annotations
@@ -16,14 +16,15 @@ import contextvars
 import dataclasses
 import gc
 import sys
-from typing import Callable, Sequence
+from collections import OrderedDict
+from typing import Any, Callable, Sequence
 
 import cloudpickle
 
 from .._base import hashing
 from .._base.replacements import Original, guarded, wrap
 from .._files import versions
-from ._common import Keys, is_shimmed, needs_fingerprint, pickles_shimmed
+from ._common import Keys, is_shimmed, needs_fingerprint, pickles_shimmed, pickles_unstably, sets
 
 Normalizer = Callable[[object], object]
 
@@ -50,7 +51,12 @@ def install() -> None:
 
     def normalize(original: Original, obj: object) -> object:
         """Wraps one of Dask's normalizers."""
-        return _our_token(obj, would_be_pickled=original.function is default_normalizer) or original(obj)
+        would_be_pickled = original.function is default_normalizer
+        if not (needs_fingerprint(obj) or hasattr(type(obj), "__dask_tokenize__")):
+            ordered = _in_order(obj, is_sorted_by_dask=not would_be_pickled)
+            if ordered is not None:
+                return "in order", home.normalize_token(ordered)
+        return _our_token(obj, would_be_pickled=would_be_pickled) or original(obj)
 
     # `normalize_token.register` wouldn't do: Dask remembers which normalizer a class got, and shims are declared late.
     wrap(home.normalize_token, "dispatch", dispatch)
@@ -92,6 +98,20 @@ def _is_collection(cls: type) -> bool:
     return hasattr(cls, "__dask_graph__") and cls is not getattr(sys.modules["dask.delayed"], "DelayedLeaf", None)
 
 
+def _in_order(obj: object, *, is_sorted_by_dask: bool) -> object:
+    """What to normalize in the place of a set or dict that Dask puts in another order in each process, or else None.
+
+    Dask sorts the members of a set and the keys of a dict by their text, and the text of a frozenset shows its order.
+    """
+    if not issubclass(type(obj), dict):
+        return sets.reduce_in_order(obj, is_sorted_by_cache=is_sorted_by_dask)
+    mapping: Any = obj
+    if not is_sorted_by_dask or isinstance(mapping, OrderedDict) or not sets.defy_sorting(mapping):
+        return None
+    keys = sets.in_order(mapping)
+    return None if keys is None else (dict, [(key, mapping[key]) for key in keys])
+
+
 def _our_token(obj: object, *, would_be_pickled: bool) -> tuple[str, str] | None:
     """What an object is normalized to, or None if that is left to Dask.
 
@@ -106,7 +126,7 @@ def _our_token(obj: object, *, would_be_pickled: bool) -> tuple[str, str] | None
         # Dask normalizes a dataclass field by field, so each field comes here by itself.
         if dataclasses.is_dataclass(obj) or _holds_only_scalars(obj):
             return None
-        if not pickles_shimmed(obj, cloudpickle.CloudPickler):
+        if not pickles_unstably(obj, cloudpickle.CloudPickler):
             return None
     key = _key_of(obj)
     if key is None:
@@ -137,18 +157,19 @@ def _key_of(obj: object) -> str | None:
     previous = versions.by_stamp.set(True)
     try:
         keys = _current_keys.get() or Keys("Dask")
-        return keys.of(obj, is_safe_without=_cannot_be_pickled)
+        return keys.of(obj, is_safe_without=_is_safe_without_key)
     finally:
         versions.by_stamp.reset(previous)
 
 
-def _cannot_be_pickled(obj: object) -> bool:
-    """Dask gives an object that can't be pickled a random token, which is never stale, and so needs no warning.
+def _is_safe_without_key(obj: object) -> bool:
+    """Whether Dask's own token is never stale, so that an object without a fingerprint needs no warning.
 
-    An example is an HDF5 file that Dask is to write to.
+    Dask gives a random token to what can't be pickled, such as an HDF5 file that it is to write to. And the order of a
+    set only costs a miss.
     """
     try:
         cloudpickle.dump(obj, hashing.NOWHERE)
     except Exception:
         return True
-    return False
+    return not pickles_shimmed(obj, cloudpickle.CloudPickler)

@@ -5,7 +5,8 @@ key is a flat tuple of the function's name and the arguments themselves, and the
 stemmer can't be pickled, and the pickle of a spaCy pipeline differs in every run, so that the cache never hits.
 
 We wrap ``__cache_key__``. An argument that is shimmed, or that would be pickled with a shimmed object inside, is
-replaced by its fingerprint. For ``stem(stemmer, "cats")``::
+replaced by its fingerprint. So is one with a set that has another order in each process.
+For ``stem(stemmer, "cats")``::
 
     ("__main__.stem", <Stemmer>, "cats", None)          # diskcache's key
     ("__main__.stem", "shims 5f0e...", "cats", None)    # ours
@@ -77,14 +78,14 @@ def _wrap_key(original: Function, function: Function) -> Function:
         except ImportError:  # this is a worker that lacks shims
             return key
         with Guard("diskcache's memoize"):
-            from ._common import Keys, pickles_shimmed
+            from ._common import Keys, pickles_shimmed, pickles_unstably
 
             keys = Keys("diskcache", [function], (args, kwargs))
             parts = list(key)
             for index, part in enumerate(key):
-                if id(type(part)) in _PLAIN_TYPE_IDS or not pickles_shimmed(part):
+                if id(type(part)) in _PLAIN_TYPE_IDS or not pickles_unstably(part):
                     continue
-                key_of_part = keys.of(part)
+                key_of_part = keys.of(part, is_safe_without=lambda failed: not pickles_shimmed(failed))
                 if key_of_part is not None:
                     # Interned, as a pickle tells one string that is used twice from two equal ones.
                     parts[index] = sys.intern(key_of_part)

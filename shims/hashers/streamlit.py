@@ -117,7 +117,7 @@ class _StreamlitCall:
             if _is_shimmed_or_its_method(obj) or _is_sampled(obj):
                 return self._fingerprint(hasher, obj) or original(hasher, obj)
             members = _members_of_badly_hashed(obj)
-            if members is not None and _holds_shimmed(members):
+            if members is not None and (_has_salted_order(obj) or _holds_shimmed(members)):
                 if isinstance(obj, (set, frozenset)):
                     members = sorted(map(hasher.to_bytes, members))
                 return bytes(hasher.to_bytes(members))
@@ -184,6 +184,12 @@ def _is_sampled(obj: object) -> bool:
     return any(type(obj) is cls for cls in classes)
 
 
+def _has_salted_order(obj: object) -> bool:
+    from ._common import sets
+
+    return sets.has_salted_order(obj)
+
+
 def _holds_shimmed(obj: object) -> bool:
     from ._common import held_by, is_shimmed
 
@@ -191,7 +197,7 @@ def _holds_shimmed(obj: object) -> bool:
 
 
 def _members_of_badly_hashed(obj: Any) -> dict[str, object] | list[Any] | None:
-    """The members of a container that Streamlit would hash badly with a shimmed object inside; otherwise None."""
+    """The members of a container that Streamlit may hash badly, as with a shimmed object inside; or None."""
     cls = type(obj)
     if dataclasses.is_dataclass(cls):  # Streamlit makes a deep copy of the fields
         return {field.name: getattr(obj, field.name) for field in dataclasses.fields(obj)}

@@ -6,6 +6,7 @@ import collections, datetime, fractions, functools, json, pathlib, numpy
 shared = [1]
 values = [
     None, 1.5, "a", b"a", {"b": 1, "a": [2]}, {1, 2}, frozenset([3]), [shared, shared], collections.OrderedDict(a=1),
+    {"a", "b"}, frozenset("a"), frozenset([1, (2, 3.5)]), {frozenset([1]), frozenset([2])},
     collections.Counter("aab"), numpy.arange(4), numpy.array([{}, None]), numpy.dtype("f4"), numpy.float32(1), len,
     json.dumps, functools.partial(int, base=2), datetime.date(2020, 1, 1), fractions.Fraction(1, 3), "a".upper,
     pathlib.PurePosixPath("a"), fractions.Fraction, range(3),
@@ -76,4 +77,46 @@ before = key(taggers)
 taggers[0]("日本")
 assert key(taggers) == before
 print(json.dumps([key(value) for value in (*files, *taggers, set(taggers), taggers[0].parse, taggers[1].parse)]))
+"""
+
+# Prints the keys of sets that all differ, in each place where a cache fails to sort them.
+SETS = """
+import json, sys
+with open("kinds.py", "w") as file:
+    file.write('''
+import enum
+Colour = enum.Enum("Colour", "RED GREEN BLUE GREY PINK")
+class Tags(set): pass
+class Frozen(frozenset): __slots__ = ("language",)
+class Holder:
+    def __init__(self, held): self.held = held
+''')
+sys.path.insert(0, ".")
+from kinds import Colour, Frozen, Holder, Tags
+
+def in_language(letters, language):
+    frozen = Frozen(letters)
+    frozen.language = language
+    return frozen
+
+def in_cycle(letters):
+    holder = Holder(None)
+    holder.held = frozenset([holder, *letters])
+    return holder
+
+places = [
+    set,
+    frozenset,
+    lambda letters: Tags(letters.upper()),
+    in_cycle,
+    lambda letters: in_language(letters, "en"),
+    lambda letters: in_language(letters, "de"),
+    lambda letters: [{"a": (frozenset(letters),)}],
+    lambda letters: Holder([set(letters), frozenset(letters)]),
+    lambda letters: {frozenset([letter, "x", "y"]) for letter in letters},
+    lambda letters: {(1, frozenset([letter, "x", "y"])) for letter in letters},
+    lambda letters: {frozenset([letter, "x", "y"]): letter for letter in letters},
+    lambda letters: frozenset([None, 1, b"a", ("a", 2), *Colour, *letters]),
+]
+print(json.dumps([key(place(letters)) for place in places for letters in ("abcdefg", "abcdefh")]))
 """

@@ -191,3 +191,23 @@ def test_a_file_goes_where_datasets_takes_a_path(project):
         print(json.dumps([each[0]["n"] for each in (*loaded, datasets.load_from_disk(shims.File("saved")))]))
     """
     assert project.run(script) == [1] * 6
+
+
+class Tags(frozenset):
+    __slots__ = ("language",)
+
+
+def test_the_order_of_a_set_does_not_count_in_the_hasher(data):
+    from datasets.fingerprint import Hasher
+
+    def keys(words):
+        english, german = Tags(words), Tags(words)
+        english.language, german.language = "en", "de"
+        pairs = {frozenset([word, None]) for word in words}
+        values = [set(words), frozenset(words), english, german, pairs, {"a": [(frozenset(words), 1)]}]
+        return list(map(Hasher.hash, values))
+
+    words = list(map(str, range(300)))
+    assert list(frozenset(words)) != list(frozenset(words[::-1]))  # words that collide lie in the order of their coming
+    assert keys(words) == keys(words[::-1])
+    assert len({*keys(words), *keys(words[1:])}) == 12

@@ -4,6 +4,7 @@ import pytest
 
 from ..support import needs
 from .calls import NESTED, READERS, THINGS
+from .keys import SETS
 
 pytestmark = needs("diskcache", "Stemmer", "tokenizers", wide=True)
 
@@ -25,6 +26,11 @@ def test_without_shims_a_stemmer_is_no_argument(project):
 def test_shimmed_objects_are_keyed_alike_in_every_run_wherever_they_are(project):
     first, second = (project.run(START + THINGS + KEY + NESTED) for _ in range(2))
     assert first == second and len(set(first.values())) == len(first)
+
+
+def test_sets_have_one_key_in_every_process(project):
+    first, second = (project.run(START + KEY + SETS) for _ in range(2))
+    assert first == second and len(set(first)) == len(first)
 
 
 def test_every_kind_of_memoize_hits_in_the_next_run(project):

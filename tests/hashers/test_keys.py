@@ -4,7 +4,7 @@ import pytest
 
 from ..support import needs
 from . import test_dask, test_joblib
-from .keys import NESTED, OTHERS, TAGGERS
+from .keys import NESTED, OTHERS, SETS, TAGGERS
 
 pytestmark = pytest.mark.parametrize(
     "key",
@@ -17,6 +17,11 @@ pytestmark = pytest.mark.parametrize(
 
 def test_keys_of_other_objects_do_not_move(project, key):
     assert project.run("import shims.auto\n" + key + OTHERS) == project.run(key + OTHERS)
+
+
+def test_sets_have_one_key_in_every_process(project, key):
+    first, second = (project.run("import shims.auto\n" + key + SETS) for _ in range(2))
+    assert first == second and len(set(first)) == len(first)
 
 
 @needs("torch")

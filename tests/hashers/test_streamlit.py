@@ -164,3 +164,9 @@ def test_a_streamlit_that_makes_keys_in_another_way_is_left_alone(project):
         assert utilities._make_value_key is own
     """
     assert "the streamlit shim" in project.python(project.write("main.py", script)).stderr
+
+
+def test_a_set_of_words_has_one_key_in_every_process(project):
+    script = "print(json.dumps([key(cls(letters)) for cls in (set, frozenset) for letters in ('abcdef', 'abcdeg')]))"
+    first, second = (project.run("import shims.auto, json\n" + KEY + script) for _ in range(2))
+    assert first == second and len(set(first)) == len(first)

@@ -21,6 +21,7 @@ from typing import Any, Iterable, Iterator
 from xxhash import xxh3_128_digest
 
 from ..._base.hashing import as_bytes
+from ..._declare.instances import slots_from
 from ..graph import BUFFER, FIELDS, FLAT, ITEMS, KEYS, MARSHAL_VERSION, SCALARS, UNORDERED, Parts, Reference, Walker
 from ..rules import RULES
 from . import tables
@@ -116,6 +117,7 @@ def _set(walk: Walker, members: Iterable[object]) -> Parts:
 def _set_subclass(walk: Walker, members: Iterable[object]) -> Parts:
     # Its pickle would list the members in hash order.
     fields = {"__class__": type(members), "<members>": set(members), **getattr(members, "__dict__", {})}
+    fields.update({f"<slot {name}>": value for name, value in slots_from(type(members).__mro__, members).items()})
     return Parts("set subclass", FIELDS, fields)
 
 

@@ -2,6 +2,7 @@
 
 `held_by` follows the references that the garbage collector knows, and runs none of the object's code.
 `pickles_shimmed` really pickles the object, and so passes over whatever the object's ``__getstate__`` leaves out.
+`pickles_unstably` does the same, and also looks for sets, which pickle writes in another order in each process.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ from typing import Any, Callable, Iterator
 
 from ..._base import hashing
 from .selection import is_shimmed
+from .sets import has_salted_order
 
 # Types are compared by id, as a metaclass may make classes unhashable.
 _SCALAR_TYPE_IDS = frozenset(map(id, (type(None), bool, int, float, complex, str, bytes)))
@@ -43,17 +45,25 @@ def held_by(obj: object, ends_at: Callable[[type], bool] = lambda cls: False) ->
                 level += gc.get_referents(*parts)
 
 
-class _ShimmedObjectFound(BaseException):
+class _Found(BaseException):
     """Ends the pickling. As a `BaseException`, this gets past any ``except Exception`` in a reducer."""
 
 
 def pickles_shimmed(obj: object, pickler: type = pickle.Pickler) -> bool:
     """Whether a cache that pickles an object with this class of pickler would meet a shimmed object."""
+    return _finds(_searching_subclass(pickler, for_sets=False), obj)
+
+
+def pickles_unstably(obj: object, pickler: type = pickle.Pickler) -> bool:
+    """Whether such a cache would meet a shimmed object, or a set whose order may differ in the next process."""
+    return _finds(_searching_subclass(pickler, for_sets=True), obj)
+
+
+def _finds(search: type, obj: object) -> bool:
     try:
         # With a `buffer_callback`, the data of large arrays isn't copied into the pickle.
-        search = _searching_subclass(pickler)(hashing.NOWHERE, protocol=5, buffer_callback=lambda buffer: None)
-        search.dump(obj)
-    except _ShimmedObjectFound:
+        search(hashing.NOWHERE, protocol=5, buffer_callback=lambda buffer: None).dump(obj)
+    except _Found:
         return True
     except Exception:  # the cache will meet the same failure, and has its own answer to it
         pass
@@ -61,13 +71,21 @@ def pickles_shimmed(obj: object, pickler: type = pickle.Pickler) -> bool:
 
 
 @lru_cache(maxsize=None)
-def _searching_subclass(pickler: type) -> type:
-    """A subclass of a pickler that raises `_ShimmedObjectFound` at the first shimmed object."""
+def _searching_subclass(pickler: type, *, for_sets: bool) -> type:
+    """A subclass of a pickler that raises `_Found` at the first object that is searched for."""
     inherited = getattr(pickler, "reducer_override", lambda self, obj: NotImplemented)
 
     def reducer_override(self: pickle.Pickler, obj: object) -> Any:
         if is_shimmed(type(obj)):
-            raise _ShimmedObjectFound
+            raise _Found
         return inherited(self, obj)
 
-    return type("Search", (pickler,), {"reducer_override": reducer_override})
+    def persistent_id(self: pickle.Pickler, obj: object) -> None:
+        """The only hook that pickle calls for a plain set."""
+        if has_salted_order(obj):
+            raise _Found
+
+    hooks: dict[str, object] = {"reducer_override": reducer_override}
+    if for_sets:
+        hooks["persistent_id"] = persistent_id
+    return type("Search", (pickler,), hooks)

@@ -6,7 +6,7 @@ Two functions of ``datasets.fingerprint`` are wrapped:
   ``with_transform``, by hashing the input's ``_fingerprint`` and the operation's arguments. If the operation is given a
   function, we replace its arguments by their fingerprint. With ``SHIMS_STEPS=0``, ``map`` and ``filter`` are keyed so.
 - ``dumps`` gives the bytes that ``Hasher`` hashes, which are dill's pickle. In that pickle we write a fingerprint in
-  the place of each shimmed object and each callable of the user's.
+  the place of each shimmed object and each callable of the user's, and sort the sets that datasets doesn't.
 
 ``Hasher`` also names the folders of downloads and builders, so everything else must hash as it does without shims.
 """
@@ -23,7 +23,7 @@ from typing import TYPE_CHECKING, Any, Callable, Iterator
 from ..._base import guard, replacements
 from ..._base.errors import ShimsError
 from ..._base.replacements import Original
-from .._common import give_up, is_shimmed, is_users_callable, try_fingerprint
+from .._common import give_up, is_shimmed, is_users_callable, sets, try_fingerprint
 from . import history, roots
 
 if TYPE_CHECKING:
@@ -106,6 +106,7 @@ def _parameter_with_function(arguments: Arguments) -> str | None:
 
 def _fingerprinting_subclass(base: PicklerClass) -> PicklerClass:
     """A subclass of datasets' pickler that writes the fingerprint of each shimmed object and user's callable."""
+    sorts_plain_sets = base.dispatch[set].__module__.startswith("datasets.")  # older releases sort none
 
     class FingerprintingPickler(base):
         __module__ = base.__module__  # dill tells its own picklers by this name
@@ -119,6 +120,11 @@ def _fingerprinting_subclass(base: PicklerClass) -> PicklerClass:
                     self.save_reduce(str, (f"shims {key}",), obj=to_memoize)
                     return
                 self.has_warned = True
+            if issubclass(type(obj), (set, frozenset)) and id(obj) not in self.memo:
+                reduced = sets.reduce_in_order(obj, is_sorted_by_cache=sorts_plain_sets and type(obj) is set)
+                if reduced is not None:
+                    self.save_reduce(*reduced, obj=obj)
+                    return
             super().save(obj, *args, **kwargs)
 
     return FingerprintingPickler

@@ -5,7 +5,7 @@ pickle holds a memory address, a frame's pickle shows the layout of its columns 
 only its name. We hook into the pickler in three places:
 
 - ``dispatch_table``, which pickle asks about each object that is not of a built-in type;
-- the ``dispatch`` entries of dicts and sets, which joblib has to sort;
+- the ``dispatch`` entries of dicts and sets, which joblib has to sort, and `sets` puts in order where it doesn't;
 - ``save_global``, which pickles functions and classes.
 
 A shimmed object is then pickled as the call ``str("shims <fingerprint>")``. joblib hashes all else in its own way.
@@ -27,7 +27,7 @@ from ..._base import ledger, replacements
 from ..._base.guard import Guard
 from ..._base.replacements import Original
 from ..._registry import declared
-from .._common import Keys, is_shimmed, needs_fingerprint
+from .._common import Keys, is_shimmed, needs_fingerprint, sets
 
 Hasher = Any  # an instance of `joblib.hashing.Hasher`
 Reduced = Tuple[Any, ...]  # what `__reduce__` returns
@@ -79,6 +79,10 @@ class _DispatchTable:
                 reduced = _reduce_to_key(self._hasher, obj)
                 if reduced is not None:
                     return reduced
+            if type(obj) not in copyreg.dispatch_table:
+                reduced = sets.reduce_in_order(obj, is_sorted_by_cache=False)
+                if reduced is not None:
+                    return reduced
         registered_reducer = copyreg.dispatch_table.get(type(obj))
         if registered_reducer:
             return registered_reducer(obj)
@@ -97,7 +101,11 @@ def _save_container(original: Original, hasher: Hasher, obj: object) -> None:
         if reduced is not None:
             hasher.save_reduce(*reduced)
             return
-    original(hasher, obj)
+    reduced = sets.reduce_in_order(obj, is_sorted_by_cache=type(obj) is set)
+    if reduced is None:
+        original(hasher, obj)
+    else:
+        hasher.save_reduce(*reduced)
 
 
 def _reduce_to_key(hasher: Hasher, obj: object) -> Reduced | None:
