@@ -45,6 +45,8 @@ def noise(
 
     A field counts again when the user's code names it or, if ``unless`` is given, one of those names instead.
     With ``inside``, they are only left out of an object that is reached through an instance of that class.
+
+    What a shim declares doesn't hide an attribute of that name that someone else gave a subclass or its instance.
     """
     if not fields:
         raise ShimsError(f"shims.noise({cls!r}, {why!r}) names no field. Give the reason first, then the fields.")

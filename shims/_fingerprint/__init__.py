@@ -13,6 +13,7 @@ In reading order:
 - `graph`: nodes and their parts, which the other packages read too.
 - `walk`: the loop that builds the graph, and the errors for an object that can't be read.
 - `plans`: for each type, the choice between a shim, a built-in rule and the object's own pickle; and dropping noise.
+- `owners`: telling a library's noise from someone else's attribute of the same name.
 - `rules`: the registry of built-in rules.
 - `values/`: the rules for data.
 - `code/`: the rules for functions, classes and modules, and narrowing.

@@ -7,7 +7,7 @@ A plan takes the first of these that applies to an object:
 3. A built-in rule; see `rules`.
 4. The object's own pickle; see `values.objects`.
 
-It then leaves out the fields that `shims.ignore` names, and those that a shim has declared to be noise.
+It then leaves out the fields that `shims.ignore` names, and those that a shim has declared to be noise; see `owners`.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from __future__ import annotations
 import sys
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from types import FunctionType, GeneratorType, ModuleType
+from types import FunctionType, GeneratorType, MemberDescriptorType, ModuleType
 from typing import Any, Callable, Sequence
 
 from .._base import origins
@@ -23,6 +23,7 @@ from .._base.catalog import entry_of
 from .._base.definitions import member, module_of, namespace_of
 from .._base.errors import Unrecorded
 from .._registry import declared, stand_ins
+from . import owners
 from .code import classes, functions, ignoring, modules, narrowing, scopes  # noqa: F401  # some only fill RULES
 from .graph import FIELDS, SAME, Parts, Rule, Walker
 from .ignore import ignored_fields
@@ -58,6 +59,7 @@ class Plan:
         self.ignored = ignored_fields(cls)
         self._noises = tuple(noise for base in cls.__mro__ for noise in declared.noises.get(base, ()))
         self._noises_by_field = _noise_memo(self._noises) if self._noises else {}
+        self._is_librarys: dict[tuple[str, declared.Noise], bool] = {}  # by attribute and declaration
         self._unordered_fields: list[str] = []
         for base in cls.__mro__:
             for declaration in declared.unordered.get(base, ()):
@@ -80,7 +82,7 @@ class Plan:
                 for field in self.ignored.intersection(parts.content):
                     parts.leave_out(field, "shims.ignore")
             if self._noises:
-                self._drop_noise(walk, parts)
+                self._drop_noise(walk, obj, parts)
             for field in self._unordered_fields:
                 if isinstance(parts.content.get(field), (dict, list, tuple)):
                     parts.content[field] = containers.Unordered(parts.content[field])
@@ -148,11 +150,12 @@ class Plan:
                 added[name] = getattr(obj, name)
         return added
 
-    def _drop_noise(self, walk: Walker, parts: Parts) -> None:
+    def _drop_noise(self, walk: Walker, obj: object, parts: Parts) -> None:
         """Leave out each field that a shim has declared to be noise, unless the user's code names it."""
         # Sharing counts differently inside a shimmed object, so the object is marked even if it has no noise field just
         # now. But noise that is declared for all functions, classes or modules doesn't make each of them a library's.
-        if parts.shim is None and not issubclass(self.cls, (FunctionType, type, ModuleType)):
+        is_code = issubclass(self.cls, (FunctionType, type, ModuleType))
+        if parts.shim is None and not is_code:
             for noise in self._noises:
                 if noise.inside is None:
                     parts.shim = noise.module
@@ -162,10 +165,22 @@ class Plan:
             if field not in noises_by_field:
                 noises_by_field[field] = [noise for noise in self._noises if _covers(noise, field)]
             for noise in noises_by_field[field]:
+                if not is_code and self._is_anothers(obj, field, noise):
+                    continue
                 if noise.inside is None or walk.current.is_inside(noise.inside):
                     if not self._code_names(walk, field.rpartition(".")[2], noise):  # "<own>.size" is named as `size`
                         parts.leave_out(field, noise.why)
                     break
+
+    def _is_anothers(self, obj: object, field: str, noise: declared.Noise) -> bool:
+        """Whether a field is an attribute that only shares its name with the library's noise; see `owners`."""
+        is_slot = type(member(self.cls, field)) is MemberDescriptorType
+        if field not in namespace_of(obj) and not is_slot:  # an identity made the field up, and so knows what it is
+            return False
+        if (field, noise) not in self._is_librarys:
+            bases = [base for base in self.cls.__mro__ if noise in declared.noises.get(base, ())]
+            self._is_librarys[field, noise] = owners.is_librarys(field, self.cls, bases[0], noise)
+        return not self._is_librarys[field, noise]
 
     def _code_names(self, walk: Walker, field: str, noise: declared.Noise) -> bool:
         """Whether the user's code makes a noise field count again, by naming the field or one of ``noise.unless``.
