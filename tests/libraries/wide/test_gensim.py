@@ -1,14 +1,18 @@
+import os
 import pickle
 from pathlib import Path
+
+import pytest
 
 import shims
 from shims.testing import check
 
-from ..handles import activated
+from ..handles import activated, copied
 from . import needs
 
 pytestmark = needs("gensim")
 active = activated("gensim")
+STORED = {"corpus": ("sentences()", "list(x)"), "shard": ("sharded()", "x[[(0, 1)]].tolist()")}
 TEXTS = [["red", "fox", "runs"], ["blue", "fox", "sleeps"], ["red", "dog"]]
 
 
@@ -35,6 +39,19 @@ def tfidf(**options):
     from gensim.models import TfidfModel
 
     return TfidfModel(dictionary=words(), **options)
+
+
+def sentences(text="red fox"):
+    from gensim.models.word2vec import LineSentence
+
+    Path("lines.txt").write_text(text)
+    return LineSentence("lines.txt")
+
+
+def sharded(word=0, **options):
+    from gensim.similarities import Similarity
+
+    return Similarity("index", [[(word, 1)]], 2, shardsize=1, **options)
 
 
 def use(obj):
@@ -79,3 +96,52 @@ def test_a_sharded_index_counts_by_its_shards(active):
         return shims.fingerprint(Similarity(prefix, [[(word, 1)]], 2, shardsize=1))
 
     assert key("a", 0) == key("b", 0) != key("a", 1)
+
+
+def corpora_of(word, number):
+    """One corpus of each layout, all under relative paths."""
+    from gensim import corpora
+    from gensim.models import word2vec
+
+    os.mkdir("texts")
+    Path("texts/a").write_text(f"{word}/nn")
+    corpora.MmCorpus.serialize("a.mm", [[(0, number)]])
+    corpora.SvmLightCorpus.serialize("a.svm", [[(0, number)]])
+    folders = [word2vec.PathLineSentences("texts"), word2vec.BrownCorpus("texts")]
+    return [sentences(word), *folders, corpora.MmCorpus("a.mm"), corpora.SvmLightCorpus("a.svm")]
+
+
+def test_a_copy_in_another_folder_reads_the_files_of_the_original(active, monkeypatch):
+    made, index = corpora_of("fox", 1), sharded(0)
+    keys, pickled = list(map(shims.fingerprint, made)), pickle.dumps((made, index))
+    rows = [list(iter(corpus)) for corpus in made]
+    assert list(map(shims.fingerprint, made)) == keys
+    os.mkdir("other")
+    monkeypatch.chdir("other")
+    others = corpora_of("dog", 2)
+    sharded(1)
+    assert set(map(shims.fingerprint, others)).isdisjoint(keys)
+    copies, index = pickle.loads(pickled)
+    assert list(map(shims.fingerprint, copies)) == keys
+    assert [list(iter(corpus)) for corpus in copies] == rows
+    assert index[[(0, 1)]].tolist() == [1]
+
+
+def test_a_copy_of_a_corpus_whose_file_changed_is_refused(active):
+    pickled = pickle.dumps(sentences("red fox"))
+    sentences("blue dog")
+    with pytest.raises(shims.ShimsError, match=r"lines\.txt"):
+        pickle.loads(pickled)
+
+
+def test_what_gensim_saves_needs_no_shims(active):
+    sharded().save("saved")
+    assert b"shims" not in Path("saved").read_bytes()
+
+
+def test_a_query_leaves_the_key_of_a_sharded_index(active):
+    index = sharded()
+    before = shims.fingerprint(index)
+    index[[(0, 1)]]
+    assert shims.fingerprint(index) == shims.fingerprint(copied(index)) == before
+    assert shims.fingerprint(sharded(num_best=1)) != before
