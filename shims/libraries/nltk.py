@@ -1,11 +1,13 @@
 """NLTK: a corpus pickles as the name of its folder, and a lazy one turns into another object when it is first used.
 
 Tokenizers and stemmers fill caches as they work, and their patterns have a marker that doesn't survive a copy.
+Word tokenizers keep their rules in the class, where users edit them.
 """
 
 from __future__ import annotations
 
 import copy
+import copyreg
 import os
 import sys
 from typing import Any
@@ -22,6 +24,7 @@ _VIEW = "nltk.corpus.reader.util:StreamBackedCorpusView"
 _WORDNET_CACHES: dict[str, Any] = {"_data_file_map": {}, "_key_count_file": None, "_key_synset_file": None}
 
 _loaded: kit.Records[tuple[str, Any] | None] = kit.Records()  # for a lazy corpus: what it depends on, and its reader
+_stock_rules: dict[type, dict[str, Any]] = {}  # by class, as they were when the shim was activated
 
 
 def _content(path: str) -> shims.File | None:
@@ -31,6 +34,14 @@ def _content(path: str) -> shims.File | None:
 @shims.identity(nltk.data.FileSystemPathPointer)
 def _pointer(pointer: Any) -> dict[str, Any]:
     return {**vars(pointer), "<content>": _content(pointer.path)}
+
+
+@shims.recipe(nltk.data.FileSystemPathPointer, unless_getstate=True)
+def _reduce_pointer(pointer: Any) -> Any:
+    """It is also a string, with the path as it was given. A relative one would lead elsewhere from another folder."""
+    if os.path.isabs(str.__str__(pointer)):
+        return NotImplemented
+    return kit.Direct(copyreg.__newobj__, (type(pointer), pointer.path), vars(pointer))  # type: ignore[attr-defined]
 
 
 shims.noise(nltk.data.FileSystemPathPointer, "where it lies", "_path", unless=("abspath", "abspaths", "path", "root"))
@@ -99,10 +110,14 @@ def _reduce_corpus(reader: Any) -> Any:
 
 @shims.identity(_VIEW)
 def _view(view: Any) -> Any:
-    return {**vars(view), "<content>": _content(view._fileid) if type(view._fileid) is str else None}
+    content = _content(view._fileid) if type(view._fileid) is str else None
+    return {**vars(view), "<content>": content, "<start>": view._filepos[0]}
 
 
 shims.noise(_VIEW, "opened again when it is needed", "_stream", unless=())
+_PROGRESS = ("_filepos", "_toknum", "_len", "_cache", "_current_toknum", "_current_blocknum")
+shims.noise(_VIEW, "the blocks that it has read so far", *_PROGRESS, unless=())
+shims.noise("nltk.corpus.reader.util:ConcatenatedCorpusView", "filled by use", "_offsets", "_open_piece", unless=())
 
 
 @shims.recipe(_VIEW, unless_getstate=True)
@@ -123,12 +138,61 @@ if hasattr(sys.modules.get("nltk.redos"), "_UNSET"):
     shims.recipe("nltk.redos:TimedPattern")(lambda pattern: kit.Direct(type(pattern), _pattern_arguments(pattern)))
 
 
+def _rules(cls: type) -> dict[str, Any]:
+    """The data in a class itself, such as its lists of patterns."""
+    members = vars(cls).items()
+    return {name: value for name, value in members if isinstance(value, (str, tuple, list)) and name[:2] != "__"}
+
+
+def _edited_rules(cls: type) -> dict[str, Any]:
+    return {name: value for name, value in _rules(cls).items() if value != _stock_rules[cls].get(name)}
+
+
+def _with_edited_rules(obj: Any) -> dict[str, Any]:
+    """Its attributes, and the edited rules of its class. A copy holds those itself, so its process isn't changed."""
+    edited = {}
+    for cls in type(obj).__mro__:
+        if cls in _stock_rules:
+            edited.update(_edited_rules(cls))
+    in_force = {name: getattr(obj, name) for name in edited}  # a subclass may have its own
+    return {**in_force, **kit.attributes(obj)}
+
+
+def _reduce_tokenizer(tokenizer: Any) -> Any:
+    attributes = _with_edited_rules(tokenizer)
+    if len(attributes) == len(vars(tokenizer)):
+        return NotImplemented
+    return kit.Direct(object.__new__, (type(tokenizer),), (attributes, kit.slots(tokenizer)))
+
+
+for _name in ("treebank:TreebankWordTokenizer", "destructive:NLTKWordTokenizer", "toktok:ToktokTokenizer"):
+    shims.recipe(f"nltk.tokenize.{_name}", unless_getstate=True)(_reduce_tokenizer)
+    shims.identity(f"nltk.tokenize.{_name}", unless_getstate=True)(_with_edited_rules)
+
+
 @shims.recipe("nltk.tokenize.punkt:PunktLanguageVars", unless_getstate=True)
 def _reduce_language(variables: Any) -> Any:
     """Its own pickle has no state, so a subclass's instance loses the characters that it was given."""
-    if not kit.attributes(variables):
+    attributes = _with_edited_rules(variables)
+    if not attributes:
         return NotImplemented
-    return kit.blank, (type(variables), kit.attributes(variables))
+    if not hasattr(variables, "__dict__"):
+        return _language, (type(variables), attributes)
+    return kit.blank, (type(variables), attributes)
+
+
+def _language(cls: type, edited: dict[str, Any]) -> Any:
+    """The plain class has only slots, so its instance can't hold edited rules itself."""
+    for name, rule in edited.items():
+        if getattr(cls, name, None) != rule:
+            raise shims.ShimsError(f"{cls.__name__}.{name} was {rule!r} where it was pickled. Set it to that here too.")
+    return kit.blank(cls)
+
+
+@shims.settings
+def _edits() -> dict[str, Any]:
+    """These also change functions such as `word_tokenize`, which use a tokenizer of their own."""
+    return {f"nltk.{cls.__name__}.{name}": rule for cls in _stock_rules for name, rule in _edited_rules(cls).items()}
 
 
 @shims.identity("nltk.tokenize.punkt:PunktParameters")
@@ -148,6 +212,25 @@ def _lancaster(stemmer: Any) -> dict[str, Any]:
     return dict(vars(stemmer))
 
 
+@shims.identity("nltk.lm.counter:NgramCounter", unless_getstate=True)
+def _ngrams(counter: Any) -> dict[str, Any]:
+    """Scoring a word adds an empty entry for its context, and for its order."""
+    counts = {}
+    for order, by_context in counter._counts.items():
+        seen = {context: words for context, words in by_context.items() if words}
+        if seen:
+            counts[order] = seen
+    return {**vars(counter), "_counts": counts}
+
+
+@shims.recipe("nltk.probability:ConditionalProbDist", unless_getstate=True)
+def _reduce_distributions(by_condition: Any) -> Any:
+    """The trainers of hidden Markov models give it a local function, which pickle can't name."""
+    if "<" not in getattr(by_condition._probdist_factory, "__qualname__", ""):
+        return NotImplemented
+    return kit.blank, (type(by_condition), kit.attributes(by_condition)), None, None, iter(by_condition.items())
+
+
 shims.noise("nltk.tokenize.regexp:RegexpTokenizer", "compiled on first use", "_regexp", unless=())
 shims.noise("nltk.tokenize.punkt:PunktSentenceTokenizer", "where it is saved", "_save_dir", unless=("save_dir",))
 # Not `suffixes_verb_step1_success`, which one word leaves for the next.
@@ -159,9 +242,24 @@ shims.noise("nltk.probability:FreqDist", "its total, computed on first use", "_N
 shims.noise("nltk.tag.tnt:TnT", "counts of the words that it tagged", "known", "unknown")
 shims.noise("nltk.tag.tnt:TnT", "filled by use", "_candidate_tags_cache", unless=())
 shims.noise("nltk.tag.perceptron:PerceptronTagger", "where it is saved", "TRAINED_TAGGER_PATH", "_save_dir")
+shims.noise("nltk.text:TextCollection", "filled by use", "_idf_cache", unless=())
+shims.noise("nltk.parse.viterbi:ViterbiParser", "set anew for each sentence", "_parse_deadline", unless=())
+shims.noise(
+    "nltk.parse.recursivedescent:RecursiveDescentParser", "set anew for each sentence", "_parse_deadline", unless=()
+)
+shims.noise("nltk.parse.chart:CachedTopDownPredictRule", "only holds for the last sentence's chart", "_done", unless=())
+_CORNERS = ("_leftcorners", "_leftcorner_parents", "_leftcorner_words")
+shims.unordered("nltk.grammar:CFG", *_CORNERS, "_immediate_leftcorner_categories", "_immediate_leftcorner_words")
 shims.unordered("nltk.tag.sequential:ContextTagger", "_context_to_tag")
 shims.unordered("nltk.classify.naivebayes:NaiveBayesClassifier", "_feature_probdist")
 
 
 def sample() -> Any:
     return nltk.RegexpStemmer("ing$")
+
+
+def install() -> None:
+    tokenize = nltk.tokenize
+    classes = (tokenize.TreebankWordTokenizer, tokenize.NLTKWordTokenizer, tokenize.ToktokTokenizer)
+    for cls in (*classes, tokenize.punkt.PunktLanguageVars):
+        _stock_rules[cls] = {name: copy.copy(rule) for name, rule in _rules(cls).items()}

@@ -1,5 +1,6 @@
 import copy
 import os
+import pickle
 import shutil
 from pathlib import Path
 
@@ -74,6 +75,8 @@ def stemmer():
 
 
 def use(tool):
+    if hasattr(tool, "parse"):
+        return list(map(str, tool.parse(["a", "b"])))
     if hasattr(tool, "stem"):
         return [tool.stem(word) for word in ("running", "الكتاب")]
     return tool.tag(["the", "zebra", "runs"]) if hasattr(tool, "tag") else tool.tokenize(TEXT)
@@ -114,7 +117,16 @@ def test_tokenizers_stemmers_and_taggers_keep_their_keys_and_travel():
         tagger.train(TAGGED)
         return tagger
 
+    def parser(name):
+        import nltk
+
+        grammar = nltk.PCFG.fromstring("S -> A B [1]\nA -> C [1]\nB -> 'b' [1]\nC -> 'a' [1]")
+        return getattr(nltk, name)(grammar)
+
     different = [
+        lambda: parser("EarleyChartParser"),
+        lambda: parser("RecursiveDescentParser"),
+        lambda: parser("ViterbiParser"),
         made("RegexpTokenizer", r"\w+"),
         made("RegexpTokenizer", r"\w+", gaps=True),
         made("TweetTokenizer"),
@@ -183,8 +195,9 @@ def test_categories_and_views_follow_their_files(data):
 
     corpus = CategorizedPlaintextCorpusReader(write("a b\n" * 99, "news/x.txt"), ".*", cat_pattern="(.).*")
     before, view = shims.fingerprint(corpus), corpus.words()
-    assert (corpus.categories(), view[0]) == (["x"], "a")
-    assert shims.fingerprint(corpus) == before
+    unread = shims.fingerprint(view)
+    assert (corpus.categories(), view[0], len(view)) == (["x"], "a", 198)
+    assert (shims.fingerprint(corpus), shims.fingerprint(view)) == (before, unread)
     assert (list(copied(view)), shims.fingerprint(copied(view))) == (["a", "b"] * 99, key := shims.fingerprint(view))
     write("a c\n" * 99, "news/x.txt")
     assert {shims.fingerprint(corpus), shims.fingerprint(view)}.isdisjoint({before, key})
@@ -201,3 +214,67 @@ def test_wordnet_keeps_its_key_and_travels_after_use(data):
     assert shims.fingerprint(cat) == sense
     net._exception_map["n"]["kine"] = ["cat"]
     assert len({before, shims.fingerprint(net), shims.fingerprint(wordnet("a toy"))}) == 3
+
+
+def test_a_rule_that_is_edited_in_a_tokenizers_class_counts_and_travels(active, monkeypatch):
+    import nltk
+
+    from shims._registry import declared
+
+    def settings():
+        return [name for function in declared.settings for name in function() if name.startswith("nltk.")]
+
+    tokenizer = nltk.NLTKWordTokenizer()
+    before = shims.fingerprint(tokenizer)
+    assert settings() == []
+    with monkeypatch.context() as patch:
+        patch.setattr(nltk.NLTKWordTokenizer, "CONTRACTIONS2", [])
+        edited, pickled = shims.fingerprint(tokenizer), pickle.dumps(tokenizer)
+        assert settings() == ["nltk.NLTKWordTokenizer.CONTRACTIONS2"]
+    assert (tokenizer.tokenize("gonna"), pickle.loads(pickled).tokenize("gonna")) == (["gon", "na"], ["gonna"])
+    assert shims.fingerprint(pickle.loads(pickled)) == edited != before
+
+
+def test_a_copy_needs_the_same_edit_of_the_characters_that_end_a_sentence(active, monkeypatch):
+    from nltk.tokenize import punkt
+
+    before = shims.fingerprint(punkt.PunktSentenceTokenizer())
+    with monkeypatch.context() as patch:
+        patch.setattr(punkt.PunktLanguageVars, "sent_end_chars", (";",))
+        pickled = pickle.dumps(punkt.PunktSentenceTokenizer())
+        assert shims.fingerprint(pickle.loads(pickled)) != before
+        assert pickle.loads(pickled).tokenize("a. B; c") == ["a. B;", "c"]
+    with pytest.raises(shims.ShimsError, match="sent_end_chars"):
+        pickle.loads(pickled)
+
+
+def test_a_corpus_under_a_relative_path_travels_to_another_folder(data, monkeypatch):
+    from nltk.corpus import WordListCorpusReader
+
+    write("the")
+    pickled = pickle.dumps(WordListCorpusReader("corpora/stop", ".*"))
+    os.mkdir("other")
+    monkeypatch.chdir("other")
+    write("a")
+    assert pickle.loads(pickled).words() == ["the"]
+
+
+def test_scoring_leaves_the_key_of_a_language_model(active):
+    from nltk.lm import Laplace
+
+    def trained(*bigrams):
+        model = Laplace(2)
+        model.fit([bigrams], vocabulary_text="abc")
+        return model
+
+    model = trained(("a", "b"))
+    before = shims.fingerprint(model)
+    assert model.score("a", ["c"]) == model.score("a", ["b", "c"]) == 1 / 4
+    assert shims.fingerprint(model) == before != shims.fingerprint(trained(("a", "c")))
+
+
+def test_a_trained_hidden_markov_model_travels(active):
+    import nltk
+
+    tagger = nltk.HiddenMarkovModelTagger.train(TAGGED)
+    assert use(copied(tagger)) == [("the", "D"), ("zebra", "N"), ("runs", "V")]

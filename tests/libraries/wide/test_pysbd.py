@@ -1,11 +1,15 @@
 import pickle
 
+import pytest
+
 import shims
 from shims.testing import check
 
+from ..handles import activated, copied
 from . import needs
 
 pytestmark = needs("pysbd")
+active = activated("pysbd")
 
 TEXT = "See Xyz. Smith for that. Er kam z. B. heute."
 
@@ -54,3 +58,19 @@ def test_the_last_text_counts_for_code_that_reads_it():
         return [shims.fingerprint(each) for each in (made.segment, *readers)]
 
     assert [first == second for first, second in zip(keys("One."), keys("Two. One."))] == [True, False, False]
+
+
+def test_a_copy_needs_the_same_added_abbreviations(active):
+    made = segmenter()
+    assert b"shims" not in pickle.dumps(made)
+    rules = made.language_module.Abbreviation
+    rules.ABBREVIATIONS.append("xyz")
+    rules.PREPOSITIVE_ABBREVIATIONS.append("xyz")
+    try:
+        pickled = pickle.dumps(made)
+        assert copied(made).segment(TEXT)[0] == "See Xyz. Smith for that. "
+    finally:
+        rules.ABBREVIATIONS.pop()
+        rules.PREPOSITIVE_ABBREVIATIONS.pop()
+    with pytest.raises(shims.ShimsError, match="ABBREVIATIONS was edited"):
+        pickle.loads(pickled)
