@@ -18,11 +18,27 @@ _READ_NET = [name for name in (*_READ_NET, "readNetFromTorch") if hasattr(getatt
 
 for _name in ("imread", "imreadmulti", "imreadanimation", "imreadWithMetadata", "imcount"):
     shims.opens(f"cv2:{_name}", "filename")
-for _name in ("imwrite", "imwritemulti"):
+for _name in ("imwrite", "imwritemulti", "imwriteanimation", "imwriteWithMetadata"):
     shims.opens(f"cv2:{_name}", "filename", writes=True)
-for _name in ("CascadeClassifier.__init__", "CascadeClassifier.load", "HOGDescriptor.load"):
-    if hasattr(cv2, _name.partition(".")[0]):
-        shims.opens(f"cv2:{_name}", "filename", 1)
+shims.opens("cv2:readOpticalFlow", "path")
+shims.opens("cv2:writeOpticalFlow", "path", writes=True)
+
+
+def _storage_writes(storage: Any, filename: Any = None, flags: int = 0, *args: Any, **kwargs: Any) -> bool:
+    return type(flags) is int and flags & (_cv.FILE_STORAGE_WRITE | _cv.FILE_STORAGE_MEMORY) == _cv.FILE_STORAGE_WRITE
+
+
+def _opens(name: str, *methods: str, writes: Any = False) -> None:
+    if hasattr(cv2, name):  # each version and build has its own choice
+        for method in methods:
+            shims.opens(f"cv2:{name}.{method}", "filename", 1, writes=writes)
+
+
+_opens("CascadeClassifier", "__init__", "load")
+_opens("HOGDescriptor", "load")
+_opens("VideoCapture", "__init__", "open")
+_opens("VideoWriter", "__init__", "open", writes=True)
+_opens("FileStorage", "__init__", "open", writes=_storage_writes)
 
 
 def _names(cls: type) -> list[str]:

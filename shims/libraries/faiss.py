@@ -1,4 +1,7 @@
-"""faiss: only float indexes pickle, and they lose the settings that their file format lacks, such as max_codes."""
+"""faiss: only float indexes pickle, and they lose the settings that their file format lacks, such as max_codes.
+
+It also opens files in C++, where a step's record wouldn't see them.
+"""
 
 from __future__ import annotations
 
@@ -9,6 +12,10 @@ from xxhash import xxh3_128
 
 import shims
 from shims import kit
+
+for _kind in ("index", "index_binary", "VectorTransform", "ProductQuantizer"):
+    shims.opens(f"faiss:read_{_kind}", "fname")
+    shims.opens(f"faiss:write_{_kind}", "fname", 1, writes=True)
 
 _SCALARS = (bool, int, float, str)
 _INTERNAL = ("this", "referenced_objects", "_sp_field_refs")

@@ -1,6 +1,6 @@
 """sentencepiece: before 0.2.3 a processor's pickle is only its model, so a copy loses `add_bos` and all other options.
 
-It also opens its model in C++, where a step's record wouldn't see it.
+It also opens its model and its training text in C++, where a step's record wouldn't see them.
 """
 
 from __future__ import annotations
@@ -66,6 +66,7 @@ def _note_call(name: str, _: object, processor: Any, /, extra_option: Any) -> No
 def install() -> None:
     for name in ("LoadFromFile", "load_from_file"):  # `Load` and the constructor call the first
         shims.opens(f"sentencepiece:SentencePieceProcessor.{name}", "filename", 1)
+    shims.opens("sentencepiece:SentencePieceTrainer._Train", "input", 1)  # always given by keyword; `train` calls this
     for name, alias in _SETTERS.items():
         for each in (name, alias):
             if hasattr(_Processor, each):

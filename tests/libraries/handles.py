@@ -5,6 +5,7 @@ import pickle
 import pytest
 
 import shims
+from shims._registry import declared
 
 
 def activated(name):
@@ -39,3 +40,19 @@ def assert_subclass_travels(make, use):
     assert shims.fingerprint(copy) == before
     first.tag = 2
     assert shims.fingerprint(first) != before
+
+
+def opened_by(action):
+    """The paths that shims report to a step while ``action`` runs, each with whether it is written."""
+    heard = []
+
+    def listener(path, is_write):
+        if isinstance(path, str):
+            heard.append((path, is_write))
+
+    declared.open_listeners.append(listener)
+    try:
+        action()
+    finally:
+        declared.open_listeners.remove(listener)
+    return heard

@@ -11,7 +11,7 @@ import shims
 from shims.testing import check
 
 from ..support import needs
-from .handles import activated, assert_refused, copied
+from .handles import activated, assert_refused, copied, opened_by
 
 pytestmark = needs("cv2", "onnx")
 active = activated("cv2")
@@ -183,3 +183,17 @@ def test_a_cascade_counts_by_its_file(active):
     people = cv2.HOGDescriptor()
     people.setSVMDetector(cv2.HOGDescriptor_getDefaultPeopleDetector())
     assert copied(people).svmDetector.tolist() == people.svmDetector.tolist()
+
+
+def test_a_step_is_told_of_videos_and_storages(active):
+    import cv2
+
+    def work():
+        writer = cv2.VideoWriter("a.avi", cv2.VideoWriter_fourcc(*"MJPG"), 1, (64, 64), False)
+        writer.write(image())
+        writer.release()
+        assert cv2.VideoCapture("a.avi").read()[1].shape[:2] == (64, 64)
+        cv2.FileStorage("a.yml", cv2.FILE_STORAGE_WRITE).release()
+        cv2.FileStorage().open("a.yml", cv2.FILE_STORAGE_READ)
+
+    assert opened_by(work) == [("a.avi", True), ("a.avi", False), ("a.yml", True), ("a.yml", False)]

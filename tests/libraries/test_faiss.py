@@ -6,7 +6,7 @@ import shims
 from shims.testing import check
 
 from ..support import needs
-from .handles import activated, assert_refused, assert_subclass_travels, copied
+from .handles import activated, assert_refused, assert_subclass_travels, copied, opened_by
 
 pytestmark = needs("faiss")
 active = activated("faiss")
@@ -206,3 +206,13 @@ def test_an_index_that_is_mapped_from_a_file_is_refused_rather_than_pickled_to_n
     faiss.write_index(index(), "index")
     with pytest.raises(shims.ShimsError, match="IO_FLAG_MMAP"):
         pickle.dumps(faiss.read_index("index", faiss.IO_FLAG_MMAP))
+
+
+def test_a_step_is_told_of_the_files_of_indexes(active):
+    import faiss
+
+    def work():
+        faiss.write_index(faiss.IndexFlatL2(3), "a.index")
+        assert faiss.read_index("a.index").d == 3
+
+    assert opened_by(work) == [("a.index", True), ("a.index", False)]

@@ -6,7 +6,7 @@ import shims
 from shims.testing import check
 
 from ..support import needs
-from .handles import activated
+from .handles import activated, opened_by
 
 pytestmark = needs("sentencepiece")
 active = activated("sentencepiece")
@@ -47,3 +47,12 @@ def test_the_model_and_its_options_count_and_travel():
 def test_an_ordinary_pickle_does_not_name_shims(active):
     assert b"shims" not in pickle.dumps(processor())
     assert shims.fingerprint(processor()) != shims.fingerprint(processor(add_eos=True))
+
+
+def test_a_step_is_told_of_the_training_text(active):
+    import sentencepiece
+
+    with open("text", "w") as file:
+        file.write("abc")
+    options = {"model_prefix": "model", "model_type": "char", "minloglevel": 2}
+    assert opened_by(lambda: sentencepiece.SentencePieceTrainer.train(input="text", **options)) == [("text", False)]
