@@ -123,6 +123,22 @@ shims.noise(
 )
 
 
+@shims.recipe(h5py.AttributeManager, unless_getstate=True)
+def _reduce_attributes(attributes: Any) -> Any:
+    """Its own pickle has only the number of a handle, which says nothing of the file, and doesn't load."""
+    handle = attributes._id
+    if not handle.valid:
+        raise shims.ShimsError(kit.CLOSED)
+    if isinstance(handle, h5py.h5d.DatasetID):
+        return getattr, (h5py.Dataset(handle), "attrs")
+    cls = h5py.Group if isinstance(handle, h5py.h5g.GroupID) else h5py.Datatype
+    return getattr, (cls(handle), "attrs")
+
+
+for _cls in (h5py.h5f.FileID, h5py.h5g.GroupID, h5py.h5d.DatasetID):
+    shims.refuse(_cls, "it is only the number of an open handle. Hold the file, group or dataset itself.")
+
+
 def sample() -> Any:
     path = os.path.join(kit.sample_folder(), "sample.h5")
     with h5py.File(path, "w") as file:

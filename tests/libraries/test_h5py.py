@@ -206,3 +206,20 @@ def test_subclasses_keep_their_type_and_attributes(active):
     write()
     assert_subclass_travels(TaggedFile, read)
     assert_subclass_travels(TaggedDataset, read)
+
+
+def test_attributes_count_by_their_file_and_travel(active):
+    import h5py
+
+    def attributes(path, value):
+        with h5py.File(write(path=path), "r+") as file:
+            for name in names:
+                file[name].attrs["of"] = f"{name} {value}"
+        return [opened(path)[name].attrs for name in names]
+
+    names = ["/", "group", "group/x", "type"]
+    first, second = attributes("a.h5", 1), attributes("b.h5", 2)
+    assert [each["of"] for each in copied(first)] == ["/ 1", "group 1", "group/x 1", "type 1"]
+    assert shims.fingerprint(copied(first)) == shims.fingerprint(first)
+    assert len(set(map(shims.fingerprint, first + second))) == 8
+    assert_refused(opened("a.h5").id, "number of an open handle")

@@ -29,3 +29,11 @@ def test_a_copy_outlives_the_original_which_is_refused_once_closed(active):
     with copy:
         assert (copy["a"].tolist(), shims.fingerprint(copy)) == ([1], key)
     assert_refused(made, "closed")
+
+
+def test_a_vectorized_function_travels_after_use(active):
+    import numpy
+
+    function = numpy.vectorize(abs, otypes=[float])
+    assert function([-1]).tolist() == copied(function)([-1]).tolist() == [1.0]
+    assert shims.fingerprint(copied(function)) == shims.fingerprint(numpy.vectorize(abs, otypes=[float]))

@@ -75,6 +75,14 @@ def _ufunc(ufunc: Any) -> Any:
 shims.noise(np.vectorize, "filled by use", "_ufunc", unless=())
 
 
+@shims.recipe(np.vectorize, unless_getstate=True)
+def _reduce_vectorized(function: Any) -> Any:
+    """With ``otypes``, its first call stores a ufunc, which can't be pickled."""
+    if not getattr(function, "_ufunc", None):
+        return NotImplemented
+    return kit.Direct(object.__new__, (type(function),), ({**vars(function), "_ufunc": {}}, kit.slots(function)))
+
+
 def _dtype(dtype: Any) -> Any:
     """A text such as "<f8" where that says all: for numbers, times, strings and objects."""
     return dtype.str if dtype.kind in "biufcmMSUO" and not dtype.metadata else dtype
