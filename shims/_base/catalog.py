@@ -39,19 +39,24 @@ if TYPE_CHECKING:
     Kind = Literal["library", "reader", "opener", "cache", "plugin"]
 
 # Each dict maps a library's import name to its distribution, with the oldest release that the shim is on for.
-# The shim is in shims/libraries/ (for HASHERS, shims/hashers/), under the name's first part in lower case.
+# The shim is in shims/libraries/ (for HASHERS, shims/hashers/), under the name's first part in lower case, or the
+# part after "google.".
 LIBRARIES = {
     "ahocorasick": "pyahocorasick>=1.4.4",
+    "aiohttp": "aiohttp>=3.8.3",
     "annoy": "annoy>=1.17.1",
     "anthropic": "anthropic>=0.3.2",
+    "av": "av>=12.0.0",
     "boto3": "boto3>=1.26.41",
     "ctranslate2": "ctranslate2>=3.2.0",
     "duckdb": "duckdb>=0.10.3",
     "faiss": "faiss-cpu>=1.7.3",
     "fasttext": "fasttext>=0.9.2",
+    "fsspec": "fsspec>=2022.11.0",
     "fugashi": "fugashi>=1.2.0",
     "gensim": "gensim>=4.3.0",
     "h5py": "h5py>=3.7.0",
+    "hashlib": "python",
     "httpx": "httpx>=0.23.1",
     "httpx2": "httpx2>=2.5.0",
     "hyperscan": "hyperscan>=0.3.2",
@@ -96,6 +101,7 @@ LIBRARIES = {
     "sentence_transformers": "sentence-transformers>=2.2.2",
     "sentencepiece": "sentencepiece>=0.1.97",
     "shapely": "shapely>=2.0.0",
+    "soxr": "soxr>=0.3.3",
     "spacy": "spacy>=3.4.4",
     "sqlalchemy": "sqlalchemy>=1.4.45",
     "sqlite3": "python",
@@ -109,6 +115,8 @@ LIBRARIES = {
     "transformers": "transformers>=4.25.1",
     "tree_sitter": "tree-sitter>=0.22.0",
     "usearch": "usearch>=2.8.0",
+    "xxhash": "xxhash>=3.2.0",
+    "zarr": "zarr>=2.13.3",
     "zipfile": "python",
     "zstandard": "zstandard>=0.21.0",
 }
@@ -116,6 +124,7 @@ LIBRARIES = {
 # Shims that only teach the fingerprint to read plain data, which other caches key well by themselves.
 READERS = {
     "absl.flags": "absl-py>=1.3.0",
+    "albumentations": "albumentations>=1.3.0",
     "attr": "attrs>=21.4.0",
     "datasets": "datasets>=2.7.1",
     "networkx": "networkx>=2.8.8",
@@ -132,9 +141,11 @@ READERS = {
 # Like the readers, but these also have recipes, or name the library's functions that open files.
 OPENERS = {
     "cv2": "opencv-python-headless>=4.6.0",
+    "google.protobuf": "protobuf>=4.21.12",
     "loguru": "loguru>=0.6.0",
     "numpy": "numpy>=1.21.6",
     "pyarrow": "pyarrow>=10.0.1",
+    "requests": "requests>=2.28.1",
     "safetensors": "safetensors>=0.2.7",
     "scipy": "scipy>=1.9.3",
     "soundfile": "soundfile>=0.12.0",
@@ -174,7 +185,10 @@ class Entry:
 
 
 def _shim_name(trigger: str) -> str:
-    return trigger.partition(".")[0].lower()
+    first, _, rest = trigger.partition(".")
+    if first == "google" and rest:  # a namespace that many libraries share
+        first = rest.partition(".")[0]
+    return first.lower()
 
 
 # What the three functions below return. Each is filled on first use.

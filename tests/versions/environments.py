@@ -19,6 +19,7 @@ ALWAYS = ["dill>=0.3.6", "tqdm>=4", "xxhash>=3", "cloudpickle", "hypothesis", "n
 PACKAGES = {"icu": "pyicu-wheels", "sent2vec": "sent2vec-prebuilt"}
 # What the objects of a shim's tests are made with.
 COMPANIONS = {
+    "av": ["--only-binary=av"],  # to build it takes FFmpeg's headers
     "cv2": ["onnx"],
     "fugashi": ["ipadic", "unidic-lite"],
     "mecab": ["ipadic", "unidic-lite"],

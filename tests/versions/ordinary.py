@@ -12,6 +12,7 @@ from ..libraries.test_adapters import saved_base
 
 ORDINARY = {
     "absl": {"flags": ("flags(1)", "x.size"), "other flags": ("flags(2)", "x.size")},
+    "albumentations": {"fixed": ("fixed()", "x(image=image())['image'].round(3).tolist()")},
     "anthropic": {"client": ("client()", "x.base_url, x.timeout")},
     "attr": {"local class": ("point()", "x(1), len({x(1), x(1)})")},
     "dask": {"plain": ("'ab'", "tokens(x, 'cd')"), "shimmed": ("database()", "tokens(x, database('two'))")},
@@ -21,6 +22,7 @@ ORDINARY = {
     },
     "diskcache": {"shimmed": ("database()", "memoized(diskcache.Cache('cache').memoize(), x)")},
     "duckdb": {"file": ("read_only()", "rows(x)")},
+    "fsspec": {kind: (f"write('fox') or opened({kind!r})", f"read({kind!r}, x)") for kind in ("file", "mapper", "zip")},
     "gensim": {"model": ("word2vec()", "x.wv['fox'].tolist()"), "words": ("words()", "x.doc2bow(['red'])")},
     "httpx": {"plain": ("client(headers={'a': 'b'})", "x.build_request('GET', '/c').headers.raw")},
     "joblib": {
@@ -70,13 +72,14 @@ ORDINARY = {
         "tokenizer": ("tiny.bert_tokenizer()", "x('hello world').input_ids"),
         "model": ("tiny.bert()", "hidden(x)"),
     },
+    "zarr": {"folder": ("in_folder(1)", "x[:].tolist()"), "zip": ("in_zip(2)", "x[:].tolist()")},
 }
 # No shim makes these travel. In the place of a copy, another process makes one in the same way.
 KEY_ONLY = {"flags", "other flags", "local class", "bar", "logger"}
 # Copies that rightly have another key: a logger's sink, and an object whose class cloudpickle makes anew.
 OTHER_KEY = {("loguru", "file"), ("jsonschema", "extended")}
 # docs/libraries.md has each of these among its limits.
-REFUSED_WHEN_OLD = {("duckdb", "memory"), ("tokenizers", "custom")}
+REFUSED_WHEN_OLD = {("duckdb", "memory"), ("protobuf", "made"), ("tokenizers", "custom")}
 
 
 def flags(size):

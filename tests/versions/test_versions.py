@@ -14,6 +14,7 @@ from . import environments
 from .ordinary import ORDINARY, OTHER_KEY, REFUSED_WHEN_OLD
 
 OFFLINE = {"AWS_EC2_METADATA_DISABLED": "true", "HF_HUB_OFFLINE": "1", "TRANSFORMERS_OFFLINE": "1"}
+OFFLINE["NO_ALBUMENTATIONS_UPDATE"] = "1"
 
 
 @pytest.fixture
