@@ -1,9 +1,15 @@
-"""Which file an SQLite connection has open."""
+"""What the shims of sqlite3 and SQLAlchemy both ask of SQLite: a connection's file, and what the process registered.
+
+This doesn't import sqlite3, as SQLAlchemy doesn't until an engine needs it.
+"""
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import os
-from typing import Any
+import sys
+from typing import Any, Iterator
 
 import shims
 
@@ -59,3 +65,80 @@ def uri(path: str, query: str) -> str:
     from pathlib import Path
 
     return f"{Path(path).as_uri()}?{query}"
+
+
+def registered(detect_types: object) -> dict[str, Any]:
+    """The adapters and converters that apply to a connection, but for Python's own. The whole process shares them."""
+    import sqlite3
+
+    def is_added(function: object) -> bool:
+        return getattr(function, "__module__", "") != "sqlite3.dbapi2"
+
+    converters = sorted(sqlite3.converters.items()) if detect_types else []
+    adapters = [(cls, adapter) for (cls, _), adapter in sqlite3.adapters.copy().items() if is_added(adapter)]
+    return {
+        "converters": {name: converter for name, converter in converters if is_added(converter)},
+        "adapters": sorted(adapters, key=lambda pair: pair[0].__qualname__),
+    }
+
+
+def register(converters: dict[str, Any], adapters: Any) -> None:
+    """Register in this process what `registered` gave in another."""
+    import sqlite3
+
+    for name, converter in converters.items():
+        sqlite3.register_converter(name, converter)
+    for cls, adapter in adapters:
+        sqlite3.register_adapter(cls, adapter)
+
+
+@functools.lru_cache(maxsize=None)
+def _thread_check() -> int | None:
+    """Where a connection keeps `check_same_thread`: the one number that the option changes, before the thread's id."""
+    import ctypes
+    import sqlite3
+    import struct
+    import threading
+
+    def memory(is_checked: bool) -> bytes:
+        with contextlib.closing(sqlite3.Connection(":memory:", check_same_thread=is_checked)) as probe:
+            if sys.implementation.name != "cpython" or ("THREADSAFE=1",) not in probe.execute("pragma compile_options"):
+                return b""
+            return ctypes.string_at(id(probe), sqlite3.Connection.__basicsize__)
+
+    on, off, thread = memory(True), memory(False), struct.pack("L", threading.get_ident())
+    change = struct.pack("i", 1), struct.pack("i", 0)
+    found = [at for at in range(0, len(on), 4) if (on[at : at + 4], off[at : at + 4]) == change]
+    return found[0] if len(found) == 1 and thread in on[found[0] : found[0] + 24] else None
+
+
+@contextlib.contextmanager
+def from_any_thread(connection: Any) -> Iterator[None]:
+    """Pools pickle on a thread of their own. SQLite locks for itself, but Python has no way to lift its check."""
+    import sqlite3
+
+    offset = None
+    if isinstance(connection, sqlite3.Connection):
+        try:
+            connection.cursor()
+        except sqlite3.ProgrammingError:
+            offset = _thread_check()
+    if offset is None:
+        yield
+        return
+    import ctypes
+
+    is_checked = ctypes.c_int.from_address(id(connection) + offset)
+    before, is_checked.value = is_checked.value, 0
+    try:
+        yield
+    finally:
+        is_checked.value = before
+
+
+def ask(connection: Any, statement: str) -> Any:
+    """The first value of the answer."""
+    cursor = connection.cursor()
+    cursor.row_factory = None
+    rows = cursor.execute(statement).fetchall()
+    return rows[0][0] if rows else None

@@ -11,15 +11,18 @@ import copyreg
 import functools
 import operator
 import os
+import pickle
 import sqlite3
 import sys
 import weakref
-from typing import Any, Iterator
+from types import ModuleType
+from typing import Any
 
 import shims
 from shims import kit
 
 from . import _sqlite
+from ._sqlite import ask
 
 _PARAMETERS = (
     "database", "timeout", "detect_types", "isolation_level", "check_same_thread", "factory", "cached_statements",
@@ -31,14 +34,18 @@ _SET_UP.update(set_authorizer=0, set_progress_handler=0, set_trace_callback=0, s
 _SET_UP.update(enable_load_extension=1, load_extension=1)
 _OBSERVERS = ("set_trace_callback", "set_progress_handler")
 _PRAGMAS = (
-    "analysis_limit", "automatic_index", "busy_timeout", "cache_size", "cell_size_check", "foreign_keys",
-    "full_column_names", "ignore_check_constraints", "legacy_alter_table", "mmap_size", "read_uncommitted",
-    "recursive_triggers", "reverse_unordered_selects", "secure_delete", "short_column_names", "synchronous",
-    "temp_store", "trusted_schema", "query_only",
+    "analysis_limit", "automatic_index", "busy_timeout", "cache_size", "cell_size_check", "count_changes",
+    "foreign_keys", "full_column_names", "ignore_check_constraints", "legacy_alter_table", "max_page_count",
+    "mmap_size", "read_uncommitted", "recursive_triggers", "reverse_unordered_selects", "secure_delete",
+    "short_column_names", "synchronous", "temp_store", "trusted_schema", "query_only",
 )  # fmt: skip
 _ATTRIBUTES = ("row_factory", "text_factory", "isolation_level", "autocommit")
 
 _open: weakref.WeakSet[Connection] = weakref.WeakSet()
+
+
+class _Refusal(shims.ShimsError, pickle.PicklingError, TypeError):
+    """What a recipe's refusal is too. A connection has no recipe, as that would take the place of its key."""
 
 
 class _PicklesAsBase(type):
@@ -58,17 +65,27 @@ class Connection(sqlite3.Connection, metaclass=_PicklesAsBase):
 
     def __reduce__(self) -> Any:
         try:
-            with _from_any_thread(self):
+            with _sqlite.from_any_thread(self):
                 built = kit.Built(_connection, *_arguments(self))
         except (shims.ShimsError, sqlite3.Error) as error:
-            raise shims.ShimsError(f"cannot pickle sqlite3.Connection: {error}") from None
+            raise _Refusal(f"cannot pickle sqlite3.Connection: {error}") from None
         return (*built.__reduce_ex__(4), vars(self) or None)
 
     def _shims_set_up(self) -> dict[str, Any]:
         """What the key needs, and SQL can't tell."""
         kit.require(self._file).verify()
         calls = [call for call in self._calls.values() if call[0] not in _OBSERVERS]
-        return {"calls": calls, "detect_types": self._options.get("detect_types", 0), "converters": _converters(self)}
+        detect_types = self._options.get("detect_types", 0)
+        return {"calls": calls, "detect_types": detect_types, **_sqlite.registered(detect_types)}
+
+
+@shims.identity(ModuleType)
+def _package(module: ModuleType) -> Any:
+    """What the program has registered also counts for code that makes its own connection."""
+    if module is not sqlite3:
+        return NotImplemented
+    registered = _sqlite.registered(detect_types=True)
+    return {**registered, "<package>": sqlite3.Connection} if any(registered.values()) else NotImplemented
 
 
 def _of_the_program(callback: Any) -> Any:
@@ -107,60 +124,6 @@ for _name, _count in _SET_UP.items():
         setattr(Connection, _name, _noting(_name, _count))
 
 
-def _converters(connection: Connection) -> dict[str, Any]:
-    found = sqlite3.converters if connection._options.get("detect_types") else {}
-    return {name: found[name] for name in sorted(found) if getattr(found[name], "__module__", "") != "sqlite3.dbapi2"}
-
-
-@functools.lru_cache(maxsize=None)
-def _thread_check() -> int | None:
-    """Where a connection keeps `check_same_thread`: the one number that the option changes, before the thread's id."""
-    import ctypes
-    import struct
-    import threading
-
-    def memory(is_checked: bool) -> bytes:
-        with contextlib.closing(sqlite3.Connection(":memory:", check_same_thread=is_checked)) as probe:
-            if sys.implementation.name != "cpython" or ("THREADSAFE=1",) not in probe.execute("pragma compile_options"):
-                return b""
-            return ctypes.string_at(id(probe), sqlite3.Connection.__basicsize__)
-
-    on, off, thread = memory(True), memory(False), struct.pack("L", threading.get_ident())
-    change = struct.pack("i", 1), struct.pack("i", 0)
-    found = [at for at in range(0, len(on), 4) if (on[at : at + 4], off[at : at + 4]) == change]
-    return found[0] if len(found) == 1 and thread in on[found[0] : found[0] + 24] else None
-
-
-@contextlib.contextmanager
-def _from_any_thread(connection: Connection) -> Iterator[None]:
-    """Pools pickle on a thread of their own. SQLite locks for itself, but Python has no way to lift its check."""
-    try:
-        connection.cursor()
-    except sqlite3.ProgrammingError:
-        offset = _thread_check()
-    else:
-        offset = None
-    if offset is None or not connection._options.get("check_same_thread", True):
-        yield
-        return
-    import ctypes
-
-    is_checked = ctypes.c_int.from_address(id(connection) + offset)
-    is_checked.value = 0
-    try:
-        yield
-    finally:
-        is_checked.value = 1
-
-
-def _ask(connection: sqlite3.Connection, statement: str) -> Any:
-    """The first value of the answer."""
-    cursor = connection.cursor()
-    cursor.row_factory = None
-    rows = cursor.execute(statement).fetchall()
-    return rows[0][0] if rows else None
-
-
 def _is_writing(connection: Connection, inode: object) -> bool:
     with contextlib.suppress(sqlite3.Error):  # it is closed
         return getattr(connection._file, "inode", None) == inode and connection.in_transaction
@@ -172,15 +135,16 @@ def _arguments(connection: Connection) -> tuple[Any, ...]:
     file.verify()
     if connection.in_transaction:
         raise shims.ShimsError("it is in a transaction, which a copy would not see. Commit or roll back first.")
-    others = _ask(connection, "select count(*) from pragma_database_list where name not in ('main', 'temp')")
-    if others or _ask(connection, "select count(*) from sqlite_temp_master"):
+    others = ask(connection, "select count(*) from pragma_database_list where name not in ('main', 'temp')")
+    if others or ask(connection, "select count(*) from sqlite_temp_master"):
         raise shims.ShimsError(
             "it has attached databases or temporary tables, which a copy would lack. Connect inside the function."
         )
-    pragmas = {name: _ask(connection, f"pragma {name}") for name in _PRAGMAS}
-    pragmas = {"case_sensitive_like": _ask(connection, "select 'a' not like 'A'"), **pragmas}
-    on_disk = os.fsdecode(_ask(connection, "select cast(file as blob) from pragma_database_list"))
-    if file.path is None or not os.path.isabs(on_disk):  # or `deserialize` has moved it into memory
+    pragmas = {name: ask(connection, f"pragma {name}") for name in _PRAGMAS}
+    pragmas = {"case_sensitive_like": ask(connection, "select 'a' not like 'A'"), **pragmas}
+    # `deserialize` moves a database into memory, and gives it the name "x".
+    is_on_disk = ask(connection, "select file not in ('', 'x') from pragma_database_list")
+    if file.path is None or not is_on_disk:
         if file.is_shared:
             raise shims.ShimsError("it shares a database in this process's memory. Keep that in a file.")
         source: Any = _content(connection)
@@ -188,11 +152,22 @@ def _arguments(connection: Connection) -> tuple[Any, ...]:
         source = shims.File(file.path, live=True)
     else:
         source = file.path, file.inode
+        pragmas.update(_journal_mode(connection))
     options = {name: value for name, value in connection._options.items() if name not in ("database", "factory", "uri")}
     attributes = {name: getattr(connection, name) for name in _ATTRIBUTES if hasattr(connection, name)}
     calls = [(name, tuple(map(_checked, args)), kwargs) for name, args, kwargs in connection._calls.values()]
     query = "" if isinstance(source, bytes) else file.query
-    return source, query, options, pragmas, calls, attributes, _converters(connection)
+    registered = _sqlite.registered(options.get("detect_types"))
+    return source, query, options, pragmas, calls, attributes, registered["converters"], registered["adapters"]
+
+
+def _journal_mode(connection: Connection) -> dict[str, str]:
+    """These belong to the connection. "delete" is the default, and "wal" is stored in the file."""
+    query = "select journal_mode = '{}' from pragma_journal_mode"
+    for mode in ("off", "memory", "persist", "truncate"):
+        if ask(connection, query.format(mode)):  # the text_factory has no say in a comparison
+            return {"journal_mode": mode}
+    return {}
 
 
 def _checked(value: Any) -> Any:
@@ -227,7 +202,14 @@ def _restore(content: bytes, connection: Connection) -> None:
 
 
 def _connection(
-    source: Any, query: str, options: Any, pragmas: Any, calls: Any, attributes: Any, converters: Any
+    source: Any,
+    query: str,
+    options: Any,
+    pragmas: Any,
+    calls: Any,
+    attributes: Any,
+    converters: Any,
+    adapters: Any = (),
 ) -> Connection:
     """``source`` is the content, a `File`, or the path and inode of a file that has to be that very one."""
     # A pool may also load it on another thread than the one that will use it.
@@ -239,7 +221,7 @@ def _connection(
         path = _sqlite.same_file(*source) if isinstance(source, tuple) else os.fspath(source)
         connection = Connection(_sqlite.uri(path, query), uri=True, **options)
     for name, value in pragmas.items():
-        if value is not None and value != (_ask(connection, f"pragma {name}") or 0):
+        if value is not None and value != (ask(connection, f"pragma {name}") or 0):
             connection.execute(f"pragma {name} = {value}")
     for name, args, kwargs in calls:
         getattr(connection, name)(
@@ -248,8 +230,7 @@ def _connection(
     for name, value in attributes.items():
         if getattr(connection, name, -1) != value:
             setattr(connection, name, value)
-    for name, converter in converters.items():
-        sqlite3.register_converter(name, converter)
+    _sqlite.register(converters, adapters)
     return connection
 
 

@@ -1,5 +1,6 @@
 import concurrent.futures
 import contextlib
+import fractions
 import gc
 import os
 import pickle
@@ -58,6 +59,7 @@ def test_a_connection_counts_by_its_content_and_set_up_and_travels():
             lambda: database(":memory:", "f"),
             lambda: database(script="pragma case_sensitive_like = on"),
             lambda: database(script="pragma foreign_keys = on"),
+            lambda: database(isolation_level=None),
             lambda: database(detect_types=sqlite3.PARSE_COLNAMES),
             lambda: then(read_only(), lambda c: setattr(c, "row_factory", sqlite3.Row)),
             lambda: then(read_only(), lambda c: setattr(c, "text_factory", bytes)),
@@ -131,6 +133,64 @@ def test_converters_count_and_travel(active, monkeypatch):
     assert shims.fingerprint(connection) != before
     del sqlite3.converters["SIZE"]
     assert pickle.loads(data).execute('select word as "w [size]" from t').fetchall() == [(1,)]
+
+
+def test_adapters_count_and_travel(active):
+    def connect():
+        return sqlite3.connect(":memory:")
+
+    connection, slot = connect(), (fractions.Fraction, sqlite3.PrepareProtocol)
+    keys = []
+    try:
+        for adapter in (None, float, str):
+            if adapter:
+                sqlite3.register_adapter(fractions.Fraction, adapter)
+            keys += [shims.fingerprint(connection), shims.fingerprint(connect)]
+        data = pickle.dumps(connection)
+        del sqlite3.adapters[slot]
+        assert pickle.loads(data).execute("select ?", [fractions.Fraction(1, 3)]).fetchall() == [("1/3",)]
+    finally:
+        sqlite3.adapters.pop(slot, None)
+    assert len(set(keys)) == 6
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "create table u (a); insert into u (rowid, a) values ({}, 'a')",
+        "create table u (RowId); insert into u (oid, rowid) values ({}, 'a')",
+        "create table u (a primary key) without rowid; insert into u values ({})",
+        "create virtual table u using fts4(a, content=''); insert into u (docid, a) values ({}, 'a')",
+        "create table u (a timestamp, 'b [timestamp]'); insert into u values ('no time {0}', 'nor {0}')",
+        "create table u as select case {} when 1 then 'a' else x'61' end",
+        "create table u as select cast(x'ff0{}' as text)",
+        "pragma encoding = 'utf-16be'; create table u as select 'é{}'",
+        "pragma application_id = {}",
+        "pragma ignore_check_constraints = {}",
+    ],
+)
+def test_data_counts_as_it_is_stored_whatever_python_makes_of_it(active, script):
+    def make(number):
+        connection = database(":memory:", script=script.format(number), detect_types=3)
+        connection.text_factory = len
+        return connection
+
+    assert shims.fingerprint(make(0)) != shims.fingerprint(make(1)) == shims.fingerprint(copied(make(1)))
+
+
+def test_a_copy_of_a_writer_has_its_journal_mode(active):
+    writer = database(script="pragma encoding = 'utf-16be'; pragma journal_mode = truncate")
+    assert copied(writer).execute("pragma journal_mode").fetchall() == [("truncate",)]
+    with contextlib.closing(sqlite3.connect("d.db")) as new:
+        assert shims.fingerprint(new) == shims.fingerprint(writer)
+
+
+def test_a_refusal_is_what_pickle_raises_without_shims(active):
+    connection = database()
+    connection.close()
+    with pytest.raises(shims.ShimsError, match="closed") as refusal:
+        pickle.dumps(connection)
+    assert isinstance(refusal.value, TypeError) and isinstance(refusal.value, pickle.PicklingError)
 
 
 def test_a_connection_is_still_the_librarys_and_closes_when_dropped(active):

@@ -15,6 +15,7 @@ pickle, and tells these rules what SQL can't, through the method ``_shims_set_up
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlparse
@@ -27,27 +28,34 @@ if TYPE_CHECKING:
     from sqlite3 import Connection, Cursor
 
 _LOG_SUFFIX = "-wal"
-# The statements that read the settings which can change the result of a query.
+# The statements that read the settings which can change what a statement does.
 _SETTINGS = (
+    "pragma automatic_index",  # for the order of a join's rows
+    "pragma count_changes",
     "pragma foreign_keys",
+    "pragma ignore_check_constraints",
+    "pragma legacy_alter_table",
     "pragma recursive_triggers",
     "pragma reverse_unordered_selects",
     "pragma query_only",
     "pragma full_column_names",
     "pragma short_column_names",
+    "pragma trusted_schema",
     "select 'a' like 'A'",  # case_sensitive_like can't be read
 )
+_ATTRIBUTES = ("__class__", "row_factory", "text_factory", "isolation_level")
+_ENCODINGS = {b"a": "utf-8", b"a\0": "utf-16-le", b"\0a": "utf-16-be"}  # by how a database stores the letter a
+_ROWID_NAMES = ("rowid", "_rowid_", "oid")  # a column may hide any of them
 
 
 @RULES.subclasses_of("sqlite3.Connection")
 def _connection(walk: Walker, connection: Connection) -> Parts:
-    fields = {name: getattr(connection, name) for name in ("__class__", "row_factory", "text_factory")}
+    fields = {name: getattr(connection, name) for name in _ATTRIBUTES}
+    fields["autocommit"] = getattr(connection, "autocommit", -1)  # Python has it from 3.12, with this default
     fields.update(namespace_of(connection))
     fields["<pragmas>"] = [_query(connection, statement) for statement in _SETTINGS]
     fields["<set-up>"] = _set_up(connection)
-    for _, raw_name, raw_path in _query(connection, "pragma database_list"):
-        name = os.fsdecode(raw_name)  # the connection's text_factory may return bytes
-        path = os.fsdecode(raw_path)
+    for name, path in _texts(connection, "pragma_database_list", "name", "file"):
         if name == "temp" and not _query(connection, "select 1 from sqlite_temp_master"):
             continue  # an empty temporary database is listed once anything has looked at it
         if path and walk.is_watched and not connection.in_transaction:
@@ -55,7 +63,7 @@ def _connection(walk: Walker, connection: Connection) -> Parts:
             fields[name] = path
         else:
             # Read through the connection: closing a descriptor of our own would drop the process's locks on the file.
-            fields[name] = _all_data(connection, _quoted(name))
+            fields[name] = _all_data(connection, name)
     return Parts("connection", FIELDS, fields)
 
 
@@ -84,13 +92,60 @@ def _functions_and_collations(connection: Connection) -> set[str]:
 
 
 def _all_data(connection: Connection, database: str) -> list[object]:
-    """Return a database's version number, its schema, and the content of each SQL table. ``database`` is quoted."""
-    schema = _query(connection, f"select type, name, sql from {database}.sqlite_master")
-    data: list[object] = [_query(connection, f"pragma {database}.user_version"), schema]
-    for kind, name, _ in schema:
-        if os.fsdecode(kind) == "table":
-            data.append(_query(connection, f"select * from {database}.{_quoted(os.fsdecode(name))}"))
+    """Return a database's header, its schema, and the content of each SQL table."""
+    quoted = _quoted(database)
+    schema = _texts(connection, f"{quoted}.sqlite_master", "type", "name", "sql", "rootpage > 0")
+    header = [_query(connection, f"pragma {quoted}.{name}") for name in ("user_version", "application_id")]
+    data: list[object] = [_encoding(connection), header, schema]
+    for kind, name, _, is_stored in schema:
+        if kind == "table" and is_stored == "1":
+            data.append(_rows(connection, database, name))
+        elif kind == "table":
+            # A virtual table that can't be listed, such as a full-text index without its texts, counts by the tables
+            # in which it keeps its data.
+            with contextlib.suppress(connection.OperationalError):
+                data.append(_rows(connection, database, name))
     return data
+
+
+def _rows(connection: Connection, database: str, table: str) -> list[object]:
+    """Return a table's values as they are stored, which of those are texts, and its rowids.
+
+    The program's converters and text_factory may fail on a value, or make two values equal. Neither sees these queries:
+    an expression has no declared type to be converted by, and a text comes as bytes.
+    """
+    listing = f"pragma_table_info({_literal(table)}, {_literal(database)})"
+    names = [name for (name,) in _texts(connection, listing, "name")]
+    source = f"{_quoted(database)}.{_quoted(table)} not indexed"  # so that each query has the same order
+
+    def select(expression: str, columns: list[str]) -> list[tuple[Any, ...]]:
+        # Without a name of its own, "size [point]" would ask for the converter of points.
+        expressions = ", ".join(f"{expression.format(column)} as value" for column in columns)
+        return _query(connection, f"select {expressions} from {source}")
+
+    columns = list(map(_quoted, names))
+    values = select("case typeof({0}) when 'text' then cast({0} as blob) else {0} end", columns)
+    are_texts = bytes(itertools.chain.from_iterable(select("typeof({}) = 'text'", columns)))
+    rowids = None
+    for name in _ROWID_NAMES:
+        if name not in map(str.lower, names):
+            with contextlib.suppress(connection.OperationalError):  # the table is declared "without rowid"
+                rowids = [rowid for (rowid,) in select("+{}", [name])]
+            break
+    return [values, are_texts, rowids]
+
+
+def _texts(connection: Connection, source: str, *columns: str) -> list[tuple[str, ...]]:
+    """Return these columns of a table as texts, whatever the connection's text_factory is."""
+    encoding = _encoding(connection)
+    expressions = ", ".join(f"cast(coalesce({column}, '') as blob)" for column in columns)
+    rows = _query(connection, f"select {expressions} from {source}")
+    return [tuple(value.decode(encoding, "surrogateescape") for value in row) for row in rows]
+
+
+def _encoding(connection: Connection) -> str:
+    _query(connection, "select 1 from sqlite_master limit 1")  # until it reads the file, a connection assumes UTF-8
+    return _ENCODINGS[_query(connection, "select cast('a' as blob)")[0][0]]
 
 
 def _query(connection: Connection, statement: str) -> list[tuple[Any, ...]]:
@@ -104,10 +159,14 @@ def _quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
+def _literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
 @RULES.subclasses_of("sqlite3.Cursor")
 def _cursor(walk: Walker, cursor: Cursor) -> Parts:
     """Describe a cursor by its connection. One that has run a query is refused, unless the code runs its own."""
-    fields = {name: getattr(cursor, name) for name in ("__class__", "connection", "row_factory")}
+    fields = {name: getattr(cursor, name) for name in ("__class__", "connection", "row_factory", "arraysize")}
     has_run_query = cursor.description is not None
     if has_run_query and not walk.decide(lambda: walk.facts.names("execute", own=False)):
         raise TypeError("the rows that are left in this cursor can't be read without using them up")
