@@ -79,12 +79,91 @@ def test_attached_databases_functions_and_registered_tables_count_and_travel(act
     assert_refused(make(1, "x").cursor(), "can't be read back")
 
 
-def test_a_file_that_a_view_reads_counts(active):
+def test_definitions_count_in_full(active):
+    from shims.libraries.duckdb import catalog
+
+    script = """
+        create macro f(x, y := {0}) as x * y; create type p as struct(a decimal(5, {0})); create schema s{0};
+        comment on column t.word is '{0}'
+    """
+    first, second = (set(catalog.definitions(database(":memory:", script=script.format(n)))) for n in (1, 2))
+    assert sorted(definition.kind for definition in first - second) == ["column", "macro", "schema", "type"]
+
+
+def test_a_prepared_statement_counts_and_travels_and_a_trigger_is_refused(active):
+    connection = database(":memory:")
+    before = shims.fingerprint(connection)
+    connection.sql("prepare p as select $1 + 1")
+    assert shims.fingerprint(connection) != before
+    assert copied(connection).execute("execute p(2)").fetchall() == [(3,)]
+    connection.sql("create table log (a int)")
+    connection.sql("create trigger g after insert on t for each statement insert into log values (1)")
+    with pytest.raises(shims.ShimsError, match="can't copy its trigger g"):
+        pickle.dumps(connection)
+
+
+def test_rowids_and_the_tags_of_unions_count(active):
+    from shims.libraries.duckdb import catalog
+
+    digests = set()
+    for values in ["(1)", "('1')", "(0), (1)"]:
+        script = f"create table u (a union(n int, s text)); insert into u values {values}; delete from u where a.n = 0"
+        digests.add(repr(catalog.rows(database(":memory:", script=script), "memory")))
+    assert len(digests) == 3
+
+
+def test_the_files_that_views_and_macros_read_are_found(active):
+    from shims.libraries.duckdb import catalog, sources
+
+    read = ["a.csv", "bare", "deep/k=1/a.csv", "default.csv", "flat/a.csv", "given.csv", "it's.csv", "searched"]
+    for path in [*read[:-1], "searched/a.csv", "train/a.csv"]:
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        Path(path).write_text("n\n1\n")
+    script = """
+        create macro m(path := 'default.csv') as table from read_csv(path);
+        create view "a AS b" as from a.csv, 'it''s.csv', m(path := 'given.csv'), read_csv(['bare', 'flat/*']);
+        create view v as from read_csv('deep' || '/**'), unnest(['train', '/']) where 'train' != '*'
+    """
+    connection = database(":memory:", script=script)
+    assert list(sources.files(connection, catalog.definitions(connection), [])) == read[:-1]
+    connection.sql("set file_search_path = 'searched'")
+    assert list(sources.files(connection, [], [])) == read[-1:]
+    connection.sql("create macro built(name) as table from read_csv(name || '.csv')")
+    with pytest.raises(shims.ShimsError, match="works out the path"):
+        shims.fingerprint(connection)
+
+
+def test_a_file_that_a_view_reads_counts_and_a_copy_must_find_it(active, monkeypatch):
     Path("a.csv").write_text("n\n1\n")
     connection = database(":memory:", script="create view v as from '*.csv'")
     before = shims.fingerprint(connection)
     Path("a.csv").write_text("n\n22\n")
     assert shims.fingerprint(connection) != before
+    data = pickle.dumps(connection)
+    os.mkdir("other")
+    monkeypatch.chdir("other")
+    Path("a.csv").write_text("n\n3\n")
+    with pytest.raises(shims.ShimsError, match="would find other files"):
+        pickle.loads(data)
+    Path("a.csv").write_text("n\n22\n")
+    assert pickle.loads(data).sql("from v").fetchall() == [(22,)]
+
+
+def test_the_default_connection_counts_for_code_that_queries_it(active):
+    import duckdb
+    import pyarrow
+
+    keys = []
+    for number in (1, 2):
+        duckdb.register("numbers", pyarrow.table({"n": [number]}))
+        keys += [shims.fingerprint(lambda: duckdb.sql("from numbers")), shims.fingerprint(lambda: duckdb.connect())]
+    duckdb.unregister("numbers")
+    assert keys[0] != keys[2] and keys[1] == keys[3]
+
+
+def test_a_connection_that_may_not_use_the_disk_is_no_refusal(active):
+    with read_only(config={"enable_external_access": False}) as first, copied(first) as copy:
+        assert rows(copy) == [("a",), ("z",)]
 
 
 @pytest.mark.parametrize(
