@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import re
 from typing import Any, Mapping, overload
+from urllib.parse import unquote
 
 from .._loader.credentials import secret
 from ..libraries._clients import Built, joined, quoted
@@ -23,9 +24,12 @@ _CREDENTIALS = (
     "sslpassword", "ssl-password", "tlscertificatekeyfilepassword", "aws-session-token",
 )  # fmt: skip
 _ANY_NAME = "|".join(name.replace("-", "[-_]") for name in _CREDENTIALS)
-_PASSWORD = r"^[\w+.-]+://[^:/@]*:(?P<password>[^/?#]+)(?=@)"  # as in "scheme://user:password@host"
+# These say who is asking, and so count. But some services take a key there.
+_MAYBE_CREDENTIALS = ("user", "username", "cookie")
+# As in "scheme://user:password@host" or "scheme://user@host", but not "scheme://host;password=p@ss".
+_LOGIN = r"^[\w+.-]+://(?P<user>[^:/?#]*(?=:)|[^:/?#;=]*)(?::(?P<password>[^/?#]*))?(?=@)"
 _PARAMETER = rf"(?:(?<=[?&;,=])|^)(?:{_ANY_NAME})[=:](?P<parameter>[^&;]+)"  # as in "?api_key=value" or ";PWD=value"
-_IN_TEXT = f"(?i){_PASSWORD}|{_PARAMETER}"
+_IN_TEXT = f"(?i){_LOGIN}|{_PARAMETER}"
 
 
 def is_credential(name: object) -> bool:
@@ -59,6 +63,8 @@ def _mark_option(name: object, value: object, names: tuple[str, ...]) -> object:
         return [_mark_option(name, item, names) for item in value]
     if name in names or (is_credential(name) and isinstance(value, (str, bytes))):
         return secret(value)
+    if isinstance(name, str) and name.lower() in _MAYBE_CREDENTIALS:
+        return secret(value, counts=True)
     return _mark_text(value)
 
 
@@ -69,17 +75,22 @@ def _mark_text(text: object) -> object:
     parts: list[object] = []
     end = 0
     for match in re.finditer(_IN_TEXT, text):
-        if match["password"]:
-            from urllib.parse import unquote
-
-            # A variable of the environment holds the password itself, and the URL its quoted form.
-            group = "password"
-            hidden = Built(quoted, secret(unquote(match[group])))
-        else:
-            group = "parameter"
-            hidden = secret(match[group])
-        parts += [text[end : match.start(group)], hidden]
-        end = match.end(group)
+        marked = {
+            "user": secret(match["user"], counts=True),
+            "password": match["password"] and _mark_password(match["password"]),
+            "parameter": secret(match["parameter"]),
+        }
+        for group, hidden in marked.items():
+            if hidden != match[group]:
+                parts += [text[end : match.start(group)], hidden]
+                end = match.end(group)
     if not parts:
         return text
     return Built(joined, *parts, text[end:])
+
+
+def _mark_password(in_url: str) -> Built:
+    """A variable of the environment holds the password itself, and the URL its quoted form."""
+    if "+" in in_url:  # a space to pymongo and a plus sign to others, so the copy needs this very spelling
+        return Built(quoted, secret(in_url.encode()))
+    return Built(quoted, secret(unquote(in_url)))
