@@ -19,7 +19,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from struct import Struct
     from types import ModuleType
-    from typing import Any, Callable
+    from typing import Any, Callable, Iterable
 
     Reduced = tuple[Any, ...]  # what ``__reduce__`` returns
 
@@ -53,12 +53,21 @@ def _module(module: ModuleType) -> Reduced:
     return importlib.import_module, (name,)
 
 
-def _view(view: object) -> Reduced:
-    """``d.keys()`` travels with ``d``, so that its copy goes on showing changes to the dict's copy."""
+def _view(view: Iterable[object]) -> Reduced:
+    """A pickle gets only what the view shows, since the values of a dict may be secret where its keys are not.
+
+    So ``d.keys()`` and ``d.values()`` no longer follow ``d`` when they are loaded. ``d.items()`` shows all of ``d`` and
+    travels with it, as does any view that the module `copy` copies within this process.
+    """
     import gc
 
     method_name = type(view).__name__.partition("_")[2]  # "keys", of "dict_keys"
-    its_dict = gc.get_referents(view)[0]
+    if method_name == "items" or sys._getframe(1).f_globals.get("__name__") == "copy":
+        its_dict = gc.get_referents(view)[0]
+    elif method_name == "keys":
+        its_dict = dict.fromkeys(view)
+    else:
+        its_dict = dict(enumerate(view))
     return getattr(dict, method_name), (its_dict,)
 
 

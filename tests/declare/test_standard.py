@@ -5,6 +5,7 @@ import pickle
 import struct
 import sys
 import types
+from copy import deepcopy
 from pathlib import Path
 
 import pytest
@@ -49,9 +50,16 @@ def test_a_struct_and_a_module_travel():
     check(lambda: (struct.Struct("<i"), json), use=lambda both: (both[0].pack(1), both[1].dumps(1)))
 
 
-def test_a_view_goes_on_showing_its_dict(active):
+def test_the_pickle_of_a_view_holds_only_what_it_shows(active):
+    table = {"the key": "the value", "other": "the value"}
+    assert b"the value" not in pickle.dumps(table.keys()) and b"the key" not in pickle.dumps(table.values())
+    for view in (table.keys(), table.values(), table.items()):
+        assert (type(copied(view)), list(copied(view))) == (type(view), list(view))
+
+
+def test_a_deep_copy_of_a_view_goes_on_showing_its_dict(active):
     table = {"a": 1}
-    table, keys, values, items = copied((table, table.keys(), table.values(), table.items()))
+    table, keys, values, items = deepcopy((table, table.keys(), table.values(), table.items()))
     table["b"] = 2
     assert (list(keys), list(values), list(items)) == (["a", "b"], [1, 2], [("a", 1), ("b", 2)])
 
