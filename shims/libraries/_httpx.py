@@ -6,6 +6,7 @@ A client is its attributes. Only its transport is made anew, from the arguments 
 from __future__ import annotations
 
 import base64
+import contextlib
 import functools
 import importlib
 import os
@@ -14,6 +15,8 @@ from typing import Any
 
 import shims
 from shims import kit
+
+from ._clients import absolute
 
 _TRANSPORTS = ("HTTPTransport", "AsyncHTTPTransport")
 _CLIENTS = ("Client", "AsyncClient")
@@ -35,22 +38,20 @@ def url(value: Any) -> kit.Built:
     return kit.Built(type(value), kit.mark_secrets(str(value)))
 
 
-def _headers(headers: Any) -> kit.Built:
-    def mark(name: bytes, value: bytes) -> Any:
-        return kit.secret(_as_text(value)) if kit.is_credential(name.decode("latin-1")) else value
+def marked(name: str, value: Any) -> Any:
+    """The value of a header or a parameter. Services name their keys as they like, so any of these may hold one."""
+    known = kit.mark_secrets({name: value})[name]
+    return kit.secret(value, counts=True) if known is value else known
 
-    return kit.Built(type(headers), [(name, mark(name, value)) for name, value in headers.raw], headers._encoding)
+
+def _headers(headers: Any) -> kit.Built:
+    pairs = [(name, marked(name.decode("latin-1"), value)) for name, value in headers.raw]
+    return kit.Built(type(headers), pairs, headers._encoding)
 
 
 def _login(user: bytes, password: bytes) -> tuple[Any, ...]:
-    if password:
-        return _as_text(user), kit.secret(_as_text(password))
-    return kit.secret(_as_text(user)), _as_text(password)  # some services take a key as the user's name
-
-
-def _as_text(value: bytes) -> str | bytes:
-    """A credential is only found in the environment if it is a text."""
-    return value.decode() if value.isascii() else value
+    """A name without a password is a key. With one it may be a key too, as in ``(key, "X")``."""
+    return kit.secret(user, counts=bool(password)), kit.secret(password)
 
 
 def _auth(auth: Any, library: Any) -> Any:
@@ -59,6 +60,9 @@ def _auth(auth: Any, library: Any) -> Any:
         return kit.Built(type(auth), *_login(user, password))
     if type(auth) is library.DigestAuth:
         return kit.Built(type(auth), *_login(auth._username, auth._password))
+    if isinstance(auth, library.BasicAuth) and "_auth_header" in vars(auth) and not kit.slots(auth):
+        header = kit.secret(auth._auth_header, counts=True)
+        return kit.Built(kit.blank, type(auth), {**vars(auth), "_auth_header": header})
     return kit.secret(auth) if type(auth) is getattr(library, "NetRCAuth", None) else auth
 
 
@@ -70,20 +74,30 @@ def _cookies(cls: Any, jar: Any, policy: Any, cookies: list[Any]) -> Any:
     return cls(made)
 
 
+def _cookie(cookie: Any) -> Any:
+    value = kit.secret(cookie.value, counts=True)
+    return cookie if value is cookie.value else kit.Built(kit.blank, type(cookie), {**vars(cookie), "value": value})
+
+
+def _reduce_cookies(cookies: Any) -> Any:
+    jar = cookies.jar
+    policy = kit.Built(kit.blank, type(jar._policy), kit.attributes(jar._policy, ("_now",)))
+    arguments = type(cookies), (type(jar), kit.attributes(jar, _JAR)), policy, list(map(_cookie, jar))
+    return _cookies, arguments, kit.state(cookies, ("jar",))
+
+
 def _settings(client: Any) -> dict[str, Any]:
     """A client's attributes, with its credentials marked, and without the traces that use leaves."""
     library = _library(client)
-    jar = client._cookies.jar
-    policy = kit.Built(kit.blank, type(jar._policy), kit.attributes(jar._policy, ("_now",)))
-    cookies = kit.Built(_cookies, type(client._cookies), (type(jar), kit.attributes(jar, _JAR)), policy, list(jar))
-    params = [(name, kit.mark_secrets({name: value})[name]) for name, value in client._params.multi_items()]
+    rebuild_cookies, cookies, _ = _reduce_cookies(client._cookies)
+    params = [(name, marked(name, value)) for name, value in client._params.multi_items()]
     return {
         **vars(client),
         "_base_url": url(client._base_url),
         "_auth": _auth(client._auth, library),
         "_params": kit.Built(type(client._params), params),
         "_headers": _headers(client._headers),
-        "_cookies": cookies,
+        "_cookies": kit.Built(rebuild_cookies, *cookies),
         "_state": client._state if client.is_closed else type(client._state).UNOPENED,
     }
 
@@ -124,10 +138,12 @@ def _reduce_transport(transport: Any) -> Any:
     if proxy is not None:
         if not isinstance(proxy, library.Proxy):
             proxy = library.Proxy(proxy)
-        auth = proxy.auth and (proxy.auth[0], kit.secret(proxy.auth[1]))
+        auth = proxy.auth and (kit.secret(proxy.auth[0], counts=True), kit.secret(proxy.auth[1]))
         given["proxy"] = kit.Built(_proxy, type(proxy), url(proxy.url), auth, _headers(proxy.headers))
     if isinstance(given.get("cert"), tuple):  # the certificate's path, the key's path, and the key's password
         given["cert"] = (*given["cert"][:2], *map(kit.secret, given["cert"][2:]))
+    if given.get("uds"):
+        given["uds"] = absolute(given["uds"])
     base = next(name for name in _TRANSPORTS if isinstance(transport, getattr(library, name)))
     return _transport, (library.__name__, base, type(transport), given), kit.state(transport, ("_pool",))
 
@@ -137,6 +153,14 @@ def _transport(package: str, base: str, cls: type, given: dict[str, Any]) -> Any
     return kit.construct(cls, getattr(sys.modules[package], base), **given)
 
 
+def _without_password(name: bytes, value: bytes) -> tuple[bytes, Any]:
+    """A header for a proxy. The user's name counts, as proxies take options there, such as the country to ask from."""
+    if name.lower() == b"proxy-authorization" and value.startswith(b"Basic "):
+        with contextlib.suppress(ValueError):
+            return name, base64.b64decode(value[len(b"Basic ") :]).partition(b":")[0]
+    return name, marked(name.decode("latin-1"), value)
+
+
 def _identity_of_transport(transport: Any) -> Any:
     if "_pool" not in vars(transport):
         return NotImplemented
@@ -144,8 +168,10 @@ def _identity_of_transport(transport: Any) -> Any:
     for name in ("_ssl_context", "_proxy_ssl_context"):  # certificates say whom to trust, not what is asked
         pool[name] = pool.get(name) and (pool[name].verify_mode, pool[name].check_hostname)
     headers = pool.get("_proxy_headers", ())
-    pool["_proxy_headers"] = [each for each in headers if not kit.is_credential(each[0].decode("latin-1"))]
-    pool["_proxy_auth"] = kit.secret(pool.get("_proxy_auth"))
+    pool["_proxy_headers"] = [_without_password(*header) for header in headers]
+    pool["_proxy_auth"] = pool.get("_proxy_auth") and pool["_proxy_auth"][0]
+    if pool.get("_uds"):
+        pool["_uds"] = absolute(pool["_uds"])
     backend = getattr(transport._pool, "_network_backend", None)
     pool["_network_backend"] = None if type(backend).__module__.startswith("httpcore") else backend
     return {**vars(transport), "_pool": type(transport._pool), **{f"pool.{name}": pool[name] for name in pool}}
@@ -178,6 +204,7 @@ def install(package: str) -> None:
     if library.__name__ != package:  # httpx2 can take the name of httpx
         return install(library.__name__)
     declare(package)
+    shims.recipe(library.Cookies, unless_getstate=True)(_reduce_cookies)
     for name in _CLIENTS:
         shims.recipe(getattr(library, name), unless_getstate=True)(_reduce_client)
     for name in _TRANSPORTS:

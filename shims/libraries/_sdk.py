@@ -42,7 +42,10 @@ def declare(
         return settings
 
     def client_identity(client: Client) -> dict[str, Any]:
-        return {name: value for name, value in settings_of(client).items() if name not in token_sources}
+        identity = {name: value for name, value in settings_of(client).items() if name not in token_sources}
+        # A server's cookies are noise, and always have a domain. Those without one are the program's.
+        given = [(cookie.name, cookie.value) for cookie in client._client.cookies.jar if not cookie.domain]
+        return {**identity, "<cookies>": given} if given else identity
 
     def reduce_client(client: Client) -> Any:
         settings = settings_of(client)
@@ -51,7 +54,7 @@ def declare(
                 "it gets its tokens from a provider whose state can't be copied. "
                 "Give it a key or a token, or create it inside the function."
             )
-        return kit.blank, (type(client),), _httpx.as_state(client, settings)
+        return kit.blank, (_class_of_copy(client, package),), _httpx.as_state(client, settings)
 
     def resource_identity(resource: Any) -> dict[str, Any]:
         return _attributes(resource, resource._client, package)
@@ -82,6 +85,12 @@ def install(package: str) -> None:
         _httpx.install(transport)
         # Importing the SDK renames this class as its own, so other clients' keys and pickles would depend on that.
         kit.put(sys.modules[transport].Timeout, "__module__", transport)
+    # It renames `DefaultHttpxClient` and its kin too, to a module in which pickle doesn't find them.
+    home = importlib.import_module(f"{package}._base_client")
+    for name, cls in list(vars(home).items()):
+        is_renamed = isinstance(cls, type) and (cls.__module__, cls.__name__) == (package, name)
+        if is_renamed and name not in vars(sys.modules[package]):
+            kit.put(cls, "__module__", home.__name__)
 
 
 def _transports(package: str) -> list[str]:
@@ -92,16 +101,36 @@ def _transports(package: str) -> list[str]:
 
 def _settings(client: Client, package: str, credentials: dict[str, tuple[str, ...]]) -> dict[str, Any]:
     """The client's attributes, with its credentials marked."""
-    settings = _attributes(client, client, package)
+    settings = {**_attributes(client, client, package), **_of_the_module(client, package)}
     settings["_platform"] = None  # the client finds this out on first use
     for name, value in settings.items():
         if name in credentials:
             settings[name] = kit.secret(value, *credentials[name])
         elif name in ("_custom_headers", "_custom_query"):
-            settings[name] = kit.Built(dict, kit.mark_secrets(value))
+            settings[name] = kit.Built(dict, {key: _httpx.marked(key, item) for key, item in (value or {}).items()})
         elif type(value).__name__ == "URL" and type(value).__module__ in ("httpx", "httpx2"):
             settings[name] = _httpx.url(value)
     return settings
+
+
+def _module_client(package: str) -> Any:
+    """The class of the client behind ``openai.chat``, whose settings are globals such as ``openai.base_url``."""
+    return vars(sys.modules[package]).get("_ModuleClient", ())
+
+
+def _of_the_module(client: Client, package: str) -> dict[str, Any]:
+    """The settings that the client reads from its module, as the attributes of an ordinary client."""
+    cls = _module_client(package)
+    if not isinstance(client, cls):
+        return {}
+    settings = {name: getattr(client, name) for name, member in vars(cls).items() if isinstance(member, property)}
+    settings["_base_url"] = settings.pop("base_url")
+    return settings
+
+
+def _class_of_copy(client: Client, package: str) -> type:
+    """A copy of the module's client is an ordinary one, or it would take the settings of the process that loads it."""
+    return next(cls for cls in type(client).__mro__ if not issubclass(cls, _module_client(package)))
 
 
 def _attributes(owner: object, client: Client, package: str) -> dict[str, Any]:

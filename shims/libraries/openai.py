@@ -7,6 +7,7 @@ from typing import Any
 
 import openai
 
+import shims
 from shims import kit
 
 from . import _sdk
@@ -45,6 +46,17 @@ _sdk.declare(
     ),
     adjust=_adjust,
 )
+
+
+@shims.settings
+def _settings() -> dict[str, Any]:
+    """Where ``openai.chat`` and its kin send their requests, and with what."""
+    names = ("base_url", "azure_endpoint", "api_version", "default_headers", "default_query")
+    given = {name: vars(openai)[name] for name in names if vars(openai).get(name)}
+    return {
+        f"openai.{name}": kit.mark_secrets(value if hasattr(value, "items") else str(value))
+        for name, value in given.items()
+    }
 
 
 def install() -> None:

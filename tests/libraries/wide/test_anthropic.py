@@ -68,3 +68,10 @@ def test_the_clients_for_other_clouds_count_by_region_and_not_by_key(active):
 def test_the_shallow_copy_that_the_library_makes_shares_its_connections(active):
     held = client()
     assert vars(copy.copy(held)) == vars(held)
+
+
+def test_the_librarys_own_http_client_travels(active, server):
+    import anthropic
+
+    held = client(server.url, http_client=anthropic.DefaultHttpxClient(headers={"X-A": "1"}))
+    assert ask(copied(held))["headers"]["x-a"] == "1"

@@ -11,7 +11,7 @@ from shims.testing import check
 
 from ..handles import activated, assert_subclass_travels, copied
 from . import needs, servers
-from .servers import assert_all_differ, assert_credential_stays_out
+from .servers import KEY, assert_all_differ, assert_credential_stays_out
 
 pytestmark = needs("httpx")
 active = activated("httpx")
@@ -121,3 +121,30 @@ def test_a_client_from_before_activation_is_keyed_and_says_why_it_does_not_pickl
     script = "import httpx, pickle; c = httpx.Client(verify=False); import shims.auto; shims.fingerprint(c); print(1)"
     done = project.python("-c", f"{script}; pickle.dumps(c)", status=1)
     assert done.stdout == "1\n" and "before shims was active" in done.stderr
+
+
+def test_a_key_in_a_place_that_counts_stays_out_of_the_pickle(active, server, monkeypatch):
+    import httpx
+
+    def clients(key):
+        options = [{"headers": {"X-Vendor-Token": key}}, {"params": {"key": key}}, {"cookies": {"session": key}}]
+        options += [{"auth": (key, "X")}, {"auth": httpx.DigestAuth(key, "X")}]
+        login = server.url.replace("//", f"//{key}:X@")
+        return [client(login), client(proxy=login), *(client(server.url, **each) for each in options)]
+
+    monkeypatch.setenv("SOME_KEY", KEY)
+    assert_all_differ(*clients(KEY), *clients(KEY.upper()))
+    for each in clients(KEY):
+        assert KEY.encode() not in pickle.dumps(each) and get(copied(each)) == get(each)
+
+
+def test_cookies_travel_by_themselves(active):
+    assert dict(copied(client(cookies={"a": "b"}).cookies)) == {"a": "b"}
+
+
+def test_a_copy_in_another_folder_has_the_same_socket(active, tmp_path, monkeypatch):
+    import httpx
+
+    data = pickle.dumps(httpx.HTTPTransport(verify=False, uds="api.sock"))
+    monkeypatch.chdir(tmp_path.parent)
+    assert pickle.loads(data)._pool._uds == str(tmp_path / "api.sock")

@@ -124,3 +124,29 @@ def test_its_key_is_the_same_beside_another_sdk(project):
         print(shims.fingerprint(openai.OpenAI(api_key="dummy")))
     """
     assert project.run(script) == project.run(script, "anthropic")
+
+
+def test_the_librarys_own_http_client_travels_and_the_programs_cookies_count(active, server):
+    import openai
+
+    one, other = (client(server.url, http_client=openai.DefaultHttpxClient(cookies={"tenant": each})) for each in "ab")
+    assert_all_differ(one, other)
+    assert type(copied(one)._client) is openai.DefaultHttpxClient
+    assert ask(copied(one))["headers"]["cookie"] == "tenant=a"
+
+
+def test_the_modules_settings_count_and_travel_with_its_client(active, server, monkeypatch):
+    import openai
+
+    from shims.libraries.openai import _settings
+
+    for name, value in list(vars(openai).items()):  # the module's client assigns some of these
+        monkeypatch.setitem(vars(openai), name, value)
+    openai.api_key, openai.base_url = "dummy", f"{server.url}/a/"
+    held = openai.chat.completions
+    data, key, settings = pickle.dumps(held), shims.fingerprint(held), _settings()
+    ask(held)
+    assert (shims.fingerprint(held), _settings()) == (key, settings)
+    openai.base_url = f"{server.url}/b/"
+    assert shims.fingerprint(held) != key and _settings() != settings
+    assert ask(pickle.loads(data))["path"] == "/a/chat/completions"
