@@ -16,6 +16,7 @@ import botocore.credentials
 import botocore.hooks
 import botocore.paginate
 import botocore.session
+import botocore.waiter
 from boto3.resources.base import ServiceResource
 from boto3.resources.collection import CollectionManager, ResourceCollection
 from botocore.config import Config
@@ -23,8 +24,11 @@ from botocore.config import Config
 import shims
 from shims import kit
 
+from ._clients import absolute
+
 _CHANGES = ("register", "register_first", "register_last", "unregister")
 _AGENT = ("user_agent_name", "user_agent_version", "user_agent_extra")
+_PATHS = ("config_file", "credentials_file", "ca_bundle")  # among a session's variables
 _FIX = "Create it inside the function."
 
 # For each emitter of events, the calls that changed its handlers: a method's name and arguments, by `_slot`.
@@ -54,6 +58,10 @@ def _unsigned() -> Any:
 
 def _options(options: dict[str, Any]) -> dict[str, Any]:
     options = {name: kit.Built(_unsigned) if value is botocore.UNSIGNED else value for name, value in options.items()}
+    certificate = options.get("client_cert")  # a path, or that and the path of its key
+    if certificate:
+        is_pair = isinstance(certificate, tuple)
+        options["client_cert"] = tuple(map(absolute, certificate)) if is_pair else absolute(certificate)
     return kit.mark_secrets(dict(sorted(options.items())))
 
 
@@ -71,6 +79,7 @@ def _of_session(core: Any) -> dict[str, Any]:
         **core.instance_variables(),
         **{name: core.get_config_variable(name) for name in ("profile", "region")},
     }
+    variables.update({name: absolute(variables.get(name)) for name in _PATHS})
     config = core.get_default_client_config()
     return {
         "is_boto3": "_shims_owner" in vars(core),
@@ -143,7 +152,7 @@ def _of_client(client: Any) -> dict[str, Any]:
     arguments = {**made["arguments"], "api_version": meta.service_model.api_version}
     return {
         "session": made["settings"],
-        "arguments": kit.mark_secrets({**arguments, "verify": client._endpoint.http_session._verify}),
+        "arguments": kit.mark_secrets({**arguments, "verify": absolute(client._endpoint.http_session._verify)}),
         "config": _options(options),
         "endpoint": kit.mark_secrets(meta.endpoint_url),
         "handlers": _handlers(meta.events),
@@ -219,10 +228,33 @@ def _paginator(client: Any, operation: str) -> Any:
     return client.get_paginator(operation)
 
 
+@shims.recipe(botocore.waiter.Waiter)
+def _reduce_waiter(waiter: Any) -> Any:
+    client = getattr(getattr(waiter._operation_method, "_client_method", None), "__self__", None)
+    name = botocore.xform_name(waiter.name)
+    is_clients = isinstance(client, botocore.client.BaseClient) and name in client.waiter_names
+    if not is_clients or type(waiter).__module__ != "botocore.waiter":
+        return NotImplemented
+    return _waiter, (client, name), kit.state(waiter, ("_operation_method",))
+
+
+def _waiter(client: Any, name: str) -> Any:
+    return client.get_waiter(name)
+
+
+@shims.settings
+def _default_session() -> dict[str, Any]:
+    """What `setup_default_session` was given. The session that ``boto3.client`` makes on first use has none of it."""
+    session = boto3.DEFAULT_SESSION
+    given = session._session.instance_variables() if session is not None else {}
+    return {f"boto3.{name}": given[name] for name in ("profile", "region") if given.get(name)}
+
+
 shims.identity(ServiceResource)(lambda resource: _without_class(_reduce_resource(resource)))
 shims.identity(CollectionManager)(lambda manager: _without_class(_reduce_collection(manager)))
 shims.identity(ResourceCollection)(lambda collection: _without_class(_reduce_collection(collection)))
 shims.identity(botocore.paginate.Paginator)(lambda paginator: _without_class(_reduce_paginator(paginator)))
+shims.identity(botocore.waiter.Waiter)(lambda waiter: _without_class(_reduce_waiter(waiter)))
 
 
 def _is_usual(resolver: Any) -> bool:
@@ -270,7 +302,7 @@ def _note_client(names: tuple[str, ...], client: Any, core: Any, /, *args: Any, 
         "settings": _of_session(core),
         "given": options,
         "signature": client.meta.config.signature_version,
-        "attributes": {*vars(client), "_shims_made"},
+        "attributes": {*vars(client), "_shims_made", "waiter_names"},
         "arguments": {
             "service_name": given["service_name"],
             "region_name": given.get("region_name") or options.get("region_name") or core.get_config_variable("region"),

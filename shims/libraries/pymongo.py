@@ -4,12 +4,19 @@ unknown attribute for the name of a collection.
 
 from __future__ import annotations
 
+import re
 from typing import Any
+from urllib.parse import quote, unquote_plus
 
 import pymongo
 
 import shims
 from shims import kit
+
+from ._clients import absolute
+
+_FILES = ("tlscafile", "tlscertificatekeyfile", "tlscrlfile")
+_FILE_IN_URL = rf"(?i)(?<=[?&;])({'|'.join(_FILES)})=([^&;]+)"
 
 
 def _base(obj: object) -> Any:
@@ -23,11 +30,25 @@ def _reduce(client: Any) -> Any:
         raise shims.ShimsError("its settings or its encryption keys can't be copied. Create it inside the function.")
     if own.get("_closed"):
         raise shims.ShimsError("it is closed. Create it anew, or drop it from the object that holds it.")
-    options = kit.mark_secrets({name: given[name] for name in sorted(given) if name != "connect"})
+    folder = own.get("_shims_folder", "")
+    names = sorted(given.keys() - {"connect"})
+    options = kit.mark_secrets({name: _with_absolute_paths(name, given[name], folder) for name in names})
     if "_shims_made" not in own and type(client) is not _base(client):
         raise kit.Unrecorded
     internal = own.get("_shims_made", own)
     return _client, (type(client), _base(client), options), kit.state(client, internal)
+
+
+def _with_absolute_paths(name: str, option: Any, folder: str) -> Any:
+    """An option, whose certificates a process in another working folder finds too."""
+
+    def in_url(match: re.Match[str]) -> str:
+        path = unquote_plus(match[2])
+        return match[0] if absolute(path, folder) == path else f"{match[1]}={quote(absolute(path, folder), safe='')}"
+
+    if name == "host" and isinstance(option, str):
+        return re.sub(_FILE_IN_URL, in_url, option)
+    return absolute(option, folder) if name.lower() in _FILES else option
 
 
 def _client(cls: type, base: type, options: dict[str, Any]) -> Any:
@@ -40,6 +61,7 @@ def _reduce_part(part: Any) -> Any:
 
 def _note(_: None, client: Any, /, *args: Any, **kwargs: Any) -> None:
     """Which attributes are the library's own. It adds the last of these when it has looked up a `mongodb+srv` name."""
+    client._shims_folder = kit.working_folder()
     client._shims_made = {*vars(client), "_shims_made", "_kill_cursors_executor"}
 
 

@@ -32,7 +32,7 @@ class Echo(http.server.BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
         request = {"path": self.path, "headers": {k.lower(): v for k, v in self.headers.items()}, "body": body}
         self.server.seen.append(request)
-        answer = b"" if self.command == "PUT" else json.dumps(request).encode()
+        answer = b"" if self.command in ("HEAD", "PUT") else json.dumps(request).encode()
         self.send_response(200)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(answer)))
@@ -41,7 +41,7 @@ class Echo(http.server.BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(answer)
 
-    do_POST = do_PUT = do_GET
+    do_HEAD = do_POST = do_PUT = do_GET
 
     def log_message(self, *args):
         pass

@@ -17,6 +17,7 @@ server = servers.fixture(servers.Echo)
 STORED = {
     "session": ("session()", "(x.region_name, x.get_credentials().access_key)"),
     "collection": ("resource().Bucket('b').objects.filter(Prefix='a')", "(x._parent.name, x._params)"),
+    "waiter": ("client().get_waiter('bucket_exists')", "(x.name, x.config.delay)"),
     "paginator": ("client(config=unsigned()).get_paginator('list_objects')", "x._method.__self__.meta.endpoint_url"),
 }
 
@@ -166,3 +167,35 @@ def test_a_handler_that_is_taken_off_again_leaves_no_trace(active, server):
         made.meta.events.register("choose-signer.s3", disable_signing, unique_id="mine")
         made.meta.events.unregister("choose-signer.s3", disable_signing, unique_id="mine")
     assert (shims.fingerprint(made), len(pickle.dumps(made))) == before
+
+
+def test_a_waiter_counts_and_travels_and_leaves_the_key_of_its_client_alone(active, server):
+    made = client(server.url)
+    before = shims.fingerprint(made)
+    assert_all_differ(made.get_waiter("bucket_exists"), made.get_waiter("object_exists"))
+    copied(made.get_waiter("bucket_exists")).wait(Bucket="b")
+    assert server.seen[-1]["path"] == "/b"
+    assert type(copied(made.get_waiter("object_exists"))).__name__ == "S3.Waiter.ObjectExists"
+    assert shims.fingerprint(made) == before
+
+
+def test_a_copy_in_another_folder_has_the_same_certificates(active, tmp_path, monkeypatch):
+    from botocore.config import Config
+
+    data = pickle.dumps(client(verify="ca.pem", config=Config(client_cert=("me.pem", "me.key"))))
+    monkeypatch.chdir(tmp_path.parent)
+    http = pickle.loads(data)._endpoint.http_session
+    expected = [str(tmp_path / name) for name in ("ca.pem", "me.pem", "me.key")]
+    assert [http._verify, http._cert_file, http._key_file] == expected
+
+
+def test_what_the_default_session_was_given_is_a_setting(active, monkeypatch):
+    import boto3
+
+    from shims.libraries.boto3 import _default_session
+
+    monkeypatch.setattr(boto3, "DEFAULT_SESSION", None)
+    boto3.setup_default_session()
+    assert _default_session() == {}
+    boto3.setup_default_session(region_name="eu-west-1")
+    assert _default_session() == {"boto3.region": "eu-west-1"}

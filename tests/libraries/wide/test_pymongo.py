@@ -80,6 +80,16 @@ def test_a_credential_stays_out(active, monkeypatch):
     assert_credential_stays_out(lambda key: client(login=f"me:{key}@"), password, monkeypatch)
     assert_credential_stays_out(lambda key: client(username="me", password=key), password, monkeypatch)
     assert password(copied(client(login="me:a%40b%2Fc@"))) == "a@b/c"
+    assert password(copied(client(login="me:a+b%2Bc@"))) == "a b+c"
+
+
+def test_a_copy_in_another_folder_finds_the_certificates(active, tmp_path, monkeypatch):
+    import certifi
+
+    (tmp_path / "ca.pem").symlink_to(certifi.where())
+    held = client(tlsCAFile="ca.pem"), client(query="?tlsCAFile=ca.pem")
+    monkeypatch.chdir(tmp_path.parent)
+    assert all(each.options.pool_options._ssl_context.get_ca_certs() for each in copied(held))
 
 
 def test_a_closed_client_is_refused(active):

@@ -1,5 +1,7 @@
 import asyncio
 import copy
+import decimal
+import json
 import pickle
 import socketserver
 
@@ -14,7 +16,11 @@ from .servers import assert_all_differ, assert_credential_stays_out
 
 pytestmark = needs("redis")
 active = activated("redis")
-STORED = {"client": ("client(db=3, password='dummy')", "[x.get_connection_kwargs()[k] for k in ('db', 'password')]")}
+STORED = {
+    "client": ("client(db=3, password='dummy')", "[x.get_connection_kwargs()[k] for k in ('db', 'password')]"),
+    "json": ("with_decoder(client())", "x.client.response_callbacks['JSON.GET']('1.5')"),
+    "pipeline": ("client().pipeline().get('k')", "x.command_stack[0][0]"),
+}
 
 
 class Echo(socketserver.StreamRequestHandler):
@@ -27,6 +33,7 @@ class Echo(socketserver.StreamRequestHandler):
             sent += [] if words[0] == b"GET" else words
             text = b" ".join(sent + words)
             answers = {b"GET": b"$%d\r\n%s\r\n" % (len(text), text), b"HELLO": b"%1\r\n+proto\r\n:3\r\n"}
+            answers[b"JSON.GET"] = b"$3\r\n1.5\r\n"
             self.wfile.write(answers.get(words[0], b"+OK\r\n"))
 
 
@@ -37,6 +44,10 @@ def client(port=9, **options):
     import redis
 
     return redis.Redis(host="127.0.0.1", port=port, **options)
+
+
+def with_decoder(client):
+    return client.json(decoder=json.JSONDecoder(parse_float=decimal.Decimal))
 
 
 def get(client):
@@ -88,12 +99,51 @@ def test_clients_go_on_sharing_a_pool_and_a_script_travels(active):
     assert one is script.registered_client and one is not other and one.connection_pool is other.connection_pool
 
 
-def test_a_pipeline_counts_by_its_commands(active):
-    import dill
+def test_a_pipeline_counts_by_its_commands_and_travels(active, server):
+    def pipeline():
+        return client(server.port).json().pipeline(transaction=False)
 
-    queued = client().pipeline().get("k")
-    assert_all_differ(queued, client().pipeline())
-    assert pickle.loads(dill.dumps(queued)).command_stack == queued.command_stack
+    assert_all_differ(pipeline().get("k"), pipeline(), client().pipeline().get("k"), client().pipeline())
+    assert copied(pipeline().get("k")).execute() == [1.5]
+    assert copied(client(server.port).pipeline(transaction=False).set("k", 1)).execute() == [True]
+
+
+def test_the_callbacks_of_modules_travel_and_count_only_for_raw_commands(active, server):
+    used = client(server.port)
+
+    def keys():
+        return shims.fingerprint(used), shims.fingerprint(lambda: used.execute_command("JSON.GET", "k"))
+
+    before = keys()
+    used.json(), used.ts(), used.bf()
+    assert [a == b for a, b in zip(before, keys())] == [True, False]
+    assert copied(used).execute_command("JSON.GET", "k") == 1.5
+    assert copied(used).response_callbacks.keys() == used.response_callbacks.keys()
+    used.set_response_callback("JSON.GET", lambda answer, **options: 7)
+    assert shims.fingerprint(used) != before[0] and copied(used).execute_command("JSON.GET", "k") == 7
+
+
+def test_a_json_decoder_counts_and_travels(active, server):
+    exact, plain = with_decoder(client(server.port)), client(server.port).json()
+    assert_all_differ(exact, plain, exact.client, plain.client)
+    answers = copied(exact).get("k"), copied(exact.client).execute_command("JSON.GET", "k"), copied(plain).get("k")
+    assert list(map(repr, answers)) == ["Decimal('1.5')", "Decimal('1.5')", "1.5"]
+
+
+def test_the_user_of_a_provider_counts_and_the_password_stays_out(active, server, monkeypatch):
+    import redis
+
+    def make(key, user="me"):
+        return client(server.port, credential_provider=redis.UsernamePasswordCredentialProvider(user, key))
+
+    assert_all_differ(make("dummy"), make("dummy", "you"))
+    assert_credential_stays_out(make, lambda c: str(get(c)), monkeypatch)
+
+
+def test_a_copy_in_another_folder_has_the_same_socket(active, tmp_path, monkeypatch):
+    data = pickle.dumps(client(unix_socket_path="redis.sock"))
+    monkeypatch.chdir(tmp_path.parent)
+    assert pickle.loads(data).get_connection_kwargs()["path"] == str(tmp_path / "redis.sock")
 
 
 def test_state_that_only_the_server_has_is_refused(active, server):
@@ -101,6 +151,9 @@ def test_state_that_only_the_server_has_is_refused(active, server):
     moved.select(2)
     watching.watch("k")
     assert_refused(moved, "Pass db=")
+    logged_in = client(server.port)
+    logged_in.auth("dummy", "me")
+    assert_refused(logged_in, "Pass username=")
     assert_refused(watching, "one connection")
     assert_refused(client(server.port, single_connection_client=True), "one connection")
     watching.reset()
