@@ -20,6 +20,7 @@ def _mapping(config: Any) -> dict[str, Any]:
         "<keys>": list(config),
         "<type>": OmegaConf.get_type(config),
         "<struct>": OmegaConf.is_struct(config),
+        **_restrictions(config),
     }
 
 
@@ -27,7 +28,17 @@ def _mapping(config: Any) -> dict[str, Any]:
 def _sequence(config: Any) -> dict[str, Any]:
     if config._is_none() or config._is_missing():
         return {"<text>": config._value()}
-    return {"<items>": [_value(config, index) for index in range(len(config))]}
+    return {"<items>": [_value(config, index) for index in range(len(config))], **_restrictions(config)}
+
+
+def _restrictions(config: Any) -> dict[str, Any]:
+    """What happens to a value that is assigned or merged in: it may be refused, or converted."""
+    found: dict[str, Any] = {}
+    if OmegaConf.is_readonly(config):
+        found["<read-only>"] = True
+    if config._metadata.element_type not in (Any, None):
+        found["<element type>"] = config._metadata.element_type
+    return found
 
 
 def _value(config: Any, key: Any) -> Any:

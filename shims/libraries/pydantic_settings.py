@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from typing import Any, Iterator
 
 from pydantic_settings import BaseSettings
@@ -21,11 +22,14 @@ def _environment(cls: type) -> dict[str, Any]:
     names.update(start + alias for alias in _aliases(settings) for start in ("", prefix))
     wanted = {name.lower() for name in names}
     nested = tuple(name + delimiter.lower() for name in wanted if delimiter)
-    return {
+    found: dict[str, Any] = {
         f"<environment>.{name}": value
         for name, value in sorted(os.environ.items())
         if name.lower() in wanted or name.lower().startswith(nested)
     }
+    if settings.model_config.get("cli_parse_args") is True:
+        found["<command line>"] = sys.argv[1:]
+    return found
 
 
 def _aliases(settings: Any) -> Iterator[str]:

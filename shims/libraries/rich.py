@@ -13,6 +13,7 @@ import shims
 from shims import kit
 
 _CONSOLE, _STYLE = "rich.console:Console", "rich.style:Style"
+_PROGRESS = "rich.progress:Progress"
 _LOCKS = ("_lock", "_record_buffer_lock")
 _RUNNING = ("_live", "_live_stack", "_render_hooks", "_is_alt_screen", "_thread_locals", "_file", *_LOCKS)
 _EXPORTS = [f"{verb}_{form}" for verb in ("export", "save") for form in ("text", "html", "svg")]
@@ -76,6 +77,17 @@ shims.noise(_CONSOLE, "what it has printed", "_record_buffer", unless=_EXPORTS)
 shims.noise("rich._log_render:LogRender", "when it last logged", "_last_time", unless=())
 shims.noise(_STYLE, "worked out on first use", "_hash", "_ansi", "_style_definition", unless=())
 shims.noise(_STYLE, "a random name for its link", "_link_id", unless="link_id")
+shims.noise("rich.syntax:SyntaxTheme", "worked out on first use", "_style_cache", unless=())
+
+
+@shims.identity(_PROGRESS)
+def _progress(progress: Any) -> dict[str, Any]:
+    """Like any progress bar, it holds clocks and changes no result, unless code reads its fields."""
+    fields = kit.attributes(progress, ("live", "print", "log"))  # where it draws, and its console's methods
+    return {f"<shown>.{name}": value for name, value in fields.items()}
+
+
+shims.noise(_PROGRESS, "what it shows", "<shown>.*", unless=("tasks", "task_ids", "finished"))
 
 
 @shims.identity(_STYLE)

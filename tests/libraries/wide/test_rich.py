@@ -98,3 +98,26 @@ def test_a_subclass_keeps_its_type_and_attributes(active):
             self.tag = tag
 
     assert_subclass_travels(Tagged, lambda made: made.width)
+
+
+def test_a_progress_display_counts_only_for_code_that_reads_its_tasks(active):
+    from rich.progress import Progress
+
+    progress = Progress(console=console())
+    task = progress.add_task("rows", total=2)
+
+    def keys():
+        return shims.fingerprint(lambda: progress.advance(task)), shims.fingerprint(lambda: progress.tasks[0].completed)
+
+    before = keys()
+    progress.advance(task)
+    assert [a == b for a, b in zip(before, keys())] == [True, False]
+
+
+def test_printing_code_leaves_its_key_alone(active):
+    from rich.syntax import Syntax
+
+    code = Syntax("a = 1", "python")
+    before = shims.fingerprint(code)
+    console(file=io.StringIO()).print(code)
+    assert code._theme._style_cache and shims.fingerprint(code) == before
