@@ -3,7 +3,7 @@
 It also keeps the parameters of its last call. So no pipeline has one key twice. A generator still counts by its state
 if the user seeded it, or once it has been drawn from: a second pass over the data must give a second sample.
 
-Releases before 1.4.19 draw from the global generators, which a step's record follows by itself.
+Old releases draw from the global generators, which a step's record follows by itself.
 """
 
 from __future__ import annotations
@@ -49,6 +49,15 @@ def _sharing(pipeline: Any) -> list[int]:
     return [numbers.setdefault(id(generator), len(numbers)) for generator in generators]
 
 
+def _handlers(transform: Any) -> dict[str, Any]:
+    """The method for each target, such as "mask". They were listed from a set, and each leads back to the transform."""
+    handlers = dict(sorted(transform._key2func.items()))
+    for target, method in handlers.items():
+        if getattr(method, "__self__", None) is transform:
+            handlers[target] = method.__func__
+    return handlers
+
+
 @shims.identity(albumentations.BasicTransform, unless_getstate=True)
 @shims.identity(albumentations.BaseCompose, unless_getstate=True)
 def _identity(transform: Any) -> Any:
@@ -62,6 +71,8 @@ def _identity(transform: Any) -> Any:
             fields[name] = "unseeded"
     if "params" in fields and "py_random" in vars(transform) and not transform.replay_mode:
         fields["last.params"] = fields.pop("params")
+    if "_key2func" in fields:
+        fields["_key2func"] = _handlers(transform)
     fields["<sharing>"] = _sharing(transform)
     fields["<computes with>"] = [sys.modules.get(name) for name in ("cv2", "albucore")]  # so their versions count
     return fields
@@ -71,7 +82,6 @@ shims.noise(albumentations.BaseCompose, "with p=1, its draws decide nothing", "i
 shims.noise(albumentations.BasicTransform, "of its last call", "last.params", unless=("get_applied_params",))
 shims.noise(albumentations.Compose, "of its last call", "_images_was_list", "_masks_was_list", unless=())
 shims.noise(albumentations.core.utils.DataProcessor, "of its last call", "is_sequence_input", unless=())
-shims.unordered(albumentations.BasicTransform, "_key2func")
 shims.noise(
     "albumentations.core.label_manager:LabelEncoder",
     "the numbers that stand for labels while a call runs",

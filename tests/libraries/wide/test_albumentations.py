@@ -79,7 +79,8 @@ def test_a_second_run_hits_a_fixed_step_and_gives_the_rows_and_state_of_a_seeded
         import shims.auto, albumentations as A, datasets, numpy, os
 
         image = numpy.arange(243, dtype="u1").reshape(9, 9, 3)
-        fixed, unseeded = A.Compose([A.Resize(4, 4)]), A.Compose([A.RandomCrop(2, 2)])
+        fixed = A.Compose([A.Resize(4, 4)], bbox_params=A.BboxParams("coco", label_fields=["names"]))
+        unseeded = A.Compose([A.RandomCrop(2, 2)])
         seeded, twin = (A.Compose([A.RandomCrop(2, 2), A.HorizontalFlip()], seed=1) for _ in "ab")
         if not os.path.exists("rows"):
             datasets.Dataset.from_dict({"n": range(9)}).save_to_disk("rows")
@@ -87,7 +88,7 @@ def test_a_second_run_hits_a_fixed_step_and_gives_the_rows_and_state_of_a_seeded
 
         def resize(row):
             print(end="computed" * (row["n"] == 0))
-            return {"out": fixed(image=image)["image"].tolist()}
+            return {"out": fixed(image=image, bboxes=[[1, 1, 2, 2]], names=[str(row["n"])])["names"]}
 
         def crops(pipeline):
             return list(rows.map(lambda row: {"out": pipeline(image=image)["image"].tolist()})["out"])
