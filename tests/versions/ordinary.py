@@ -76,8 +76,9 @@ ORDINARY = {
 }
 # No shim makes these travel. In the place of a copy, another process makes one in the same way.
 KEY_ONLY = {"flags", "other flags", "local class", "bar", "logger"}
-# Copies that rightly have another key: a logger's sink, and an object whose class cloudpickle makes anew.
-OTHER_KEY = {("loguru", "file"), ("jsonschema", "extended")}
+# Copies that rightly have another key: a logger's sink, an object whose class cloudpickle makes anew, and a text file
+# that has not yet read ahead as far as its original.
+OTHER_KEY = {("fsspec", "text"), ("loguru", "file"), ("jsonschema", "extended")}
 # docs/libraries.md has each of these among its limits.
 REFUSED_WHEN_OLD = {("duckdb", "memory"), ("protobuf", "made"), ("tokenizers", "custom")}
 
