@@ -238,6 +238,8 @@ def _our_entries() -> list[Entry]:
         *_entries_of_kind("cache", "shims.hashers", HASHERS),
         # The shim of the standard library's types. Its trigger is copyreg, not pickle, since `copy` needs it too.
         Entry("copyreg", "shims._declare.standard", "python", "library", name="pickle"),
+        # This one waits for each kind of pool by itself, so its trigger is a module that is always loaded.
+        Entry("sys", "shims._workers", "python", "library", name="workers"),
     ]
 
 

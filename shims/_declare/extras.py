@@ -25,6 +25,7 @@ from typing import Any, Callable, NamedTuple
 
 from .._base import refusal
 from .._base.errors import ShimsError, type_name, warn_once
+from .._loader import callbacks
 
 # A copy gets a new lock in the place of each. From the lock's type to the function that makes one.
 _NEW_LOCK: dict[type, Callable[[], object]] = {type(make()): make for make in (_thread.allocate_lock, threading.RLock)}
@@ -80,18 +81,19 @@ class _Extra:
         return self._first_that_works(lambda: copy.deepcopy(self.value, memo))
 
     def __reduce__(self) -> Any:
-        import dill
-
         def by_pickle() -> object:
             pickle.dumps(self.value)  # only a trial: the caller's pickler does it again, and keeps what is shared
             return _pickled_as(self.value)
 
-        def by_dill() -> object:
-            return dill.loads, (dill.dumps(self.value, recurse=True),)
+        def by_value() -> object:
+            prepared = callbacks.prepare(self.value)
+            if prepared is not self.value:
+                pickle.dumps(prepared)
+            return _pickled_as(prepared)
 
         if type(self.value) in _NEW_LOCK:
             return _NEW_LOCK[type(self.value)], ()
-        reduced = self._first_that_works(by_pickle, by_dill)
+        reduced = self._first_that_works(by_pickle, by_value)
         if reduced is _LEFT_OUT:
             return _pickled_as(_LEFT_OUT)
         return reduced

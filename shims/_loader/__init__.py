@@ -19,6 +19,8 @@ For example, the pickle of ``shims.File("/data/words.txt")`` holds this call::
 That is format 1. The names and arguments of `load` and `Later` are the stored format, and must stay as they are.
 
 - __init__.py: `pack`, `load` and `Later`.
+- callbacks.py: carrying a lambda that an object holds.
+- functions.py: taking a function apart, and putting it together again.
 - credentials.py: keeping API keys and passwords out of pickles.
 - workers.py: telling whether this is a pool's worker, and reporting a failure there.
 - reuse.py: handing the model that a worker has loaded to its next task.
@@ -27,6 +29,7 @@ That is format 1. The names and arguments of `load` and `Later` are the stored f
 
 from __future__ import annotations
 
+import copy
 import importlib
 import operator
 import sys
@@ -36,12 +39,12 @@ from typing import Any, Callable, Tuple
 from .._base import forks, refusal
 from .._base.catalog import Entry, entry_of
 from .._base.definitions import MAIN, module_of
-from .._base.errors import ShimsError, cause_of
+from .._base.errors import ShimsError, cause_of, warn_gently
 from .._files import locate
 from .._files.file import File as File
 from .._files.file import _itself, is_current
 from .._registry import activation
-from . import credentials, reuse, workers
+from . import callbacks, credentials, reuse, workers
 
 FORMAT = 1
 
@@ -57,7 +60,7 @@ class Later:
     """Plain data in a pickle, which `load` turns into a part of the rebuild call. Part of the stored format.
 
     - ``Later("name", module, qualname)`` is a class or function that can be imported.
-    - ``Later("dill", bytes)`` is a lambda or a local function.
+    - ``Later("function", function)`` is a lambda or a local function. Earlier releases wrote ``Later("dill", bytes)``.
     - ``Later("credential", variable, before)`` is a credential in the environment: see `credentials.CredentialSource`.
     - ``Later("file", path, manifest, live, hints)`` is a `File`: see `_files.locate`.
     """
@@ -68,12 +71,16 @@ class Later:
         self.source: File | None = None  # the `File` itself, in the process that called `pack`
 
     def __reduce__(self) -> Reduced:
+        if self.kind == "function":
+            return Later, (self.kind, callbacks.prepare(self.data[0]))
         if self.source is None:
             return Later, (self.kind, *self.data)
         # A file's bytes are embedded here and not in `pack`, because copy.copy and copy.deepcopy never get here.
         return Later, (self.kind, *locate.stored(self.source, embed=True))
 
-    def __deepcopy__(self, memo: object) -> Later:
+    def __deepcopy__(self, memo: dict[int, Any]) -> Later:
+        if self.kind == "function":
+            return Later(self.kind, copy.deepcopy(callbacks.prepare(self.data[0]), memo))
         return self
 
     def resolve(self) -> Any:
@@ -87,6 +94,8 @@ class Later:
             return locate.find(*self.data)
         if self.kind == "credential":
             return credentials.read(*self.data)
+        if self.kind == "function":
+            return self.data[0]
         if self.kind == "dill":
             import dill
 
@@ -120,9 +129,7 @@ def _defer(value: Any) -> object:
     if module not in MAIN and _is_found_by_name(value):
         return Later("name", module, qualname)
     if type(value) is FunctionType and "<" in qualname:  # a lambda or a local function
-        import dill
-
-        return Later("dill", dill.dumps(value, recurse=True))
+        return Later("function", value)
     return value
 
 
@@ -164,6 +171,7 @@ def load(version: int, *stored: Any) -> Any:
             return _load(*stored)
     except ShimsError as error:
         if workers.cannot_report_errors():
+            warn_gently(str(error))  # for when the error can't get through, as when a `__setstate__` uses the object
             return workers.Unbuilt(str(error), (load, (version, *stored)))
         raise
 
@@ -237,7 +245,7 @@ def _reusable_call(rebuild: object, args: tuple[object, ...]) -> tuple[object, .
     call: tuple[object, ...] = _replace_inside((rebuild, args), as_tuple)
     if "file" not in kinds:  # only an object that is loaded from a file is worth keeping
         return None
-    if "dill" in kinds:  # a closure may keep state between calls
+    if kinds & {"function", "dill"}:  # a closure may keep state between calls
         return None
     return call
 

@@ -9,13 +9,12 @@ Who is unpickling, and who is using a placeholder, is told from the module names
 
 from __future__ import annotations
 
-import contextlib
 import os
 import sys
 from types import FrameType
 from typing import Any, NoReturn
 
-from .._base.errors import ShimsError, warn_once
+from .._base.errors import ShimsError
 from .._base.origins import of_module
 
 # These are prefixes of a module's name with a dot added, so "pickle." matches `pickle` but not `pickleshare`.
@@ -71,9 +70,6 @@ class Unbuilt:
     __slots__ = ("_reason", "_reduced")
 
     def __new__(cls, reason: str, reduced: tuple[Any, ...]) -> Unbuilt:
-        # The warning is for when the error can't get through, as when a `__setstate__` uses the placeholder.
-        with contextlib.suppress(Warning):
-            warn_once(reason)
         # Native code rejects a placeholder without calling any of its methods, and reports only the name of its type.
         # So each placeholder gets a type of its own, whose name is the reason.
         first_line = reason.partition("\n")[0]

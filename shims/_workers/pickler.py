@@ -1,0 +1,68 @@
+"""The two methods that `ForkingPickler` gets. It pickles all that goes to or from a worker.
+
+pickle asks `reducer_override` about each object that is no plain number, string or container. So that method must be
+quick to say "not mine". Trying without it first, and again after a failure, is no way out: pickling a tensor or a
+socket hands out a file descriptor, which nobody would collect.
+"""
+
+from __future__ import annotations
+
+import functools
+import sys
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+from .._base import forks, ledger
+from .._base.definitions import MAIN, namespace_of
+from .._base.guard import Guard
+from . import senders
+from .names import CachedFunction
+
+Pickler = Any  # a `ForkingPickler`, whose base is pickle's class in multiprocessing and dill's in multiprocess
+
+_OURS = (FunctionType, MethodType, type, BaseException, CachedFunction, functools.cached_property)
+_GUARD = Guard("pickling for a worker", but=(RecursionError, MemoryError))
+
+
+def install(reduction: ModuleType) -> None:
+    cls = reduction.ForkingPickler
+    if not hasattr(cls, "reducer_override"):  # if another library has set one, that stays
+        ledger.set_attribute(cls, "reducer_override", reducer_override, "reducer")
+    ledger.set_attribute(cls, "dump", _naming_the_culprit(cls.dump), "wrapper")
+
+
+def reducer_override(pickler: Pickler, obj: Any) -> Any:
+    """Return how to rebuild an object that would fail to pickle or to load, or else ``NotImplemented``."""
+    if not issubclass(type(obj), _OURS) or _is_plainly_named(obj) or sys.is_finalizing():
+        return NotImplemented
+    with _GUARD:
+        if issubclass(type(obj), BaseException):
+            with forks.must_wait:
+                from . import errors
+            return errors.reduce(obj, errors.Transport(type(pickler).dumps, type(pickler).loads))
+        return senders.of(pickler).reduce(obj)
+    return NotImplemented
+
+
+def _is_plainly_named(obj: Any) -> bool:
+    """Whether this is a function or class at the top of a module that has been imported: the usual case."""
+    if not issubclass(type(obj), (FunctionType, type)) or obj.__module__ in MAIN:
+        return False
+    members = namespace_of(sys.modules.get(obj.__module__))
+    return members.get(obj.__qualname__) is obj and not getattr(members.get("__spec__"), "_initializing", False)
+
+
+def _naming_the_culprit(original: Any) -> Any:
+    @functools.wraps(original)
+    def dump(pickler: Pickler, obj: object) -> None:
+        try:
+            original(pickler, obj)
+        except Exception as error:
+            with _GUARD:
+                if getattr(pickler, "names_culprit", True):  # the pickler that looks for the culprit doesn't
+                    with forks.must_wait:
+                        from . import paths
+                    paths.add_to(error, obj, type(pickler))
+            raise
+
+    return dump
