@@ -36,21 +36,24 @@ _FIELDS = ("__name__", "__qualname__", "__module__", "__doc__")
 _READS_GLOBAL = ("LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL", "DELETE_GLOBAL")
 
 
-def reduce(function: FunctionType, namespace: object, prepare: Prepare, *extras: object) -> Reduced:
+def reduce(
+    function: FunctionType, namespace: object, prepare: Prepare, *extras: object, prepare_default: Prepare | None = None
+) -> Reduced:
     """What ``__reduce__`` returns for a function, whose copy has as its globals the dict that ``namespace`` loads as.
 
     The ``extras`` are loaded once the function exists, so they may hold it. They are only there for their side effects.
     """
+    prepare_default = prepare_default or prepare
     cells = tuple(Cell.of(cell, prepare) for cell in function.__closure__ or ())
     fields = {name: getattr(function, name) for name in _FIELDS}
     fields["__dict__"] = {name: prepare(value) for name, value in vars(function).items()}
     if function.__defaults__:
-        fields["__defaults__"] = tuple(map(prepare, function.__defaults__))
+        fields["__defaults__"] = tuple(map(prepare_default, function.__defaults__))
     if function.__kwdefaults__:
-        fields["__kwdefaults__"] = {name: prepare(value) for name, value in function.__kwdefaults__.items()}
+        fields["__kwdefaults__"] = {name: prepare_default(value) for name, value in function.__kwdefaults__.items()}
     with contextlib.suppress(NameError):  # from Python 3.14 on, they are only worked out now
         fields["__annotations__"] = {name: prepare(value) for name, value in function.__annotations__.items()}
-    arguments = (MAGIC_NUMBER, marshal.dumps(function.__code__, 2), namespace, cells)  # 2: the same bytes each time
+    arguments = (MAGIC_NUMBER, marshal.dumps(function.__code__), namespace, cells)
     return new_function, arguments, (fields, _submodules(function), extras), None, None, set_fields
 
 

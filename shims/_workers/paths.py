@@ -47,12 +47,12 @@ def add_to(error: Exception, root: object, pickler: PicklerClass) -> None:
 def describe(error: Exception, root: object, pickler: PicklerClass, root_name: str = "") -> str:
     """The message of an error from pickling ``root``, with the path to the part that fails, if that can be found."""
     path = _path(root, _culprit(root, pickler), root_name) or root_name
-    if not path:
-        return str(error)
     cause, _, fix = str(error).partition("\n")
+    if path:
+        cause = f"{cause.rstrip('.')}, at {path}"
     if not isinstance(error, ShimsError):  # a refusal has a fix of its own
         fix = f"{fix}\n{_FIX}".strip()
-    return f"{cause.rstrip('.')}, at {path}\n{fix}".strip()
+    return f"{cause}\n{fix}".strip()
 
 
 def _culprit(root: object, base: PicklerClass) -> object:
@@ -122,9 +122,8 @@ def _spell(last: _Step, root_name: str) -> str:
             name = step.obj.__name__ if isinstance(step.obj, (FunctionType, type)) else type_name(type(step.obj))
             return as_name(name) + "".join(each.segment for each in steps[index + 1 :])
     # Only containers lead there. The pool's own are tuples, so the user's start at the first dict.
-    segments = [step.segment for step in steps]
     first_key = next((index for index, step in enumerate(steps[:-1]) if type(step.obj) is dict), len(steps))
-    return "<the value sent>" + "".join(segments[first_key + 1 :])
+    return "".join(step.segment for step in steps[first_key + 1 :])
 
 
 def _is_users(obj: object) -> bool:

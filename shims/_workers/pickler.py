@@ -13,7 +13,7 @@ from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from .._base import forks, ledger
-from .._base.definitions import MAIN, namespace_of
+from .._base.definitions import MAIN
 from .._base.guard import Guard
 from . import senders
 from .names import CachedFunction
@@ -22,6 +22,9 @@ Pickler = Any  # a `ForkingPickler`, whose base is pickle's class in multiproces
 
 _OURS = (FunctionType, MethodType, type, BaseException, CachedFunction, functools.cached_property)
 _GUARD = Guard("pickling for a worker", but=(RecursionError, MemoryError))
+_MAX_OTHER_TYPES = 200
+
+_other_types: set[type] = set()  # some that are not `_OURS`: a look in here is quicker than `issubclass`
 
 
 def install(reduction: ModuleType) -> None:
@@ -33,10 +36,18 @@ def install(reduction: ModuleType) -> None:
 
 def reducer_override(pickler: Pickler, obj: Any) -> Any:
     """Return how to rebuild an object that would fail to pickle or to load, or else ``NotImplemented``."""
-    if not issubclass(type(obj), _OURS) or _is_plainly_named(obj) or sys.is_finalizing():
+    cls = type(obj)
+    if cls in _other_types:
+        return NotImplemented
+    if not issubclass(cls, _OURS):
+        if len(_other_types) > _MAX_OTHER_TYPES:
+            _other_types.clear()
+        _other_types.add(cls)
         return NotImplemented
     with _GUARD:
-        if issubclass(type(obj), BaseException):
+        if sys.is_finalizing() or _is_plainly_named(obj):
+            return NotImplemented
+        if issubclass(cls, BaseException):
             with forks.must_wait:
                 from . import errors
             return errors.reduce(obj, errors.Transport(type(pickler).dumps, type(pickler).loads))
@@ -46,9 +57,12 @@ def reducer_override(pickler: Pickler, obj: Any) -> Any:
 
 def _is_plainly_named(obj: Any) -> bool:
     """Whether this is a function or class at the top of a module that has been imported: the usual case."""
-    if not issubclass(type(obj), (FunctionType, type)) or obj.__module__ in MAIN:
+    if not issubclass(type(obj), (FunctionType, type)):
         return False
-    members = namespace_of(sys.modules.get(obj.__module__))
+    module = getattr(obj, "__module__", "")
+    if module in MAIN:
+        return False
+    members = getattr(sys.modules.get(module), "__dict__", {})
     return members.get(obj.__qualname__) is obj and not getattr(members.get("__spec__"), "_initializing", False)
 
 

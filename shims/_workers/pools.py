@@ -10,6 +10,7 @@ That is the moment at which the pool would start to hang. A warning says what ha
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import sys
@@ -17,38 +18,37 @@ import threading
 import time
 import weakref
 from types import ModuleType
-from typing import Any, Callable
+from typing import Any, NamedTuple
 
 from .._base import replacements
 from .._base.errors import ShimsError, cause_of, warn_gently
 from .._base.guard import Guard
 from .._base.replacements import Original
-from . import receivers
+from . import deaths, receivers
 
+Job = Any  # the pool's result object for one `apply`, `map` or `imap`
 Pool = Any
 Process = Any
 
 _PAUSE_SECONDS = 0.02  # a worker holds a roll call for this long, so that the next goes to another worker
+_POLL_SECONDS = 0.2
+_MAX_FAILED_STARTS = 3  # for each of the pool's workers
 _GUARD = Guard("looking for a pool's lost task")
 
-_pools: weakref.WeakSet[Pool] = weakref.WeakSet()  # those of processes; a ThreadPool sets up its queues by itself
+_watches: weakref.WeakSet[_Watch] = weakref.WeakSet()
 
 
 def install(pools: ModuleType) -> None:
-    replacements.wrap(pools.Pool, "_setup_queues", _set_up_queues)
+    replacements.wrap(pools.Pool, "_setup_queues", _set_up_queues)  # a ThreadPool has its own, and is left alone
     replacements.wrap(pools.Pool, "_handle_tasks", _send_tasks)
     replacements.wrap(pools.Pool, "_join_exited_workers", _join_exited_workers)
 
 
 def _set_up_queues(original: Original, pool: Pool) -> None:
     original(pool)
-    _pools.add(pool)
-    pool._quick_get = functools.partial(_next_result, pool._outqueue._reader, _library(pool), weakref.ref(pool))
-
-
-def _library(pool: Pool) -> ModuleType:
-    """multiprocessing, or multiprocess."""
-    return sys.modules[type(pool._outqueue).__module__.partition(".")[0]]
+    watch = _Watch(pool)
+    _watches.add(watch)
+    pool._quick_get = watch.next_result
 
 
 def _send_tasks(original: Original, /, *args: Any) -> object:
@@ -57,71 +57,103 @@ def _send_tasks(original: Original, /, *args: Any) -> object:
     return original(*args)
 
 
-def _next_result(reader: Any, library: ModuleType, pool: Callable[[], Pool]) -> object:
-    """Replaces ``reader.recv``, whose failure to load a result would end the thread that receives all results."""
-    while True:
-        data = reader.recv_bytes()
-        try:
-            return library.reduction.ForkingPickler.loads(data)
-        except Exception as error:
-            with _GUARD:
-                _report_loss(pool(), f"A worker's result can't be loaded here: {cause_of(error)}")
-
-
 def _join_exited_workers(original: Original, workers: list[Process]) -> object:
     before = workers.copy()
     is_any_gone = original(workers)
-    dead = [worker for worker in before if worker not in workers] if is_any_gone else []
-    # With `maxtasksperchild`, workers end with status 0 all the time.
-    for pool in list(_pools) if dead else ():
-        for worker in dead:
-            if pool._pool is workers and (worker.exitcode or pool._maxtasksperchild is None):
-                from . import deaths
-
-                _report_loss(pool, deaths.describe(worker))
+    if is_any_gone:
+        for watch in list(_watches):
+            if watch.workers is workers:
+                watch.note_exits([worker for worker in before if worker not in workers])
     return is_any_gone
 
 
-def _report_loss(pool: Pool, reason: str) -> None:
-    if pool is None or pool._state == "TERMINATE" or not pool._cache:
-        return
-    suspects = [job for job in list(pool._cache.values()) if not hasattr(job, "is_roll_call")]
-    if suspects:
-        warn_gently(f"{reason}\nThe pool's other tasks go on, and then the lost one raises.", about=f"pool {id(pool)}")
-        threading.Thread(target=_fail_lost, args=(pool, suspects, reason), name="shims-roll-call", daemon=True).start()
+class _Loss(NamedTuple):
+    suspects: list[Job]  # all that were unfinished at the time, so also what is left of an earlier loss
+    reason: str
 
 
-def _fail_lost(pool: Pool, suspects: list[Any], reason: str) -> None:
-    with _GUARD:
-        if not _call_roll(pool):
+class _Superseded(Exception):
+    """Ends a roll call: the pool was terminated, or another worker has died, and a new roll call has begun."""
+
+
+class _Watch:
+    """Watches one pool. A pool lives for as long as the program holds it, or it has an unfinished job."""
+
+    def __init__(self, pool: Pool) -> None:
+        self.workers: list[Process] = pool._pool
+        self._pool = weakref.ref(pool)
+        self._reader = pool._outqueue._reader
+        self._library = type(pool._outqueue).__module__.partition(".")[0]  # multiprocessing, or multiprocess
+        self._load = sys.modules[f"{self._library}.reduction"].ForkingPickler.loads
+        self._has_had_result = False
+        self._failed_starts = 0
+        self._latest: _Loss | None = None
+
+    def next_result(self) -> object:
+        """Replaces the reader's ``recv``, whose failure to load a result ends the thread that receives all results."""
+        while True:
+            data = self._reader.recv_bytes()
+            self._has_had_result = True
+            try:
+                return self._load(data)
+            except Exception as error:
+                with _GUARD:
+                    self._look_for_loss(self._pool(), f"A worker's result can't be loaded here: {cause_of(error)}")
+
+    def note_exits(self, gone: list[Process]) -> None:
+        pool = self._pool()
+        for worker in gone:
+            if pool is None or (worker.exitcode == 0 and pool._maxtasksperchild is not None):  # it has done its share
+                continue
+            if worker.exitcode == 1:
+                self._failed_starts += 1
+            if not self._has_had_result and self._failed_starts > _MAX_FAILED_STARTS * pool._processes:
+                # The initializer raises, or the script has no guard. No worker would ever answer a roll call.
+                self._latest = None
+                self._fail(pool, _Loss(list(pool._cache.values()), deaths.describe(worker)))
+            else:
+                self._look_for_loss(pool, deaths.describe(worker))
+
+    def _look_for_loss(self, pool: Pool, reason: str) -> None:
+        if pool is None or pool._state == "TERMINATE" or not pool._cache:
             return
-        error = _lost_task_class(_library(pool).TimeoutError)(f"a task of this pool was lost. {reason}")
-        for job in suspects:
+        warn_gently(f"{reason}\nThe pool's other tasks go on, and then a lost one raises.", about=f"pool {id(pool)}")
+        # A closed pool ends with its last job, and would strand a roll call. This job is failed with the lost ones.
+        self._new_job(pool)
+        self._latest = _Loss(list(pool._cache.values()), reason)
+        threading.Thread(target=self._call_roll, args=(pool, self._latest), name="shims-roll-call", daemon=True).start()
+
+    def _call_roll(self, pool: Pool, loss: _Loss) -> None:
+        """Wait until every suspect is done or lost, and fail the lost ones."""
+        with _GUARD, contextlib.suppress(_Superseded):
+            answered = {self._ask(pool, loss)}  # by now, each earlier task has been taken by one of today's workers
+            awaited = self.workers.copy()
+            while any(worker.pid not in answered and worker in self.workers for worker in awaited):
+                answered.add(self._ask(pool, loss))
+            self._ask(pool, loss)  # this comes in behind the last result of any worker that has ended meanwhile
+            self._latest = None
+            self._fail(pool, loss)
+
+    def _ask(self, pool: Pool, loss: _Loss) -> object:
+        """Send one roll call, and return who answers it. A closed pool would refuse `apply_async`."""
+        answer = self._new_job(pool)
+        pool._taskqueue.put(([(answer._job, 0, _answer, (), {})], None))
+        while True:
+            answer.wait(_POLL_SECONDS)
+            if pool._state == "TERMINATE" or self._latest is not loss:
+                raise _Superseded
+            if answer.ready():
+                return answer.get()
+
+    def _new_job(self, pool: Pool) -> Job:
+        return sys.modules[f"{self._library}.pool"].ApplyResult(pool, None, None)
+
+    def _fail(self, pool: Pool, loss: _Loss) -> None:
+        error_class = _lost_task_class(sys.modules[self._library].TimeoutError)
+        error = error_class(f"a task of this pool was lost. {loss.reason}")
+        for job in loss.suspects:
             while job._job in pool._cache:  # a `map` has many tasks; an `imap` counts up to the next that is missing
                 job._set(getattr(job, "_index", 0), (False, error))
-
-
-def _call_roll(pool: Pool) -> bool:
-    """Wait until every task that has been submitted is done or lost. False if the pool is terminated before that."""
-    answered = {_ask(pool)}  # after the first answer, each earlier task has been taken by one of today's workers
-    workers = list(pool._pool)
-    while None not in answered and any(each.pid not in answered and each in pool._pool for each in workers):
-        answered.add(_ask(pool))
-    answered.add(_ask(pool))  # this comes in behind the last result of any worker that has ended meanwhile
-    return None not in answered
-
-
-def _ask(pool: Pool) -> int | None:
-    """Send one roll call, and return who answers it. It doesn't use `apply_async`, which a closed pool refuses."""
-    answer = sys.modules[f"{_library(pool).__name__}.pool"].ApplyResult(pool, None, None)
-    answer.is_roll_call = True
-    pool._taskqueue.put(([(answer._job, 0, _answer, (), {})], None))
-    while not answer.ready():
-        if pool._state == "TERMINATE":
-            return None
-        answer.wait(0.5)
-    pid: int = answer.get()
-    return pid
 
 
 def _answer() -> int:

@@ -85,12 +85,13 @@ class Unstarted(Receiver):
 
 
 at_start: weakref.WeakKeyDictionary[Process, Forked] = weakref.WeakKeyDictionary()  # `starting` fills this
-_workers_of_thread: weakref.WeakKeyDictionary[threading.Thread, list[Process]] = weakref.WeakKeyDictionary()
+_pool = threading.local()  # in a pool's sending thread: its `workers`, and once known, the `oldest` and its `receiver`
 
 
 def note_pool(workers: list[Process]) -> None:
     """The current thread sends the tasks of the pool that keeps its workers in this list."""
-    _workers_of_thread[threading.current_thread()] = workers
+    _pool.workers = workers
+    _pool.oldest = None
 
 
 def is_spawning(package: str) -> bool:
@@ -100,11 +101,18 @@ def is_spawning(package: str) -> bool:
 
 def current(package: str) -> Receiver:
     """Who gets what this thread is pickling. ``package`` is "multiprocessing" or "multiprocess"."""
+    # The oldest worker of a pool has the least.
+    workers = getattr(_pool, "workers", ())[:1]
+    if workers:
+        if _pool.oldest is not workers[0]:
+            _pool.oldest, _pool.receiver = workers[0], _of(workers[0])
+        receiver: Receiver = _pool.receiver
+        return receiver
     if is_spawning(package):
         return Spawned()
-    workers = _workers_of_thread.get(threading.current_thread()) or _workers_of_executor()
+    workers = _workers_of_executor()
     if workers:
-        return _of(workers[0])  # the oldest, which has the least
+        return _of(workers[0])
     # A queue or pipe of the program's own. Nothing says who reads it, so take the child that was started last.
     processes = sys.modules[f"{package}.process"]
     children = [child for child in processes._children.copy() if _method(child) in ("fork", "spawn", "forkserver")]

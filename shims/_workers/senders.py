@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 Pickler = Any
 Reduced = Any  # what `__reduce__` returns, or NotImplemented to leave the object to the pickler
 
-_reach_by_name: weakref.WeakKeyDictionary[Definition, list[str]] = weakref.WeakKeyDictionary()
+_unseen_in_reach: weakref.WeakKeyDictionary[Definition, list[str]] = weakref.WeakKeyDictionary()
 
 
 def of(pickler: Pickler) -> Sender:
@@ -71,7 +71,7 @@ class Sender:
 
     def reduce(self, obj: Any) -> Reduced:
         if type(obj) is MethodType:
-            return members.reduce_method(obj)
+            return members.reduce_method(obj, may_be_unfinished=self._parcel is not None)
         if isinstance(obj, functools.cached_property):
             return members.reduce_cached_property(obj)
         if type(obj) in self._table or not hasattr(obj, "__qualname__"):  # the first: its metaclass has a reducer
@@ -90,9 +90,9 @@ class Sender:
         # A class goes with every instance, and its methods may be for the driver alone. So it only brings them once.
         if not unseen or (isinstance(obj, type) and not receivers.is_spawning(self.package)):
             return NotImplemented
-        if obj not in _reach_by_name:
-            _reach_by_name[obj] = self._reach(obj)
-        needed = [name for name in _reach_by_name[obj] if name in unseen]
+        needed = _unseen_in_reach.get(obj)
+        if needed is None:
+            needed = _unseen_in_reach[obj] = [name for name in self._reach(obj) if name in unseen]
         if not needed:
             return NotImplemented
         return names.find, ("__main__", obj.__qualname__), self.parcel.sending(needed), None, None, _set_nothing
@@ -114,7 +114,9 @@ class Sender:
         module = function.__globals__.get("__name__")
         if function.__globals__ is names.main_globals():
             sending = parcel.sending(filter(self._goes_along, self._reach(function)))
-            return functions.reduce(function, parcel.namespace, as_it_is, sending)
+            named = functions.globals_of(function)
+            default = functools.partial(parcel.as_global, named, sending)
+            return functions.reduce(function, parcel.namespace, as_it_is, sending, prepare_default=default)
         if module not in MAIN and names.has_importable_globals(function):
             return functions.reduce(function, functions.Result(names.find, module, "__dict__"), as_it_is)
         # `exec` has made the function, so no process can find its globals.

@@ -16,6 +16,7 @@ A global that can't be pickled stays behind. If the worker has none of that name
 
 from __future__ import annotations
 
+import operator
 import os
 from typing import Iterable, NamedTuple, Tuple
 
@@ -25,6 +26,8 @@ from . import digests, names, paths, starting
 from .names import Namespace
 
 Upstream = Tuple[int, ...]  # the process ids of a sender and of its parent, whose globals that sender mustn't replace
+
+_VALUES = (type(None), bool, int, float, str, bytes, tuple)  # two of these may be one object by chance
 
 
 class Variable(NamedTuple):
@@ -52,10 +55,18 @@ class Parcel:
         self.namespace = Result(_namespace, self._upstream)  # loads as the script's globals
 
     def sending(self, wanted: Iterable[str]) -> Result:
-        """An object whose loading sets these globals."""
+        """An object whose loading sets these globals, and gives the dict of all."""
         values = names.main_globals().copy()
         variables = [self._variable(name, values[name]) for name in wanted if name in values]
         return Result(_receive, self.namespace, self._upstream, variables)
+
+    @staticmethod
+    def as_global(named: Namespace, sending: Result, default: object) -> object:
+        """In ``def get(key=MISSING): return key is MISSING``, the default must be the worker's global, and no copy."""
+        for name, value in named.items():
+            if value is default and type(value) not in _VALUES:
+                return Result(operator.getitem, sending, name)
+        return default
 
     def _variable(self, name: str, value: object) -> Variable:
         if name not in self._variables:
@@ -82,13 +93,14 @@ def _namespace(upstream: Upstream) -> Namespace:
     return {"__name__": "__main__"}  # this is another program, such as a remote manager, with globals of its own
 
 
-def _receive(namespace: Namespace, upstream: Upstream, variables: list[Variable]) -> None:
+def _receive(namespace: Namespace, upstream: Upstream, variables: list[Variable]) -> Namespace:
     may_replace = _is_downstream(upstream)
     for variable in variables:
         key = (upstream[0], variable.name)
         if variable.name not in namespace or (may_replace and _is_news(variable, _arrivals.get(key))):
             namespace[variable.name] = variable.value
         _arrivals[key] = _Arrival(variable.address, variable.digest)
+    return namespace
 
 
 def _is_news(variable: Variable, last: _Arrival | None) -> bool:

@@ -115,15 +115,8 @@ def local_classes(pool):
     before = dict(vars(Row))
     back, twice = pool.apply(lambda row: (row, row.twice), (row,))
     is_untouched = all(vars(Row)[name] is member for name, member in before.items())
-    return [
-        back == row,
-        type(back) is Row,
-        back.color is Color.RED,
-        twice,
-        pool.apply(row.private()),
-        is_untouched,
-        Base.made,
-    ]
+    is_own = back == row and type(back) is Row and back.color is Color.RED
+    return [is_own, twice, pool.apply(row.private()), is_untouched, Base.made]
 
 
 def class_state(pool):
