@@ -61,7 +61,7 @@ class Later:
 
     - ``Later("name", module, qualname)`` is a class or function that can be imported.
     - ``Later("function", function)`` is a lambda or a local function. Earlier releases wrote ``Later("dill", bytes)``.
-    - ``Later("credential", variable, before)`` is a credential in the environment: see `credentials.CredentialSource`.
+    - ``Later("credential", parts, is_bytes)`` is a credential that the environment holds: see `credentials.read`.
     - ``Later("file", path, manifest, live, hints)`` is a `File`: see `_files.locate`.
     """
 

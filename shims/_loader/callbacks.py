@@ -49,7 +49,7 @@ def _is_taken(value: object) -> bool:
     try:
         if caller == ["copy"]:
             copy.deepcopy(value)
-        elif "cloudpickle" in caller or caller[:2] == ["shims", "_workers"]:
+        elif "cloudpickle" in caller or caller[0] == "multiprocessing" or caller[:2] == ["shims", "_workers"]:
             import cloudpickle
 
             cloudpickle.dump(value, hashing.NOWHERE)
@@ -67,7 +67,7 @@ def _callers_module() -> str:
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         module = str(frame.f_globals.get("__name__"))
-        if module != "pickle" and not module.startswith(("shims._loader", "shims._declare")):
+        if module != "pickle" and not module.startswith(("shims._base", "shims._loader", "shims._declare")):
             return module
         frame = frame.f_back
     return ""

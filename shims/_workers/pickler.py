@@ -12,9 +12,10 @@ import sys
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
-from .._base import forks, ledger
+from .._base import forks, ledger, replacements
 from .._base.definitions import MAIN
 from .._base.guard import Guard
+from .._base.replacements import Original
 from . import senders
 from .names import CachedFunction
 
@@ -31,7 +32,7 @@ def install(reduction: ModuleType) -> None:
     cls = reduction.ForkingPickler
     if not hasattr(cls, "reducer_override"):  # if another library has set one, that stays
         ledger.set_attribute(cls, "reducer_override", reducer_override, "reducer")
-    ledger.set_attribute(cls, "dump", _naming_the_culprit(cls.dump), "wrapper")
+    replacements.wrap(cls, "dump", _dump)
 
 
 def reducer_override(pickler: Pickler, obj: Any) -> Any:
@@ -66,17 +67,12 @@ def _is_plainly_named(obj: Any) -> bool:
     return members.get(obj.__qualname__) is obj and not getattr(members.get("__spec__"), "_initializing", False)
 
 
-def _naming_the_culprit(original: Any) -> Any:
-    @functools.wraps(original)
-    def dump(pickler: Pickler, obj: object) -> None:
-        try:
-            original(pickler, obj)
-        except Exception as error:
-            with _GUARD:
-                if getattr(pickler, "names_culprit", True):  # the pickler that looks for the culprit doesn't
-                    with forks.must_wait:
-                        from . import paths
-                    paths.add_to(error, obj, type(pickler))
-            raise
-
-    return dump
+def _dump(original: Original, pickler: Pickler, obj: object) -> None:
+    try:
+        original(pickler, obj)
+    except Exception as error:
+        if getattr(pickler, "names_culprit", True):  # the pickler that looks for the culprit doesn't
+            with forks.must_wait:
+                from . import paths
+            paths.add_to(error, obj, type(pickler))
+        raise
