@@ -39,14 +39,20 @@ def identity(cls: type | str, *, unless_getstate: bool = False) -> Callable[[F],
 
 
 def noise(
-    cls: type | str, why: str, *fields: str, unless: Iterable[str] | None = None, inside: type | str | None = None
+    cls: type | str,
+    why: str,
+    *fields: str,
+    unless: Iterable[str] | None = None,
+    inside: type | str | None = None,
+    mark: bool = False,
 ) -> None:
     """Leave ``fields`` (names or ``*`` patterns) of ``cls`` and its subclasses out of fingerprints, because ``why``.
 
     A field counts again when the user's code names it or, if ``unless`` is given, one of those names instead.
     With ``inside``, they are only left out of an object that is reached through an instance of that class.
 
-    What a shim declares doesn't hide an attribute of that name that someone else gave a subclass or its instance.
+    What a shim declares doesn't hide an attribute of that name that someone else gave a subclass or its instance: one
+    of the library's classes has to mention the name. Pass ``mark=True`` if the library sets it from outside the class.
     """
     if not fields:
         raise ShimsError(f"shims.noise({cls!r}, {why!r}) names no field. Give the reason first, then the fields.")
@@ -55,6 +61,7 @@ def noise(
     names = None if unless is None else tuple(unless)
     shim = sys._getframe(1).f_globals.get("__name__", "")
     rule = declared.Noise(why, fields, names, shim)
+    rule.is_mark = mark
     if inside is not None:
         rule.inside = []  # filled once that class is imported
         activation.with_class(shim, inside, rule.inside.append)

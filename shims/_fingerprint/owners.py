@@ -6,8 +6,7 @@ a ``cache`` on a BERT tokenizer was put there by someone else, and may decide an
 
 So in an instance of a subclass, the code of the instance's classes has to show that the attribute is the library's:
 
-1. One of the library's classes mentions the name. That is waived for a private name, as libraries also mark their
-   objects from outside the class.
+1. One of the library's classes mentions the name. That is waived for a *mark*, which the library sets from outside.
 2. No class from another installed package does. The user's classes needn't be searched: the walk reads their code, and
    `plans` counts each field that the code uses.
 """
@@ -32,7 +31,7 @@ def is_librarys(attribute: str, cls: type, base: type, noise: declared.Noise) ->
         return True
     # A shim may declare noise on a class of another library, as that of transformers does on torch's modules.
     library = {_package_of(base), entry.trigger.partition(".")[0], origins.SHIMS.package}
-    is_shown = attribute.startswith("_")
+    is_shown = noise.is_mark
     for each in cls.__mro__:
         package = _package_of(each)
         if package in library or each in base.__mro__:

@@ -27,6 +27,7 @@ class Noise:
         # If not None, the fields are only noise in an object that is reached through an instance of this one class.
         # The list is empty until that class is imported.
         self.inside: list[type] | None = None
+        self.is_mark = False  # whether the library sets the fields from outside the code of their class
         self.why = why  # the reason, as explanations show it
         self.fields = fields  # names, or patterns with `*`
         # A field counts after all if the user's code uses one of these names. None stands for the field's own name.

@@ -108,7 +108,7 @@ def _followed_path(value: Any, *, keeps_paths: bool, is_listed: bool) -> Any:
 
 
 def _in_streams(cls: str, why: str, *fields: str, unless: tuple[str, ...] | None = ()) -> None:
-    shims.noise(cls, why, *fields, unless=unless, inside=_STREAM)
+    shims.noise(cls, why, *fields, unless=unless, inside=_STREAM, mark=True)
 
 
 shims.noise(_STREAM, "how far it was last read; the next loop starts anew", "_state_dict", unless=("state_dict",))

@@ -90,7 +90,7 @@ def _corpus(reader: Any) -> Any:
     return fields
 
 
-shims.noise(_READER, "makes it lazy again", "_unload", unless=())
+shims.noise(_READER, "makes it lazy again", "_unload", unless=(), mark=True)
 shims.noise(_WORDNET, "filled by use", *_WORDNET_CACHES, "_max_depth", "_synset_offset_cache", unless=())
 shims.noise("nltk.corpus.reader.wordnet:Synset", "filled by use", "_all_hypernyms", "_m??_depth", unless=())
 shims.unordered(_WORDNET, "map30")

@@ -39,8 +39,8 @@ def _series(series: Any) -> dict[str, Any]:
     return {**_extras(series), "index": series.index, "name": series.name, "data": series.array}
 
 
-shims.noise(pd.api.extensions.ExtensionArray, "filled by use", "_cache", "_readonly", unless=())
-shims.noise(pd.api.extensions.ExtensionDtype, "filled by use", "_cache", unless=())
+shims.noise(pd.api.extensions.ExtensionArray, "filled by use", "_cache", "_readonly", unless=(), mark=True)
+shims.noise(pd.api.extensions.ExtensionDtype, "filled by use", "_cache", unless=(), mark=True)
 
 
 @shims.identity(pd.api.extensions.ExtensionArray)

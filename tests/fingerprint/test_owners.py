@@ -22,7 +22,8 @@ EXTENSION = """
 """
 SHIM = """
     import lib, shims
-    shims.noise(lib.Reader, "filled by use", "calls", "cache", "*_file", "_is_marked", unless=())
+    shims.noise(lib.Reader, "filled by use", "calls", "cache", "*_file", "_memo", unless=())
+    shims.noise(lib.Reader, "set by mark()", "_is_marked", unless=(), mark=True)
 """
 SCRIPT = """
     import json, sys
@@ -40,7 +41,7 @@ SCRIPT = """
         setattr(first, name, 1)
         setattr(second, name, 2)
         return shims.fingerprint(first) != shims.fingerprint(second)
-    names = ("calls", "cache", "log_file", "words_file", "_is_marked", "note")
+    names = ("calls", "cache", "log_file", "words_file", "_memo", "_is_marked", "note")
     classes = (lib.CachingReader, lib.PlainReader, extension.Counting, extension.Quiet, Mine, Slotted, MyCaching)
     print(json.dumps({cls.__name__: [name for name in names if counts(cls, name)] for cls in classes}))
 """
@@ -50,11 +51,11 @@ def test_an_attribute_is_noise_only_in_the_classes_where_it_is_the_librarys(proj
     for name, source in {"lib": LIBRARY, "extension": EXTENSION, "lib_shim": SHIM}.items():
         project.write(f"site-packages/{name}.py", source)
     project.write("site-packages/lib_shim-1.dist-info/entry_points.txt", "[shims]\nlib = lib_shim\n")
-    where_the_library_has_no_cache = ["cache", "log_file", "words_file"]
+    where_the_library_has_no_cache = ["cache", "log_file", "words_file", "_memo"]
     assert project.run(SCRIPT) == {
-        "CachingReader": ["words_file"],
-        "Quiet": ["words_file"],
-        "MyCaching": ["words_file"],
+        "CachingReader": ["words_file", "_memo"],
+        "Quiet": ["words_file", "_memo"],
+        "MyCaching": ["words_file", "_memo"],
         "PlainReader": where_the_library_has_no_cache,
         "Mine": where_the_library_has_no_cache,
         "Slotted": where_the_library_has_no_cache,

@@ -45,7 +45,9 @@ def _module(module: Any) -> Any:
 
 
 shims.noise(_WRAPPER, "dynamo's own record", *_MARKS, unless=())
-shims.noise("torch.nn:Module", "dynamo's mark on a module that it has wrapped", "_is_torch_compile", unless=())
+shims.noise(
+    "torch.nn:Module", "dynamo's mark on a module that it has wrapped", "_is_torch_compile", unless=(), mark=True
+)
 
 
 def _settings(context: Any) -> dict[str, Any]:

@@ -26,7 +26,7 @@ def _tensor(tensor: Any) -> dict[str, Any]:
         return _fields(tensor)
 
 
-shims.noise(torch.Tensor, "hints for torch.compile, which sets them on use", "_dynamo_*", unless=())
+shims.noise(torch.Tensor, "hints for torch.compile, which sets them on use", "_dynamo_*", unless=(), mark=True)
 shims.noise(torch.Tensor, "only read when it is assigned to a module", "_is_buffer", "persistent")
 shims.noise(torch.Tensor, "left by backward(), and only read by optimizers", "grad", unless=["grad", "step"])
 shims.noise(torch.Tensor, "where the values lie in memory", "strides", unless=["is_contiguous", "as_strided", "stride"])

@@ -92,12 +92,14 @@ def _dtype_of_weights(model: Any) -> str:
 
 
 shims.noise(_MODEL, _SOURCE, "name_or_path")
-shims.noise(_MODEL, "set by the first call that needs hidden states", "_output_capturing_hooks_installed", unless=())
+shims.noise(
+    _MODEL, "set by the first call that needs hidden states", "_output_capturing_hooks_installed", unless=(), mark=True
+)
 shims.noise(_MODEL, "kept from the last generate()", "_previous_max_cache_length", "_compiled_call", unless=())
 shims.noise(_MODEL, "kept from the last generate()", "_last_compile_config", "_cache", "warnings_issued", unless=())
-shims.noise(_MODEL, "how the checkpoint spelled its keys; saving edits it", "_weight_conversions")
-shims.noise(_MODULE, "only read while loading", "_is_hf_initialized", unless=())
-shims.noise("torch:Tensor", "only read while loading", "_is_hf_initialized", unless=())
+shims.noise(_MODEL, "how the checkpoint spelled its keys; saving edits it", "_weight_conversions", mark=True)
+shims.noise(_MODULE, "only read while loading", "_is_hf_initialized", unless=(), mark=True)
+shims.noise("torch:Tensor", "only read while loading", "_is_hf_initialized", unless=(), mark=True)
 
 
 @shims.identity(_CONFIG)
@@ -127,7 +129,7 @@ def _registered(config: Any) -> dict[str, Any]:
 
 shims.noise(_CONFIG, _SOURCE, "_name_or_path", unless=["name_or_path", "_name_or_path", *_LISTINGS])
 shims.noise(_CONFIG, _SOURCE, "_commit_hash", "transformers_version")
-shims.noise(_CONFIG, _SAVED, "_attn_implementation_autoset", unless=(), inside=_MODULE)
+shims.noise(_CONFIG, _SAVED, "_attn_implementation_autoset", unless=(), inside=_MODULE, mark=True)
 # In a config by itself these count: they say which model to build from it.
 shims.noise(_CONFIG, _SAVED, "architectures", unless=["architectures", *_LISTINGS], inside=_MODULE)
 shims.noise(_CONFIG, _SAVED, *_DTYPE, unless=[*_DTYPE, "from_config", "from_pretrained", *_LISTINGS], inside=_MODULE)

@@ -83,4 +83,4 @@ def _reduce_clip(tokenizer: Any) -> Any:
     return kit.Direct(rebuild, args, {**state, "_wraps_decode": _WrapDecode(tokenizer)})
 
 
-shims.noise(_TOKENIZER, "only there to be pickled", "_wraps_decode", unless=())
+shims.noise(_TOKENIZER, "only there to be pickled", "_wraps_decode", unless=(), mark=True)
