@@ -184,11 +184,14 @@ class Entry:
         self.kind = kind
 
 
+def package_of(trigger: str) -> str:
+    """The library's own top package: "lxml" for "lxml.etree". Many libraries share the namespace `google`."""
+    parts = trigger.split(".")
+    return ".".join(parts[:2]) if parts[0] == "google" else parts[0]
+
+
 def _shim_name(trigger: str) -> str:
-    first, _, rest = trigger.partition(".")
-    if first == "google" and rest:  # a namespace that many libraries share
-        first = rest.partition(".")[0]
-    return first.lower()
+    return package_of(trigger).rpartition(".")[2].lower()
 
 
 # What the three functions below return. Each is filled on first use.

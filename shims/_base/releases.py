@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import sys
 
-from .catalog import Entry
+from .catalog import Entry, package_of
 from .definitions import namespace_of
 
 _NUMBERS_COMPARED = 4  # of a version's leading numbers
@@ -17,10 +17,12 @@ _NUMBERS_COMPARED = 4  # of a version's leading numbers
 
 def of_loaded(entry: Entry) -> str:
     """Return the version of an entry's library, which must be imported. This is empty if the library doesn't say."""
-    package = namespace_of(sys.modules.get(entry.trigger.partition(".")[0]))
+    name = package_of(entry.trigger)
+    package = namespace_of(sys.modules.get(name))
     folder = os.path.dirname(str(package.get("__file__") or ""))
-    if "__path__" in package:  # the file is a package's __init__.py, so the .dist-info is one level up
-        folder = os.path.dirname(folder)
+    if "__path__" in package:  # the file is a package's __init__.py, so the .dist-info is further up
+        for _ in name.split("."):
+            folder = os.path.dirname(folder)
     versions = _versions_in(folder, entry.distribution)
     if len(versions) == 1:
         return versions[0]

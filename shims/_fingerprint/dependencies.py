@@ -12,7 +12,7 @@ import sys
 from functools import lru_cache
 
 from .._base import import_hook, origins
-from .._base.catalog import triggers
+from .._base.catalog import package_of, triggers
 from .._base.definitions import namespace_of
 from .._base.origins import Origin
 
@@ -27,7 +27,7 @@ _TOP_LEVEL_NAME = re.compile(r"(?:^|,) *(\w+)")
 @lru_cache(maxsize=None)
 def of(origin: Origin) -> list[Origin]:
     """Return the dependencies of a package that count, sorted by name."""
-    is_shimmed = any(trigger.partition(".")[0] == origin.package for trigger in triggers())
+    is_shimmed = any(package_of(trigger) == origin.package for trigger in triggers())
     if is_shimmed or not origin.metadata:
         return []
     by_name = {dependency.package: dependency for dependency in _required(origin) + _imported(origin)}

@@ -65,6 +65,7 @@ from .._fingerprint.graph import (
 )
 from .._fingerprint.values.running import LRU_CACHE
 from .._fingerprint.walk import Walk, is_inline
+from .._registry import declared
 from . import editables, streams
 from .editables import Entries, Label
 from .settings import Settings
@@ -285,7 +286,7 @@ def _role(part: SnapshotPart) -> Role:
     """Choose a part's role. Its parent must have one already."""
     obj = part.obj
     if part.parent is not None and part.kind not in CODE_KINDS and not _children_have_own_roles(part.parent):
-        return Role.INSIDE
+        return Role.EDITABLE if _is_generator_in_attribute(part, part.parent) else Role.INSIDE
     if type(obj) is LRU_CACHE:
         return Role.IGNORED
     if type(obj) is Settings:
@@ -301,6 +302,13 @@ def _role(part: SnapshotPart) -> Role:
     if part.holds_unreadable:
         return Role.IGNORED
     return Role.OPAQUE
+
+
+def _is_generator_in_attribute(part: SnapshotPart, parent: SnapshotPart) -> bool:
+    """Whether a library's object holds this random generator, whose state a hit can set without touching the rest."""
+    if declared.generator_kind(type(part.obj)) is None:
+        return False
+    return namespace_of(parent.obj).get(part.label) is part.obj
 
 
 def _children_have_own_roles(part: SnapshotPart) -> bool:

@@ -329,6 +329,22 @@ def test_ordinary_pickles_and_saved_state_dicts_do_not_name_shims(torch):
     assert fingerprint(loaded) == fingerprint(state)
 
 
+def test_the_precision_and_the_default_device_count(torch):
+    layer = torch.nn.ReLU()
+    keys = [fingerprint(layer)]
+    try:
+        torch.backends.cuda.matmul.allow_tf32 = True
+        keys.append(fingerprint(layer))
+        torch.backends.cudnn.allow_tf32 = False
+        keys.append(fingerprint(layer))
+    finally:
+        torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32 = False, True
+    if hasattr(torch, "set_default_device"):
+        with torch.device("meta"):
+            keys.append(fingerprint(layer))
+    assert len(set(keys)) == len(keys) and fingerprint(layer) == keys[0]
+
+
 def test_the_default_dtype_and_autocast_count(torch):
     layer, row = torch.nn.Linear(2, 2), torch.ones(1, 2)
 

@@ -1,7 +1,7 @@
 """torch: tensors, modules, compiled code and TorchScript.
 
 tensors.py    a tensor counts by its values, wherever they lie in memory
-settings.py   the default dtype, autocast, and the global random generators
+settings.py   the default dtype and device, precision, autocast, and the global random generators
 hooks.py      a module's hooks, without their ids; pickling a library's local function
 modules.py    an `nn.Module` counts by its attributes, parameters and hooks
 compiled.py   what `torch.compile` returns

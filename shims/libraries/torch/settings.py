@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from operator import attrgetter
 from types import ModuleType
 from typing import Any
 
@@ -9,6 +10,16 @@ import torch
 
 import shims
 from shims import kit
+
+# By the operation's name in `torch.backends`.
+_DEFAULT_PRECISIONS = {
+    "cuda.matmul": "ieee",
+    "cudnn.conv": "tf32",
+    "cudnn.rnn": "tf32",
+    "mkldnn.matmul": "ieee",
+    "mkldnn.conv": "ieee",
+    "mkldnn.rnn": "ieee",
+}
 
 
 def changed() -> dict[str, str]:
@@ -18,7 +29,29 @@ def changed() -> dict[str, str]:
         settings["<default dtype>"] = str(torch.get_default_dtype())
     for device, dtype in _autocasts().items():
         settings[f"<autocast on {device}>"] = str(dtype)
+    for operation, precision in _precisions().items():
+        if precision != _DEFAULT_PRECISIONS[operation]:
+            settings[f"<precision of {operation}>"] = precision
+    device = _default_device()
+    if device != "cpu":
+        settings["<default device>"] = device
     return settings
+
+
+def _precisions() -> dict[str, str]:
+    """How exactly each backend computes with float32. TF32 on a GPU changes a result from its fourth digit on."""
+    if hasattr(torch.backends, "fp32_precision"):  # once these are used, reading `allow_tf32` may raise
+        found = {name: attrgetter(name)(torch.backends).fp32_precision for name in _DEFAULT_PRECISIONS}
+        return {name: "ieee" if precision == "none" else precision for name, precision in found.items()}
+    matmul = {"highest": "ieee", "high": "tf32", "medium": "bf16"}[torch.get_float32_matmul_precision()]
+    return {"cuda.matmul": matmul, "cudnn.conv": "tf32" if torch.backends.cudnn.allow_tf32 else "ieee"}
+
+
+def _default_device() -> str:
+    """Where new tensors are made. `torch.get_default_device` would start CUDA, which a forked worker can't do again."""
+    modes = getattr(torch.overrides, "_get_current_function_mode_stack", list)()
+    devices = [mode.device.type for mode in modes if type(mode).__name__ == "DeviceContext"]
+    return str(devices[-1]) if devices else "cpu"
 
 
 def _autocasts() -> dict[str, Any]:

@@ -91,7 +91,12 @@ def test_a_second_run_hits_a_fixed_step_and_gives_the_rows_and_state_of_a_seeded
             return {"out": fixed(image=image, bboxes=[[1, 1, 2, 2]], names=[str(row["n"])])["names"]}
 
         def crops(pipeline):
-            return list(rows.map(lambda row: {"out": pipeline(image=image)["image"].tolist()})["out"])
+            def crop(row):
+                print(end=" and cropped" * (row["n"] == 0 and is_seeded))
+                return {"out": pipeline(image=image)["image"].tolist()}
+
+            is_seeded = pipeline is seeded
+            return list(rows.map(crop)["out"])
 
         rows.map(resize)
         seen = [*crops(seeded), *crops(seeded), seeded(image=image)["image"].tolist()]
@@ -99,4 +104,4 @@ def test_a_second_run_hits_a_fixed_step_and_gives_the_rows_and_state_of_a_seeded
         assert crops(unseeded) != crops(unseeded)
     """
     main = project.write("main.py", script)
-    assert [project.python(main).stdout for _ in "ab"] == ["computed", ""]
+    assert [project.python(main).stdout for _ in "ab"] == ["computed and cropped and cropped", ""]
