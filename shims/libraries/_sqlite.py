@@ -13,6 +13,8 @@ from typing import Any, Iterator
 
 import shims
 
+OBSERVERS = ("set_trace_callback", "set_progress_handler")  # the methods whose callbacks change no result
+
 _system = __import__(os.name)  # not `os`, through which these look-ups would count among a step's inputs
 
 

@@ -32,7 +32,6 @@ _PARAMETERS = (
 _SET_UP = {"create_function": 2, "create_aggregate": 2, "create_window_function": 2, "create_collation": 1}
 _SET_UP.update(set_authorizer=0, set_progress_handler=0, set_trace_callback=0, setlimit=1, setconfig=1)
 _SET_UP.update(enable_load_extension=1, load_extension=1)
-_OBSERVERS = ("set_trace_callback", "set_progress_handler")
 _PRAGMAS = (
     "analysis_limit", "automatic_index", "busy_timeout", "cache_size", "cell_size_check", "count_changes",
     "foreign_keys", "full_column_names", "ignore_check_constraints", "legacy_alter_table", "max_page_count",
@@ -74,7 +73,7 @@ class Connection(sqlite3.Connection, metaclass=_PicklesAsBase):
     def _shims_set_up(self) -> dict[str, Any]:
         """What the key needs, and SQL can't tell."""
         kit.require(self._file).verify()
-        calls = [call for call in self._calls.values() if call[0] not in _OBSERVERS]
+        calls = [call for call in self._calls.values() if call[0] not in _sqlite.OBSERVERS]
         detect_types = self._options.get("detect_types", 0)
         return {"calls": calls, "detect_types": detect_types, **_sqlite.registered(detect_types)}
 
@@ -104,7 +103,7 @@ def _noting(name: str, count: int) -> Any:
 
     @functools.wraps(original, assigned=("__name__", "__doc__"))
     def method(self: Connection, /, *args: Any, **kwargs: Any) -> Any:
-        if name in _OBSERVERS:
+        if name in _sqlite.OBSERVERS:
             result = original(self, *map(_of_the_program, args), **{k: _of_the_program(v) for k, v in kwargs.items()})
         else:
             result = original(self, *args, **kwargs)

@@ -1,10 +1,17 @@
 """SQLAlchemy: an engine holds a pool, locks and closures, and forgets what `create_engine` was given.
 
 An SQLite database counts by its content, through a connection of the standard library.
+
+- __init__.py: engines and the makers of sessions, with their listeners.
+- pools.py: what was done to the connections in an SQLite engine's pool.
+- constructs.py: the keys of tables, types and statements.
+- models.py: the keys of mapped classes.
 """
 
 from __future__ import annotations
 
+import collections
+import functools
 import os
 from typing import Any
 
@@ -13,7 +20,10 @@ import sqlalchemy
 import shims
 from shims import kit
 
-from . import _sqlite
+from .. import _sqlite
+from . import constructs, models, pools
+
+__all__ = ["constructs", "install", "sample"]
 
 _Engine = sqlalchemy.engine.Engine
 _FIELDS = ("echo", "hide_parameters")
@@ -47,12 +57,6 @@ def _listeners(engine: Any, kind: str = "listeners") -> list[tuple[str, str, int
     ]
 
 
-def _pooled(pool: Any) -> list[Any]:
-    own = vars(pool)
-    records = [*getattr(own.get("_pool"), "queue", ()), *own.get("_all_conns", ()), own.get("connection")]
-    return [each.dbapi_connection for each in records if getattr(each, "dbapi_connection", None) is not None]
-
-
 def _file(engine: Any) -> Any:
     """Where the pool connects, for an SQLite engine."""
     if engine.dialect.name != "sqlite":
@@ -67,18 +71,19 @@ def _in_memory(engine: Any) -> list[Any]:
     if file is None:
         return []
     if file.path is not None:
-        for connection in _pooled(engine.pool):
+        for connection in pools.connections(engine.pool):
             if isinstance(getattr(connection, "_file", None), _sqlite.Opened):
                 connection._file.verify()
         return []
-    return [each for each in _pooled(engine.pool) if not _is_empty(each)]
+    return [each for each in pools.connections(engine.pool) if not pools.is_empty(each)]
 
 
-def _is_empty(connection: Any) -> bool:
-    try:
-        return not connection.execute("select 1 from sqlite_master union select 1 from sqlite_temp_master").fetchall()
-    except Exception:  # it is another thread's
-        return False
+def _registered(engine: Any) -> dict[str, Any]:
+    """sqlite3's adapters and converters."""
+    if engine.dialect.name != "sqlite":
+        return {}
+    connect_args = engine._shims_made["options"].get("connect_args") or {}
+    return _sqlite.registered(connect_args.get("detect_types") or engine.url.query.get("detect_types"))
 
 
 def _settings(engine: Any) -> dict[str, Any]:
@@ -91,6 +96,8 @@ def _settings(engine: Any) -> dict[str, Any]:
         "execution_options": dict(engine.get_execution_options()),
         "fields": {name: getattr(engine, name) for name in _FIELDS},
         "listeners": [each for each in _listeners(engine) if not any(each[3] is own for own in made["listeners"])],
+        "listeners of classes": _listeners(engine, "parent_listeners"),
+        "registered": _registered(engine),
     }
 
 
@@ -112,7 +119,7 @@ def _identity(engine: Any) -> Any:
             found["content"] = sqlite3.Connection(_sqlite.uri(file.path, "mode=ro"), uri=True)
     elif file is None and not url.host and os.path.isfile(url.database or ""):
         found["content"] = shims.File(url.database)
-    return {**found, "listeners of classes": _listeners(engine, "parent_listeners"), "<attributes>": _added(engine)}
+    return {**found, "altered": pools.altered(engine.pool), "<attributes>": _added(engine)}
 
 
 @shims.recipe(_Engine)
@@ -125,6 +132,11 @@ def _reduce(engine: Any) -> Any:
     settings, file = _settings(engine), engine._shims_made["file"]
     if _in_memory(engine) and "creator" not in settings["options"]:
         raise shims.ShimsError("its database is in this process's memory. Keep that in a file.")
+    if pools.altered(engine.pool):
+        raise shims.ShimsError(
+            "a connection in its pool has pragmas, functions or tables that a new one would lack. "
+            'Set those in a listener for "connect", before the first connection.'
+        )
     place = None
     if file is not None and file.path is not None:
         place = file.path, _sqlite.inode(file.path)
@@ -144,7 +156,30 @@ def _engine(settings: dict[str, Any], place: tuple[str, int | None] | None) -> A
         target = _targets(engine)[label]
         getattr(target.dispatch, event).for_modify(target.dispatch).listeners.insert(index, listener)
         target._has_events = True
+    # Pickles of earlier releases lack these two.
+    if settings.get("registered"):
+        _sqlite.register(**settings["registered"])
+    if settings.get("listeners of classes"):
+        inherit = functools.partial(_inherit, settings["listeners of classes"])
+        inherit(engine)
+        sqlalchemy.event.listen(engine, "engine_disposed", inherit)  # which makes a new pool
+        engine._shims_made["listeners"].append(engine.dispatch.engine_disposed.listeners[-1])
     return engine
+
+
+def _inherit(listeners: list[tuple[str, str, int, Any]], engine: Any) -> None:
+    """Give a copy the listeners that the original had from its classes, such as `Engine` and `Pool`.
+
+    They take the place of what those classes have here for the same event, or a forked worker would run them twice.
+    Other engines are left alone.
+    """
+    by_event = collections.defaultdict(list)
+    for label, event, _, listener in listeners:
+        by_event[label, event].append(listener)
+    for (label, event), inherited in by_event.items():
+        target = _targets(engine)[label]
+        getattr(target.dispatch, event).for_modify(target.dispatch).parent_listeners = inherited
+        target._has_events = True
 
 
 def _with_options(engine: Any, options: dict[str, Any]) -> Any:
@@ -156,18 +191,27 @@ def _reduce_maker(maker: Any) -> Any:
     made, base = maker.class_, maker.class_.__bases__[0]
     listeners = []
     for event in sorted(made.dispatch._event_names):
-        by_class = getattr(made.dispatch, event)._clslevel
-        inherited = [each for cls in base.__mro__ for each in by_class.get(cls, ())]
-        listeners += [(event, each) for each in by_class.get(made, ()) if each not in inherited]
-    return _maker, (type(maker), base, maker.kw, listeners), kit.state(maker, ("kw", "class_"))
+        listeners += [(event, each) for each in _of_class(made, event)]
+    return _maker, (type(maker), base, maker.kw, listeners, True), kit.state(maker, ("kw", "class_"))
 
 
-def _maker(cls: type, base: type, options: dict[str, Any], listeners: list[tuple[str, Any]]) -> Any:
+def _of_class(cls: Any, event: str) -> Any:
+    """A session class's own list of listeners, which starts with those of its bases."""
+    collection = getattr(cls.dispatch, event)
+    if cls not in collection._clslevel:
+        collection.update_subclass(cls)
+    return collection._clslevel[cls]
+
+
+def _maker(
+    cls: type, base: type, options: dict[str, Any], listeners: list[tuple[str, Any]], has_inherited: bool = False
+) -> Any:
     maker = kit.construct(cls, sqlalchemy.orm.sessionmaker, class_=base, **options)
+    if has_inherited:  # then they take the place of those that `Session` has here, as in `_inherit`
+        for event, _ in listeners:
+            _of_class(maker.class_, event).clear()
     for event, listener in listeners:
-        collection = getattr(maker.class_.dispatch, event)
-        collection.update_subclass(maker.class_)
-        collection._clslevel[maker.class_].append(listener)
+        _of_class(maker.class_, event).append(listener)
     return maker
 
 
@@ -187,6 +231,8 @@ def _note(engine: Any, url: Any, **options: Any) -> None:
 
 def install() -> None:
     kit.after(sqlalchemy.engine.create, "create_engine", _note)
+    pools.install()
+    models.install()
 
 
 def sample() -> Any:
