@@ -245,3 +245,32 @@ def test_a_subclass_of_a_parquet_file_travels(active):
             self.tag = tag
 
     assert_subclass_travels(Tagged, read)
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-16", "shift_jis"])
+def test_a_csv_datasets_encoding_counts_and_travels(active, encoding):
+    import pyarrow as pa
+    import pyarrow.csv as csv
+    import pyarrow.dataset as ds
+
+    def make(encoding):
+        options = csv.ReadOptions(encoding=encoding, column_names=["a", "b"])
+        types = pa.schema({"a": pa.string(), "b": pa.string()})
+        return ds.dataset("a.csv", schema=types, format=ds.CsvFileFormat(read_options=options))
+
+    with open("a.csv", "w", encoding=encoding) as file:
+        file.write("§,b\n")
+    held = make(encoding)
+    assert held.format.default_fragment_scan_options.read_options.encoding == "utf8"  # what Arrow says
+    for each in (held, next(held.get_fragments())):
+        assert copied(each).to_table().to_pydict() == each.to_table().to_pydict() == {"a": ["§"], "b": ["b"]}
+    assert shims.fingerprint(copied(held)) == shims.fingerprint(held)
+    assert len({shims.fingerprint(each) for each in (held, make("utf8"), make("cp437"))}) == 3
+
+
+def test_what_the_pickles_of_types_drop_counts_and_travels(active):
+    import pyarrow as pa
+
+    types = [pa.list_(pa.field("item", pa.int8(), nullable=flag), 2) for flag in (True, False)]
+    types += [pa.map_(pa.string(), pa.int8(), keys_sorted=flag) for flag in (True, False)]
+    assert copied(types) == types and len(set(map(shims.fingerprint, types))) == 4

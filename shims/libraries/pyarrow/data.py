@@ -7,11 +7,36 @@ from typing import Any
 import pyarrow as pa
 
 import shims
+from shims import kit
 
 
 @shims.identity(pa.Buffer)
 def _buffer(buffer: Any) -> memoryview:
     return memoryview(buffer)
+
+
+def _in_full(data_type: Any) -> Any:
+    """How to make a type whose pickle drops something: that a map's keys are sorted, or the field of a list's items."""
+    if isinstance(data_type, pa.MapType):
+        if getattr(data_type, "keys_sorted", False):
+            return pa.map_, (data_type.key_field, data_type.item_field, True)
+    elif not data_type.value_field.equals(pa.field("item", data_type.value_type), check_metadata=True):
+        return pa.list_, (data_type.value_field, data_type.list_size)
+    return None
+
+
+@shims.identity(pa.MapType)
+@shims.identity(pa.FixedSizeListType)
+def _type(data_type: Any) -> Any:
+    call = _in_full(data_type)
+    return call[1] if call else NotImplemented
+
+
+@shims.recipe(pa.MapType)
+@shims.recipe(pa.FixedSizeListType)
+def _reduce_type(data_type: Any) -> Any:
+    call = _in_full(data_type)
+    return kit.Direct(*call) if call else NotImplemented
 
 
 @shims.identity(pa.Table)
