@@ -12,6 +12,9 @@ import pandas as pd
 import shims
 from shims import kit
 
+# The attributes that pandas sets on a frame or series, beside those in `_internal_names_set`.
+_INTERNAL = ("_attrs", "_name", "_index", "_item_cache", "_cacher", "_is_copy")
+
 kit.reads_callers_variables("query", "eval")  # as in frame.query("a > @LIMIT")
 
 
@@ -41,6 +44,13 @@ def _series(series: Any) -> dict[str, Any]:
 
 shims.noise(pd.api.extensions.ExtensionArray, "filled by use", "_cache", "_readonly", unless=(), mark=True)
 shims.noise(pd.api.extensions.ExtensionDtype, "filled by use", "_cache", unless=(), mark=True)
+for _class in (
+    "pandas.core.base:SelectionMixin",  # groups, windows and resamplers
+    "pandas.core.groupby.ops:BaseGrouper",
+    "pandas.core.groupby.grouper:Grouping",
+    "pandas.tseries.holiday:AbstractHolidayCalendar",
+):
+    shims.noise(_class, "filled by use", "_cache", unless=(), mark=True)
 
 
 @shims.identity(pd.api.extensions.ExtensionArray)
@@ -55,5 +65,5 @@ def _array(array: Any) -> Any:
 def _extras(data: Any) -> dict[str, Any]:
     """What its pickle keeps beside the blocks, and the attributes that the user set on it."""
     state = {name: value for name, value in data.__getstate__().items() if name not in ("_mgr", "_data")}
-    accessors = type(data)._accessors
-    return {**state, **{name: value for name, value in vars(data).items() if name[0] != "_" and name not in accessors}}
+    of_pandas = {*type(data)._accessors, *type(data)._internal_names_set, *_INTERNAL}
+    return {**state, **kit.attributes(data, of_pandas)}

@@ -3,11 +3,19 @@
 from __future__ import annotations
 
 import copyreg
+import functools
 import sys
 from typing import Any, Callable
 
 import shims
 from shims import kit
+
+# Code that names one of these can tell in which order a sparse matrix stores its entries.
+_SHOWS_ORDER = (
+    "data", "indices", "coords", "row", "col", "nonzero", "tocoo", "todok",
+    "has_sorted_indices", "has_canonical_format",
+)  # fmt: skip
+_MAX_SORTED = 1 << 20  # entries in coordinate format. To sort more would take far longer than to hash them.
 
 
 def _with_class(module: str, name: str, declare: Callable[[type], object]) -> None:
@@ -28,6 +36,64 @@ _caches("scipy.sparse._compressed", "_cs_matrix", "_has_canonical_format", "_has
 _caches("scipy.sparse.linalg._interface", "MatrixLinearOperator", "_MatrixLinearOperator__adj")
 _caches("scipy.spatial._qhull", "Delaunay", "_transform", "_vertex_to_simplex", "_vertex_neighbor_vertices")
 _caches("scipy.spatial._qhull", "Voronoi", "_ridge_dict")
+_caches("scipy.interpolate._polyint", "BarycentricInterpolator", "_diff_baryint", "_diff_cij")
+_caches("scipy.signal._short_time_fft", "ShortTimeFFT", "_cache_*", "_fac_*", "_lower_border_end", "_pre_padding")
+for _name in ("CovViaCholesky", "CovViaEigendecomposition", "CovViaPrecision"):
+    _caches("scipy.stats._covariance", _name, "_covariance")
+for _name in ("ContinuousDistribution", "DiscreteDistribution", "TransformedDistribution"):
+    _caches(
+        "scipy.stats._distribution_infrastructure",
+        _name,
+        *("_constant_cache", "_method_cache", "_support_cache", "_moment_*_cache", "_moment_methods"),
+    )
+
+
+def _compressed(matrix: Any) -> Any:
+    """Reading, as by `max`, sorts the entries of each row in place."""
+    in_order = kit.blank(type(matrix), kit.attributes(matrix))
+    if in_order.has_sorted_indices:
+        return {**vars(in_order), "<stored order>": None}
+    in_order.data, in_order.indices = matrix.data.copy(), matrix.indices.copy()
+    in_order.sort_indices()
+    return {**vars(in_order), "<stored order>": (matrix.indices, matrix.data)}
+
+
+def _coordinates(matrix: Any) -> Any:
+    """Reading, as by `sum`, sorts the entries in place. It also adds up those at one position, which does count."""
+    if matrix.nnz > _MAX_SORTED:
+        return NotImplemented
+    in_order = kit.blank(type(matrix), kit.attributes(matrix))
+    in_order.sum_duplicates()  # which gives the copy new arrays
+    if in_order.nnz != matrix.nnz:
+        return NotImplemented
+    return {**vars(in_order), "<stored order>": None if matrix.has_canonical_format else vars(matrix).copy()}
+
+
+def _declare_sparse(identity: Callable[[Any], Any], cls: type) -> None:
+    shims.identity(cls, unless_getstate=True)(identity)
+    shims.noise(cls, "the same entries in another order", "<stored order>", unless=_SHOWS_ORDER)
+
+
+_with_class("scipy.sparse._compressed", "_cs_matrix", functools.partial(_declare_sparse, _compressed))
+for _name in ("coo_matrix", "_coo_base"):  # the first is the base of `coo_array` in older releases
+    _with_class("scipy.sparse._coo", _name, functools.partial(_declare_sparse, _coordinates))
+
+
+def _short_time_fft(transform: Any) -> Any:
+    """It stores the dual window that it works out on first use where it keeps one that it was given."""
+    fields = {**vars(transform), "_dual_win": transform._dual_win}
+    if transform._dual_win is not None:
+        canonical = kit.blank(type(transform), {**fields, "_dual_win": None})
+        if canonical.invertible and (canonical.dual_win == transform._dual_win).all():
+            fields["_dual_win"] = None
+    return fields
+
+
+_with_class(
+    "scipy.signal._short_time_fft",
+    "ShortTimeFFT",
+    lambda cls: shims.identity(cls, unless_getstate=True)(_short_time_fft),
+)
 
 
 def _tree(tree: Any) -> Any:

@@ -89,6 +89,20 @@ def test_pandas_data():
     assert fingerprint(whole) == fingerprint(grown)
 
 
+@needs("pandas")
+def test_pandas_groups_and_windows_keep_their_key_when_read_and_a_private_attribute_counts():
+    import pandas as pd
+
+    frame = pd.DataFrame({"key": [1, 2], "value": [1.0, 2.0]})
+    for held in (frame.groupby("key")["value"], frame.rolling(2)):
+        before, data = fingerprint(held), pickle.dumps(held)
+        held.mean(), list(held)
+        assert pickle.dumps(held) != data and fingerprint(held) == before
+    before = fingerprint(frame)
+    frame._unit = "m"
+    assert fingerprint(frame) != before
+
+
 @needs("pyarrow")
 def test_arrow_data():
     import pyarrow as pa

@@ -13,8 +13,19 @@ for _format in ("avro", "csv", "ipc", "ipc_stream", "json", "lines", "ndjson", "
     shims.opens(f"polars:read_{_format}", "source")
     shims.opens(f"polars:scan_{_format}", "source")
 
+# Any other option is None by default.
+_DEFAULTS: dict[str, Any] = {"set_fmt_float": "mixed", "set_decimal_separator": ".", "set_thousands_separator": ""}
+_DEFAULTS["set_trim_decimal_zeros"] = False
 _ROWS = 1 << 16
 _NATIVE = {"_chained_then", "_df", "_ldf", "_pyexpr", "_pyselector", "_s", "_then"}  # the handle that each class wraps
+
+
+@shims.settings
+def _options() -> dict[str, Any]:
+    """What `pl.Config` has changed. It decides `str(frame)`, for one."""
+    options = pl.Config.state().items() if hasattr(pl.Config, "state") else ()
+    changed = {name: value for name, value in options if value is not None and value != _DEFAULTS.get(name)}
+    return {f"polars.{name}": value for name, value in changed.items() if name != "POLARS_VERBOSE"}  # which only logs
 
 
 def attributes(obj: Any) -> dict[str, Any]:

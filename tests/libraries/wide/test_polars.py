@@ -205,3 +205,13 @@ def test_a_subclass_travels(active):
             self.tag = tag
 
     assert_subclass_travels(Tagged, rows)
+
+
+def test_changed_options_are_among_a_steps_settings(active):
+    import polars as pl
+
+    from shims.libraries.polars.frames import _options
+
+    assert _options() == {}
+    with pl.Config(tbl_rows=2, float_precision=1, verbose=True):
+        assert _options() == {"polars.POLARS_FMT_MAX_ROWS": "2", "polars.set_float_precision": 1}

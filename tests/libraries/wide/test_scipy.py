@@ -61,6 +61,43 @@ def test_objects_count_by_their_data():
     check(tree, use=use, different=[*others, lambda: frozen("multivariate_normal", [0, 1])])
 
 
+def test_reading_leaves_the_key_alone():
+    import numpy
+    from scipy import interpolate, signal, sparse, stats
+
+    def make(number):
+        window = numpy.hanning(8)
+        return [
+            (sparse.csr_matrix(([1.0, 2, number], [2, 0, 1], [0, 2, 3])), lambda x: x.max()),
+            (sparse.coo_array(([1.0, number], ([1, 0], [0, 1]))), lambda x: x.sum()),
+            (stats.truncate(2 * stats.Normal(mu=number, sigma=2), 0, 9), lambda x: (x.cdf(1), x.support())),
+            (stats.Binomial(n=number, p=0.5), lambda x: (x.mean(), x.variance())),
+            (stats.Covariance.from_cholesky(numpy.eye(2) * number), lambda x: x.covariance),
+            (interpolate.BarycentricInterpolator([0, 1], [0, number], rng=1), lambda x: x.derivative(0.5)),
+            (signal.ShortTimeFFT(window, 4, number), lambda x: (x.istft(x.stft(numpy.ones(32))), x.f, x.fac_psd)),
+            (signal.ShortTimeFFT(window, 4, 1, dual_win=window * number), lambda x: x.stft(numpy.ones(32))),
+        ]
+
+    for (obj, read), (other, _) in zip(make(3), make(4)):
+        before, data = shims.fingerprint(obj), pickle.dumps(obj)
+        read(obj)
+        assert pickle.dumps(obj) != data and shims.fingerprint(obj) == before != shims.fingerprint(other)
+
+
+def test_the_order_of_a_matrixs_entries_counts_for_code_that_sees_it_and_duplicates_always():
+    from scipy.sparse import coo_matrix, csr_matrix
+
+    held, twice = csr_matrix(([1.0, 2], [1, 0], [0, 2])), coo_matrix(([1.0, 2], ([0, 0], [0, 0])))
+
+    def keys():
+        return shims.fingerprint(lambda: held.copy().indices), shims.fingerprint(twice)
+
+    before = keys()
+    assert held.indices.tolist() == [1, 0] and twice.nnz == 2
+    held.sort_indices(), twice.sum_duplicates()
+    assert not set(keys()) & set(before)
+
+
 def test_a_distributions_generator_counts_once_it_is_seeded():
     import numpy
 
