@@ -7,7 +7,7 @@ import weakref
 from typing import Any
 
 import sqlalchemy
-from sqlalchemy.sql import base, elements, schema
+from sqlalchemy.sql import annotation, base, elements, schema
 
 import shims
 from shims import kit
@@ -22,11 +22,14 @@ _NOISE = (
     "_generate_cache_key",
     "_static_cache_key",
     "_is_clone_of",  # which its pickle drops too
-    "_hash",  # these three have addresses of what counts by itself
-    "_orig",
-    "_anon_map_key",
     "_creation_order",  # a counter of the whole process; a table has its columns in that order
 )
+# By class, a field that has the addresses of parts which count by themselves.
+_WITH_ADDRESSES = {
+    annotation.Annotated: "_hash",
+    elements.BinaryExpression: "_orig",
+    elements.BindParameter: "_anon_map_key",
+}
 _ADDRESS = re.compile(r"(?<=%\()\S+(?= )")  # in an anonymous name, such as "%(140371 param)s"
 
 
@@ -35,9 +38,10 @@ _ADDRESS = re.compile(r"(?<=%\()\S+(?= )")  # in an anonymous name, such as "%(1
 @shims.identity(sqlalchemy.types.TypeEngine, unless_getstate=True)
 def _construct(construct: Any) -> dict[str, Any]:
     cls = type(construct)
+    addresses = [name for owner, name in _WITH_ADDRESSES.items() if isinstance(construct, owner)]
     fields = {
         name: value
-        for name, value in kit.attributes(construct, _NOISE).items()
+        for name, value in kit.attributes(construct, (*_NOISE, *addresses)).items()
         if _memoizer(cls, name) is None and name not in getattr(construct, "_memoized_keys", ())
     }
     is_in_schema = isinstance(construct, schema.SchemaItem)

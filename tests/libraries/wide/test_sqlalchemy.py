@@ -210,6 +210,17 @@ def test_a_statement_counts_by_its_values_and_by_which_alias_is_which(active):
     assert_all_differ(used, statement(least=2), statement(chosen=1))
 
 
+def test_the_attributes_of_a_type_of_the_users_count(active):
+    import sqlalchemy as sa
+
+    class Digest(sa.types.TypeDecorator):
+        impl = sa.String
+
+    first, second = Digest(), Digest()
+    first._hash, second._hash = "md5", "sha1"
+    assert_all_differ(first, second)
+
+
 def test_mapped_classes_count_as_they_were_declared_whatever_was_queried(active):
     import sqlalchemy as sa
     import sqlalchemy.orm as orm
