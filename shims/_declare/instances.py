@@ -13,9 +13,12 @@ from __future__ import annotations
 
 import functools
 from types import MemberDescriptorType
-from typing import Any, Callable, Container, Iterable
 
 from .._base.definitions import namespace_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable, Container, Iterable
 
 
 def attributes(obj: object, internal: Container[str] = ()) -> dict[str, Any]:

@@ -7,13 +7,15 @@ an object of that type. Nothing in the library is changed, so these work without
 from __future__ import annotations
 
 import sys
-from typing import Any, Callable, Iterable, TypeVar
 
 from .._base.errors import ShimsError
 from .._registry import activation, declared
-from . import instances
 
-F = TypeVar("F", bound=Callable[..., Any])
+TYPE_CHECKING = False  # hashlib's shim loads this module in most processes, so it imports as little as it can
+if TYPE_CHECKING:
+    from typing import Any, Callable, Iterable, TypeVar
+
+    F = TypeVar("F", bound=Callable[..., Any])
 
 
 def identity(cls: type | str, *, unless_getstate: bool = False) -> Callable[[F], F]:
@@ -29,7 +31,11 @@ def identity(cls: type | str, *, unless_getstate: bool = False) -> Callable[[F],
 
     def register(function: F) -> F:
         def declare(found: type) -> None:
-            describe = instances.unless_getstate(found, function) if unless_getstate else function
+            describe: Callable[[Any], object] = function
+            if unless_getstate:
+                from . import instances
+
+                describe = instances.unless_getstate(found, function)
             declared.identities.setdefault(found, []).insert(0, describe)  # the latest is asked first
 
         activation.with_class(function.__module__, cls, declare)
