@@ -19,6 +19,7 @@ nox.options.error_on_missing_interpreters = True
 OF_LIBRARIES = [f"tests/{name}" for name in ("hashers", "libraries", "old_pickles", "inputs")]
 CACHES = [f"tests/hashers/test_{name}.py" for name in ("diskcache", "other_caches", "streamlit")]
 OF_WIDE = ["tests/libraries/wide", "tests/old_pickles", "tests/guest/test_kinds.py", *CACHES]
+OF_WIDE += ["tests/workers/test_jupyter.py"]
 TESTED = ["-c", "tests/requirements/tested.txt"]
 # What each usual lane leaves to its weekly run in full. `current` runs all that `2022` leaves out.
 SLOW = {

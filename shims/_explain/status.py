@@ -16,7 +16,7 @@ from importlib.machinery import ModuleSpec
 from typing import Callable
 
 from .._base import releases
-from .._base.catalog import Entry, entries
+from .._base.catalog import Entry, entries, package_of
 from .._base.origins import of_path
 from .._registry import activation
 from . import trials
@@ -116,7 +116,8 @@ def _about_this_python() -> dict[str, object]:
 
 def _status_of(name: str) -> _Status:
     entry = next(entry for entry in entries() if entry.name == name)
-    spec = importlib.util.find_spec(entry.trigger.partition(".")[0])
+    package = package_of(entry.trigger)
+    spec = importlib.util.find_spec(package.partition(".")[0]) and importlib.util.find_spec(package)
     version = _library_version(entry, spec)
 
     state: trials.State = "off"
@@ -128,7 +129,7 @@ def _status_of(name: str) -> _Status:
         why = objection
     else:
         state = "on"
-        why = f"when {entry.trigger} is imported"
+        why = "always" if entry.trigger == "sys" else f"when {entry.trigger} is imported"
     return _Status(name, entry.distribution, version, entry.oldest or None, state, why)
 
 

@@ -29,7 +29,6 @@ That is format 1. The names and arguments of `load` and `Later` are the stored f
 
 from __future__ import annotations
 
-import copy
 import importlib
 import operator
 import sys
@@ -80,7 +79,7 @@ class Later:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Later:
         if self.kind == "function":
-            return Later(self.kind, copy.deepcopy(callbacks.prepare(self.data[0]), memo))
+            return Later(self.kind, callbacks.deep_copy(self.data[0], memo))
         return self
 
     def resolve(self) -> Any:

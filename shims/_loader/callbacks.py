@@ -20,7 +20,7 @@ import weakref
 from types import FrameType, FunctionType
 from typing import Any
 
-from .._base import hashing
+from .._base import hashing, refusal
 from .._base.definitions import MAIN, look_up
 from . import functions
 from .functions import Reduced, Result
@@ -39,6 +39,20 @@ def prepare(value: object) -> object:
     import dill
 
     return Result(dill.loads, dill.dumps(value, recurse=True))
+
+
+def deep_copy(function: FunctionType, memo: dict[Any, Any]) -> object:
+    """A deep copy of a function that is among the arguments of a recipe."""
+    prepared = prepare(function)
+    in_progress = ("shims", id(function))
+    if prepared is not None and in_progress in memo:  # `copy` would rebuild the object twice, once for the function
+        cause = f"its function {function.__qualname__} holds the object itself, and `copy` can't follow that circle."
+        raise refusal.PicklingShimsError(f"cannot copy an object: {cause} Use pickle.loads(pickle.dumps(obj)).")
+    memo[in_progress] = True
+    try:
+        return copy.deepcopy(prepared, memo)
+    finally:
+        memo.pop(in_progress, None)
 
 
 def _is_taken(value: object) -> bool:

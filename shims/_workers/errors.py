@@ -79,8 +79,10 @@ def portable(value: object, transport: Transport) -> object:
 
 def _is_simple(error: BaseException) -> bool:
     """Whether it is like ``ValueError("empty")``, which needs no trial."""
-    has_plain_args = all(type(arg) in _SCALARS for arg in error.args)
-    return type(error).__module__ == "builtins" and has_plain_args and not vars(error) and not _fields(error).get("obj")
+    if type(error).__module__ != "builtins":
+        return False
+    _cls, args, *state = error.__reduce__()
+    return not state and all(type(arg) in _SCALARS for arg in args)
 
 
 def _travels_whole(error: BaseException, transport: Transport) -> bool:

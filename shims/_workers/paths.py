@@ -26,7 +26,7 @@ from .._loader import functions
 
 PicklerClass = Any
 
-_FIX = "Create it in the worker (in the function, in `__iter__` or in an initializer), or give its type a shims.recipe."
+_FIX = "Create it in the worker, as in the function, `__iter__` or an initializer, or give its type a shims.recipe."
 _MAX_SEARCHED = 200_000  # objects
 # A path starts below these packages' objects, which are the pool's and not the user's.
 _PLUMBING = ("multiprocessing", "multiprocess", "concurrent", "shims")

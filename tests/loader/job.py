@@ -102,6 +102,11 @@ def cases(name, run):
     lexicon, path = loaded(f"{name}-embedded")
     yield "embedded", attempt(Embedding(lexicon, path))
 
+    if name.startswith(("multiprocessing", "futures", "joblib", "dask", "ray")):
+        import failures
+
+        yield "errors", failures.report(lambda function, kind: run(function, [kind, kind]))
+
     lexicon, _ = loaded(f"{name}-many")
     tasks = 10 if name == "dask" else 1000
     Path(os.environ["LOADS"]).write_text("")

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from ..support import Project, needs
+from ..workers import failures
 from .clusters import METHODS, WORKERS
 
 HERE = Path(__file__).parent
@@ -46,6 +47,7 @@ def reports(tmp_path_factory):
         project = Project(tmp_path_factory.mktemp(cluster))
         for name in ("job", "clusters", "streams", "lexicon"):
             shutil.copy(HERE / f"{name}.py", project.root)
+        shutil.copy(failures.__file__, project.root)
         project.write("texts.txt", "日本の菓子\n外国人参政権\n")
         scripts = [f"example{number}.py" for number, _ in enumerate(examples(cluster))]
         for script, example in zip(scripts, examples(cluster)):
@@ -96,6 +98,12 @@ def test_the_driver_hears_why_a_worker_cannot_rebuild(engine, case, message):
 @pytest.mark.parametrize("case", ["moved", "embedded"])
 def test_workers_find_a_file_that_is_not_at_the_drivers_path(engine, case):
     assert engine[case] == ROWS
+
+
+def test_an_exception_that_would_not_load_comes_back_with_its_class_message_and_fields(engine):
+    if "errors" not in engine:
+        pytest.skip("tests/workers has datasets and DataLoaders, and Spark sends only the text")
+    assert engine["errors"] == failures.EXPECTED
 
 
 def test_many_tasks_load_the_model_once_per_worker(engine):

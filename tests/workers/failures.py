@@ -40,11 +40,6 @@ class Missing(FileNotFoundError):
 
 
 def fail(kind):
-    if kind == "cause":
-        try:
-            raise Rejected(1, "inner")
-        except Rejected as error:
-            raise Busy(status=503) from error
     raise {
         "constructor": Rejected(7, "empty"),
         "garbled": Garbled(7),

@@ -11,7 +11,6 @@ import enum
 import functools
 import json
 import multiprocessing
-import sys
 import threading
 import typing
 import xml.dom.minidom
@@ -19,6 +18,7 @@ import xml.dom.minidom
 WIDTH = 1
 OPTIONS = {"suffix": "?"}
 STATE = {}
+MISSING = object()
 model = None
 lock = threading.Lock()
 
@@ -167,6 +167,19 @@ def later_definitions(pool):
     return results
 
 
+def sentinels(pool):
+    return [pool.apply(lambda key=MISSING: key is MISSING) for _ in "ab"]
+
+
+def typed_functions(pool):
+    @functools.singledispatch
+    def kind(value: Number):
+        return "other"
+
+    kind.register(int, lambda value: Number(value + 1))
+    return pool.map(kind, [1, "a"])
+
+
 def unpicklable_global(pool):
     return pool.apply(lambda: lock.locked())
 
@@ -213,6 +226,7 @@ def outcome(scenario, argument):
 
 if __name__ == "__main__":
     WIDTH, OPTIONS["suffix"], limit = 2, "!", 5
+    Number = typing.NewType("Number", int)
     loads = []
 
     @dataclasses.dataclass
@@ -232,10 +246,11 @@ if __name__ == "__main__":
 
     IN_A_POOL = [lambdas, shared_variables, local_classes, class_state, globals_as_they_are, initializers_globals]
     IN_A_POOL += [submodules, guarded_definitions, later_definitions, unpicklable_global, unpicklable_field]
+    IN_A_POOL += [sentinels, typed_functions]
     report = {}
     for method in sorted(multiprocessing.get_all_start_methods()):
         context = multiprocessing.get_context(method)
         with context.Pool(1, initializer=load_model) as one_worker:
             report[method] = {scenario.__name__: outcome(scenario, one_worker) for scenario in IN_A_POOL}
         report[method].update({scenario.__name__: outcome(scenario, context) for scenario in (executor, process)})
-    sys.stdout.write(json.dumps(report) + "\n")
+    print(json.dumps(report))

@@ -49,7 +49,7 @@ def _precisions() -> dict[str, str]:
 
 def _default_device() -> str:
     """Where new tensors are made. `torch.get_default_device` would start CUDA, which a forked worker can't do again."""
-    modes = getattr(torch.overrides, "_get_current_function_mode_stack", list)()
+    modes: list[Any] = getattr(torch.overrides, "_get_current_function_mode_stack", list)()
     devices = [mode.device.type for mode in modes if type(mode).__name__ == "DeviceContext"]
     return str(devices[-1]) if devices else "cpu"
 
