@@ -10,6 +10,7 @@ from . import needs
 
 pytestmark = needs("pysbd")
 active = activated("pysbd")
+STORED = {"edited": ("[edit_dutch(), segmenter(language='nl')]", "x[1].segment(TEXT)")}
 
 TEXT = "See Xyz. Smith for that. Er kam z. B. heute."
 
@@ -18,6 +19,22 @@ def segmenter(**options):
     import pysbd
 
     return pysbd.Segmenter(**options)
+
+
+class Edit:
+    """Has the process that loads it make the same edit, as a user's module does when it is imported."""
+
+    def __reduce__(self):
+        return edit_dutch, ()
+
+
+def edit_dutch():
+    from pysbd.lang.dutch import Dutch
+
+    for words in (Dutch.Abbreviation.ABBREVIATIONS, Dutch.Abbreviation.PREPOSITIVE_ABBREVIATIONS):
+        if "xyz" not in words:
+            words.append("xyz")
+    return Edit()
 
 
 def test_without_shims_the_last_text_is_in_the_pickle():
