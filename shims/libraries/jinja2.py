@@ -10,7 +10,7 @@ import inspect
 import os
 import weakref
 from types import CodeType, FunctionType
-from typing import Any, Iterator
+from typing import Any, Iterable, Iterator
 
 import jinja2
 
@@ -22,6 +22,7 @@ _COMPILED |= {"_debug_info", "_module", "_uptodate"}
 _LOADS = ("get_or_select_template", "get_template", "select_template")
 
 _sources: kit.Records[str] = kit.Records()  # the Python that Jinja wrote, by the code of its root function
+_module_globals: kit.Records[dict[str, Any]] = kit.Records()  # the globals that a template's module was made with
 
 
 def _content(path: str) -> shims.File | None:
@@ -36,6 +37,32 @@ def _folders(loader: Any) -> dict[str, Any]:
 @shims.identity(jinja2.PackageLoader)
 def _package(loader: Any) -> dict[str, Any]:
     return {**vars(loader), "<templates>": _content(loader._archive or loader._template_root)}
+
+
+class _Folder:
+    """A relative folder in a pickle. It loads as the folder that it names now, wherever the copy's process works.
+
+    Only on a host without that folder does it stay relative. Loading calls builtins alone, so it needs no shims.
+    """
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+    def __deepcopy__(self, memo: object) -> str:
+        return self.path
+
+    def __reduce__(self) -> Any:
+        full = os.path.join(kit.working_folder(), self.path)
+        return next, (filter(os.path.isdir, [full]), self.path if os.path.isdir(full) else full)
+
+
+@shims.recipe(jinja2.FileSystemLoader, unless_getstate=True)
+def _reduce_loader(loader: Any) -> Any:
+    if all(map(os.path.isabs, loader.searchpath)):
+        return NotImplemented
+    folders = [path if os.path.isabs(path) else _Folder(path) for path in loader.searchpath]
+    state, slots = {**vars(loader), "searchpath": folders}, kit.slots(loader)
+    return kit.Direct(*object.__reduce_ex__(loader, 2)[:2], (state, slots) if slots else state)
 
 
 shims.noise(jinja2.FileSystemLoader, "where the templates lie", "searchpath")
@@ -75,7 +102,7 @@ def _fresh(environment: Any, name: str) -> Any:
 
 
 def _held_over(environment: Any) -> dict[str, Any]:
-    """The cached templates that loading them again wouldn't give: from older files or settings, or with globals."""
+    """The cached templates that loading them again wouldn't give, as they have other files, settings or globals."""
     if not environment.cache:
         return {}
     found = {}
@@ -83,6 +110,7 @@ def _held_over(environment: Any) -> dict[str, Any]:
         if loader() is environment.loader and (not environment.auto_reload or template.is_up_to_date):
             fresh = _fresh(environment, name)
             is_plain = fresh is not None and vars(fresh).keys() == vars(template).keys()
+            is_plain = is_plain and not _outdated_globals(template)
             if not is_plain or getattr(template.globals, "maps", [True])[0] or _code(fresh) != _code(template):
                 found[name] = template
     return dict(sorted(found.items()))
@@ -142,28 +170,62 @@ def _names(code: CodeType) -> Iterator[str | None]:
             yield name.argval if is_plain and type(name.argval) is str else None
 
 
-def _reached(template: Any) -> dict[str, Any] | None:
-    """The code of each template that it leads to, or None if that may be any."""
+def _reached(template: Any) -> tuple[dict[str, Any], bool]:
+    """The code of each template that it names or leads to, and whether those are all that it can load."""
     found: dict[str, Any] = {}
+    is_complete = True
     waiting = [template]
     for each in waiting:
         for name in (name for code in _code(each).values() if type(code) is CodeType for name in _names(code)):
             if name is None:
-                return None
+                is_complete = False
+                continue
             name = template.environment.join_path(name, each.name) if each.name else name
             if name not in found:
                 fresh = _fresh(template.environment, name)
                 found[name] = fresh and _code(fresh)
                 waiting += [fresh] if fresh else []
+    return found, is_complete
+
+
+def _checksums(environment: Any, names: Iterable[str]) -> dict[str, str | None]:
+    """Of the source that the loader has under each name, or None if it has none.
+
+    A name is left out if the loader can't say. While a pickle is loaded, that is so of one that holds the template.
+    """
+    found: dict[str, str | None] = {}
+    for name in names:
+        try:
+            found[name] = shims.fingerprint(environment.loader.get_source(environment, name)[0])
+        except jinja2.TemplateNotFound:
+            found[name] = None
+        except Exception:
+            continue
     return found
+
+
+def _outdated_globals(template: Any) -> dict[str, Any]:
+    """A template that was imported keeps its module, whose macros go on seeing the globals of that moment.
+
+    These are the old values of those that its code spells, and that have been assigned since.
+    """
+    then = _module_globals.get(template._module) if template._module is not None else None
+    if then is None:
+        return {}
+    codes = [code for code in _code(template).values() if type(code) is CodeType]
+    for code in codes:  # grows as it is read
+        codes += [inner for inner in code.co_consts if type(inner) is CodeType]
+    names = sorted({name for code in codes for name in code.co_consts if type(name) is str})
+    return {name: then.get(name) for name in names if then.get(name) is not template.globals.get(name)}
 
 
 @shims.identity(jinja2.Template)
 def _template_identity(template: Any) -> Any:
-    environment, reached = template.environment, _reached(template)
-    fields = {**vars(template), "<code>": _code(template), "<reached>": reached}
+    environment, (reached, is_complete) = template.environment, _reached(template)
+    fields = {**vars(template), "<code>": _code(template), "<reached>": reached if is_complete else None}
+    fields.update({f"<imported with>.{name}": value for name, value in _outdated_globals(template).items()})
     del fields["root_render_func"], fields["blocks"]
-    if reached is not None and not kit.pickles_itself(environment, "jinja2"):
+    if is_complete and not kit.pickles_itself(environment, "jinja2"):
         fields.update({f"environment.{name}": value for name, value in _settings(environment).items()})
         fields["environment"] = type(environment)
     return fields
@@ -185,7 +247,12 @@ def _reduce_template(template: Any) -> Any:
     blocks = {name[len("block_") :]: value for name, value in root.__globals__.items() if name.startswith("block_")}
     if source is not None and blocks != template.blocks:
         raise shims.ShimsError("its blocks were replaced by hand, which a copy would lose. Use {% extends %} instead.")
-    arguments = type(template), environment, kit.require(source), template.filename, template.globals
+    if outdated := _outdated_globals(template):
+        raise shims.ShimsError(
+            f"its macros still see an older value of the global {min(outdated)}. Set globals before you render."
+        )
+    checksums = _checksums(environment, _reached(template)[0])
+    arguments = type(template), environment, kit.require(source), template.filename, template.globals, checksums
     return _template, arguments, kit.state(template, _COMPILED)
 
 
@@ -201,7 +268,18 @@ def _compiled_again(template: Any) -> str | None:
     return source if is_same else None
 
 
-def _template(cls: Any, environment: Any, source: str, filename: str, variables: Any) -> Any:
+def _template(
+    cls: Any,
+    environment: Any,
+    source: str,
+    filename: str,
+    variables: Any,
+    checksums: dict[str, str | None] | None = None,
+) -> Any:
+    """``checksums`` are of the templates that it loads."""
+    for name, checksum in _checksums(environment, checksums or ()).items():
+        if checksums and checksum != checksums[name]:
+            raise shims.ShimsError(f"{name}, which it loads, is not as it was when pickled. Put that template back.")
     return cls.from_code(environment, _noted(source, compile(source, filename, "exec", dont_inherit=True)), variables)
 
 
@@ -216,6 +294,12 @@ def install() -> None:
     @kit.around(jinja2.Environment, "_compile")
     def _compile(original: Any, environment: Any, source: str, filename: str) -> CodeType:
         return _noted(source, original(environment, source, filename))
+
+    def note_globals(module: Any, template: Any, /, *args: Any, **kwargs: Any) -> None:
+        if module is template._module and _module_globals.get(module) is None:
+            _module_globals.set(module, dict(template.globals))
+
+    kit.after(jinja2.Template, "_get_default_module", note_globals)
 
 
 def sample() -> Any:

@@ -9,13 +9,19 @@ import jq
 
 import shims
 
-# Not `.env`, `$env`, `"env"` or `{env: 1}`, which are the program's own names.
-_OUTSIDE = re.compile(r"""\$ENV\b|(?<![\w.$"])env\b(?!\s*:|")|(?:^|;)\s*(?:import|include)\s*["]""", re.MULTILINE)
+_OUTSIDE = re.compile(r"\bENV\b|(?<!\$)\b(?:env|import|include|modulemeta)\b")
 
 
 def _refuse_outside(_: Any, given: dict[str, Any]) -> None:
-    if _OUTSIDE.search(given["program"]):
-        raise shims.ShimsError("it reads the environment or a module. Pass values as args=, and definitions as text.")
+    """These words are harmless as a key, in a string or in a comment. There, another word would compile as well."""
+    renamed, count = _OUTSIDE.subn(r"\g<0>_renamed", given["program"])
+    if not count:
+        return
+    try:
+        jq.compile(**{**given, "program": renamed})
+    except ValueError:
+        reason = "it reads the environment or a module. Pass values as args=, and definitions as text."
+        raise shims.ShimsError(reason) from None
 
 
 programs = shims.recorded(jq._Program, stand_in=False)

@@ -20,6 +20,8 @@ from shims import kit
 _HOMES = ("jsonschema._types", "jsonschema.validators", "referencing.jsonschema")
 _CLASS_FIELDS = {"meta_schema": "META_SCHEMA", "validators": "VALIDATORS", "type_checker": "TYPE_CHECKER"}
 _CLASS_FIELDS.update(format_checker="FORMAT_CHECKER", id_of="ID_OF", applicable_validators="_APPLICABLE_VALIDATORS")
+# An older class doesn't show all that it was made from.
+_SHOWS_ITS_PARTS = all(hasattr(validators.Draft7Validator, field) for field in _CLASS_FIELDS.values())
 
 _created: kit.Records[dict[str, int]] = kit.Records()  # each class's members as `create` left them
 
@@ -110,14 +112,58 @@ def _reduce_extended(validator: Any, protocol: int) -> Any:
     return (_validator, (_Extension(cls),), *reduced[2:]) if _created.get(cls) == _members(cls) else reduced
 
 
+def _rules(cls: type) -> dict[str, Any]:
+    """What users assign to on the class of a draft, as in `Draft7Validator.VALIDATORS["even"] = is_even`."""
+    keywords = {f"VALIDATORS[{name!r}]": function for name, function in vars(cls)["VALIDATORS"].items()}
+    return {**keywords, "TYPE_CHECKER": vars(cls)["TYPE_CHECKER"]}
+
+
+def _is_jsonschemas(rule: Any) -> bool:
+    if isinstance(rule, TypeChecker):
+        return _by_name(rule) is not NotImplemented
+    return str(getattr(rule, "__module__", "")).startswith("jsonschema.")
+
+
+# The rules of each draft, without any that the user assigned before activation.
+_DRAFTS = {
+    cls: {name: rule for name, rule in _rules(cls).items() if _is_jsonschemas(rule)}
+    for name, cls in vars(validators).items()
+    if name.startswith("Draft") and isinstance(cls, type)
+}
+
+
+@shims.settings
+def _changed_rules() -> dict[str, Any]:
+    """They apply to `jsonschema.validate` too, where a step holds no validator."""
+    changed = {}
+    for cls, own in _DRAFTS.items():
+        now = _rules(cls)
+        names = [name for name in {**own, **now} if own.get(name) is not now.get(name)]
+        changed.update({f"jsonschema.{cls.__name__}.{name}": now.get(name) for name in names})
+    return changed
+
+
+def _reduce_draft(validator: Any) -> Any:
+    """Another process may have the draft as it was shipped. So if that was changed, a copy gets a class of its own."""
+    cls = type(validator)
+    if cls not in _DRAFTS or _rules(cls) == _DRAFTS[cls]:
+        return NotImplemented
+    if not _SHOWS_ITS_PARTS:
+        raise shims.ShimsError(f"{cls.__name__} was changed, which a copy would lose. Upgrade jsonschema.")
+    return _validator, (_Extension(cls),), *object.__reduce_ex__(validator, 2)[2:]
+
+
+for _cls in _DRAFTS:
+    shims.recipe(_cls)(_reduce_draft)
+
+
 def _note_creation(cls: Any, *args: Any, **kwargs: Any) -> None:
     cls.__reduce_ex__ = _reduce_extended  # not in the ledger, which would keep each of these classes alive
     _created.set(cls, _members(cls))
 
 
 def install() -> None:
-    # An older class doesn't show all that it was made from.
-    if all(hasattr(validators.Draft7Validator, field) for field in _CLASS_FIELDS.values()):
+    if _SHOWS_ITS_PARTS:
         kit.after(validators, "create", _note_creation)
 
 

@@ -88,5 +88,27 @@ def _token(token: Any) -> Any:
     return {**kit.attributes(token), **kit.slots(token), "<text>": str.__str__(token)}
 
 
+@shims.identity(lark.Tree, unless_getstate=True)
+def _tree(tree: Any) -> Any:
+    """Reading `meta` gives a tree an empty one."""
+    fields = {**kit.attributes(tree), **kit.slots(tree)}
+    if getattr(fields.get("_meta"), "__dict__", None) == {"empty": True}:
+        fields["_meta"] = None
+    return fields
+
+
+@shims.recipe("lark.parsers.lalr_analysis:Action")
+def _reduce_action(action: Any) -> Any:
+    """An interactive parser holds a table of these, and tells a shift from a reduction by identity."""
+    return _action, (action.name,)
+
+
+def _action(name: str) -> Any:
+    return getattr(lark.parsers.lalr_analysis, name)
+
+
+shims.noise("lark.tree_matcher:TreeMatcher", "a parser for each rule that it has met", "_parser_cache", unless=())
+
+
 def sample() -> Any:
     return lark.Lark('start: "a"+', parser="lalr")

@@ -22,6 +22,7 @@ _HISTORY = "_shims_opened"  # the attribute in which a document keeps its `_Hist
 # What opening sets, and what use fills. `is_encrypted` follows from the calls of `authenticate`.
 _INTERNAL = {"this", "thisown", "this_is_pdf", "page_count2", "is_closed", "is_encrypted", "stream", "_name"}
 _INTERNAL |= {"FontInfos", "Graftmaps", "ShownPages", "InsertedImages", "_page_refs", "_graft_id", "_outline", _HISTORY}
+_INTERNAL |= {"_resolved_names"}
 _OF_PAGES = {"this", "thisown", "parent", "number", "_annot_refs"}
 _EDITED = "it differs from its file. Save it and open the result, or hold `document.tobytes()`."
 

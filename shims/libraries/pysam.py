@@ -25,6 +25,11 @@ _PARAMETERS = {
 }
 _OLD_NAMES = {"Fastafile": "FastaFile", "Samfile": "AlignmentFile", "Tabixfile": "TabixFile", "FastqFile": "FastxFile"}
 _FILES = ("filepath_index", "filepath_index_compressed", "index_filename", "index", "reference_filename")
+# In an order in which they can be set: a sequence clears the qualities, and a position changes the bin.
+_OF_READS = (
+    *("query_name", "flag", "reference_id", "reference_start", "mapping_quality", "cigartuples", "next_reference_id"),
+    *("next_reference_start", "template_length", "query_sequence", "query_qualities", "bin"),
+)
 _UNKNOWN_PLACE = "its place in this format can't be restored. Use BAM, BCF or bgzip, or hold one that hasn't been read."
 
 
@@ -168,3 +173,32 @@ def _identity(file: Any) -> Any:
 for _name, _of_kind in {**dict(zip(_PARAMETERS, _PARAMETERS)), **_OLD_NAMES}.items():
     if hasattr(pysam, _name):
         _stand_in(_name, _of_kind)
+
+
+@shims.recipe(pysam.AlignmentHeader)
+def _reduce_header(header: Any) -> Any:
+    return _header, (str(header).rstrip("\n"), header.references, header.lengths)
+
+
+def _header(text: str, references: tuple[str, ...], lengths: tuple[int, ...]) -> Any:
+    return pysam.AlignmentHeader.from_references(references, lengths, text=text and f"{text}\n", add_sq_text=False)
+
+
+@shims.recipe(pysam.AlignedSegment)
+def _reduce_read(read: Any) -> Any:
+    """By its fields. Its line of SAM would round the tags' floats, and choose their types anew."""
+    fields = {name: getattr(read, name) for name in _OF_READS}
+    tags = [(name, value, None if kind == "B" else kind) for name, value, kind in read.get_tags(with_value_type=True)]
+    made = kit.attempt(lambda: _read(read.header, fields, tags))
+    if isinstance(made, shims.ShimsError) or made.compare(read):
+        raise shims.ShimsError("its fields don't give the same record again. Hold its to_string() instead.")
+    return _read, (read.header, fields, tags)
+
+
+def _read(header: Any, fields: dict[str, Any], tags: list[tuple[str, Any, str | None]]) -> Any:
+    read = pysam.AlignedSegment(header)
+    for name, value in fields.items():
+        setattr(read, name, value)
+    for tag in tags:
+        read.set_tag(*tag, replace=False)
+    return read

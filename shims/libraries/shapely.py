@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 import shapely
@@ -26,11 +27,29 @@ def _prepared(cls: type, geometry: Any) -> Any:
 def _reduce_geometry(geometry: Any) -> Any:
     """The grid decides how the result of an overlay is rounded."""
     grid = shapely.lib.get_precision(geometry)
-    return (_on_grid, (*geometry.__reduce__(), float(grid))) if grid > 0 else NotImplemented
+    if not grid > 0:
+        return NotImplemented
+    arguments = (*geometry.__reduce__(), float(grid))
+    _on_grid(*arguments)  # so that the refusal comes now, and not in a worker
+    return _on_grid, arguments
 
 
 def _on_grid(rebuild: Any, args: Any, grid: float) -> Any:
-    return shapely.set_precision(rebuild(*args), grid, mode="pointwise")
+    """Setting a grid drops the SRID, and may move points or drop their M values. So the result is compared."""
+    plain = rebuild(*args)
+    for mode in ("pointwise", "keep_collapsed"):
+        with contextlib.suppress(shapely.GEOSException):  # the second mode needs a valid geometry
+            made = shapely.set_srid(shapely.set_precision(plain, grid, mode=mode), shapely.get_srid(plain))
+            if made.__reduce__() == plain.__reduce__():
+                return made
+    raise shims.ShimsError(
+        "it has points off its precision grid, which a copy would move. Hold shapely.set_precision(it, 0) instead."
+    )
+
+
+def _geometry_identity(geometry: Any) -> Any:
+    grid = shapely.lib.get_precision(geometry)
+    return {"<geometry>": geometry.__reduce__()[1], "<grid>": float(grid)} if grid > 0 else NotImplemented
 
 
 def _reduce_tree(tree: Any) -> Any:
@@ -55,6 +74,7 @@ def _tree_identity(tree: Any) -> Any:
 if hasattr(shapely, "STRtree"):  # from 2.0
     shims.recipe(shapely.geometry.base.BaseGeometry)(_reduce_geometry)
     shims.recipe(shapely.LinearRing)(_reduce_geometry)
+    shims.identity(shapely.geometry.base.BaseGeometry)(_geometry_identity)
     shims.recipe(shapely.STRtree)(_reduce_tree)
     shims.identity(shapely.STRtree)(_tree_identity)
 

@@ -33,6 +33,8 @@ def _reduce(index: Any) -> Any:
         )
     options = {name: getattr(index, name) for name in ("expansion_add", "expansion_search")}
     options["enable_key_lookups"] = bool(given.get("enable_key_lookups", True))
+    if not len(index):  # loading an empty file leaves this at its default
+        options["connectivity"] = index.connectivity
     return _index, (index.save_index_to_buffer(None), options)
 
 

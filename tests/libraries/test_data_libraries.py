@@ -4,7 +4,7 @@ import pickle
 
 import pytest
 
-from shims import fingerprint
+from shims import fingerprint, install
 
 from ..fingerprint.variants import assert_alike, assert_apart
 from ..support import needs
@@ -174,6 +174,18 @@ def test_a_regex_counts_by_its_pattern_and_lists(project):
     )
     assert_alike(project, text)
     assert_apart(project, text.replace("r|r", "r|s"))
+
+
+@needs("regex")
+def test_the_order_of_a_list_counts_in_a_fuzzy_regex():
+    import regex
+
+    install("regex")
+    first = regex.compile(r"(?:\L<w>){s<=1}", w=["ax", "bx"])
+    regex.purge()
+    second = regex.compile(r"(?:\L<w>){s<=1}", w=["bx", "ax"])
+    assert first.match("bx").fuzzy_counts != second.match("bx").fuzzy_counts
+    assert fingerprint(first) != fingerprint(second)
 
 
 @pytest.mark.parametrize("bar", ["tqdm.tqdm(total=9)", "tqdm.auto.tqdm(range(9), disable=True)"])

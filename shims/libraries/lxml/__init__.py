@@ -6,10 +6,14 @@ from typing import Any
 
 from lxml import etree
 
-from . import tools, trees
+from . import functions, tools, trees
 
 __all__ = ["tools", "trees"]
 
 
 def sample() -> Any:
     return etree.XPath("//a")
+
+
+def install() -> None:
+    functions.install()

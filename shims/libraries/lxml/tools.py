@@ -15,6 +15,8 @@ from lxml import etree
 import shims
 from shims import kit
 
+from .functions import with_registered
+
 shims.opens("lxml.etree:parse", "source")
 shims.opens("lxml.objectify:parse", "f")
 shims.refuse(etree.iterparse, "it is part of the way through its file. Keep the path, and parse it where it is used.")
@@ -26,6 +28,7 @@ _LINKS = {f"{{http://www.w3.org/1999/XSL/Transform}}{name}": "href" for name in 
 _LINKS.update({f"{{http://relaxng.org/ns/structure/1.0}}{name}": "href" for name in ("externalRef", "include")})
 _LINKS.update({f"{{http://www.w3.org/2001/XMLSchema}}{n}": "schemaLocation" for n in ("import", "include", "redefine")})
 _DOCUMENT = re.compile(r"""\bdocument\(\s*['"]([^'"]+)['"]""")
+_COMPUTED_DOCUMENT = re.compile(r"""(?<![\w:.-])document\((?!\s*(['"])[^'"]*\1\s*\))""")
 
 
 def _copied(options: dict[str, Any]) -> dict[str, Any]:
@@ -60,7 +63,8 @@ class ETXPath(etree.ETXPath, XPath):
 @shims.recipe(XPath)
 @shims.recipe(ETXPath)
 def _reduce_path(path: Any) -> Any:
-    return _made, (_base(path), *kit.require(path._given))
+    args, options = kit.require(path._given)
+    return _made, (_base(path), args, with_registered(options, args[0], prefixes=_base(path) is XPath))
 
 
 def _parser_class(native: Any) -> Any:
@@ -138,6 +142,8 @@ def _local(reference: str, base: str | None) -> str | None:
 def _linked(root: Any, seen: set[str]) -> Iterator[shims.File | None]:
     """The local files that a stylesheet or schema includes, or names in `document()`."""
     for element in root.iter("*"):
+        if any(map(_COMPUTED_DOCUMENT.search, element.values())):
+            raise shims.ShimsError("it computes the name that it gives to document(). Make it where it is used.")
         included = element.get(_LINKS.get(element.tag, "_"))
         for reference in filter(None, [included, *_DOCUMENT.findall(" ".join(element.values()))]):
             if _resolvers(root.getroottree().parser):
@@ -208,7 +214,10 @@ class XSLT(etree.XSLT):
 @shims.recipe(XSLT)
 def _reduce_compiled(compiled: Any) -> Any:
     source, options = kit.require(compiled._given)
-    return _compiled, (_base(compiled), *kit.require(source), options)
+    markup, url, linked = kit.require(source)
+    if _base(compiled) is XSLT:
+        options = with_registered(options, None if linked else markup, prefixes=False)
+    return _compiled, (_base(compiled), markup, url, linked, options)
 
 
 def _compiled(cls: Any, markup: bytes, url: str | None, linked: list[shims.File | None], options: Any) -> Any:
@@ -245,6 +254,33 @@ def _dtd(markup: bytes) -> Any:
 @shims.recipe(etree.XSLTAccessControl)
 def _reduce_access(access: Any) -> Any:
     return _made, (etree.XSLTAccessControl, (), access.options)
+
+
+@shims.recipe("lxml.isoschematron:Schematron", unless_getstate=True)
+def _reduce_schematron(schema: Any) -> Any:
+    report = schema._validation_report  # the result of an XSLT, which doesn't pickle as such
+    plain = None if report is None else etree.ElementTree(report.getroot())
+    return _schematron, (type(schema),), {**kit.attributes(schema), "_validation_report": plain}
+
+
+def _schematron(cls: type) -> Any:
+    return kit.construct(cls, etree._Validator)
+
+
+shims.identity("lxml.isoschematron:Schematron", unless_getstate=True)(lambda schema: kit.attributes(schema))
+shims.noise("lxml.isoschematron:Schematron", "of the last document", "_validation_report", unless=["validation_report"])
+
+
+@shims.recipe("lxml.builder:ElementMaker")
+def _reduce_maker(maker: Any) -> Any:
+    """Its own pickle has the closures that its constructor adds to the typemap. No attribute tells its options."""
+    if type(maker).__dictoffset__:  # a subclass, or a build of lxml in which this class is plain Python
+        return NotImplemented
+    make, namespace, nsmap, typemap = maker.__reduce__()[2][:4]
+    given = {kind: add for kind, add in typemap.items() if getattr(add, "__module__", None) != "lxml.builder"}
+    if isinstance(getattr(make, "__self__", None), (etree.XMLParser, etree.HTMLParser)):
+        make = kit.Built(getattr, make.__self__, make.__name__)  # cloudpickle can't name a native method
+    return kit.Direct(type(maker), (given, namespace and namespace[1:-1], nsmap, make))
 
 
 # By the class of lxml that each stands for.

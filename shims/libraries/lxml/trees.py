@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import copy
 import gc
+import itertools
 import sys
 from typing import Any
 
@@ -46,18 +49,49 @@ def _node(node: Any) -> tuple[Any, ...]:
     return _KINDS[node.tag], {}, name, node.text, node.tail, 0
 
 
+def _html_node(node: Any) -> tuple[Any, ...]:
+    """As `_node`, with None for an attribute that has no value. lxml reads `hidden` as `hidden=""`, but writes each."""
+    tag, namespaces, items, *rest = _node(node)
+    if isinstance(node.tag, str) and "" in node.values():
+        start = etree.tostring(node, encoding="unicode", method="html").partition(">")[0]
+        items = [(name, value if value or f' {name}=""' in start else None) for name, value in items]
+    return (tag, namespaces, items, *rest)
+
+
 def _is_html(root: Any) -> bool:
     return isinstance(root.getroottree().parser, etree.HTMLParser)
+
+
+def _nodes_under(element: Any) -> list[Any]:
+    return [(type(node), _node(node)) for node in element.iter()]
+
+
+def _implied(root: Any) -> list[tuple[Any, ...]]:
+    """The IDs and default attributes that come from a DTD in another file, which the markup doesn't show."""
+    dtd = root.getroottree().docinfo.externalDTD
+    if dtd is None:
+        return []
+    declared = {element.name: element.attributes() for element in dtd.elements()}
+    found = []
+    for number, node in enumerate(root.iter("*")):
+        for attribute in declared.get(node.tag.rpartition("}")[2], ()):
+            value = node.get(attribute.name)
+            if value is not None and (attribute.type == "id" or attribute.name not in node.keys()):  # noqa: SIM118
+                found.append((number, attribute.name, value))
+    return found
 
 
 def _described(root: Any) -> dict[str, Any]:
     tree, nodes = root.getroottree(), _walk(root)
     info, method = tree.docinfo, "html" if _is_html(root) else "xml"
+    encoding = info.encoding or ("UTF-8" if method == "xml" else None)  # XML's default, which an XSLT's result omits
+    implied = _implied(root)
     return {
+        **({"implied": implied} if implied else {}),
         "nodes": list(map(_node, nodes)),
         "classes": list(map(type, nodes)),
         "markup": etree.tostring(tree, encoding="utf-8", method=method),  # has the prefixes, CDATA and DTD too
-        "declaration": (method, info.encoding, *((info.xml_version, info.standalone) if method == "xml" else ())),
+        "declaration": (method, encoding, *((info.xml_version, info.standalone) if method == "xml" else ())),
     }
 
 
@@ -70,10 +104,9 @@ def _identity(element: Any) -> dict[str, Any]:
     elif place is not None:
         fields = {"root": root, "place": place}
     else:
-        nodes = [(type(node), _node(node)) for node in element.iter()]
         parent = element.getparent()
         index = None if parent is None else _Element.index(parent, element)
-        fields = {"root": root, "parent": parent, "place": index, "nodes": nodes}
+        fields = {"root": root, "parent": parent, "place": index, "nodes": _nodes_under(element)}
     return {**_attributes(element), **{f"document.{name}": value for name, value in fields.items()}}
 
 
@@ -92,35 +125,101 @@ shims.noise(_Element, "how its source was laid out", "document.sourceline", unle
 
 def _reduce(element: Any) -> Any:
     root, place = _root(element), _place(element)
+    state = _attributes(element) or None
     if place is None:
-        raise shims.ShimsError("it isn't in the tree of its document. Put it into one, or use copy.deepcopy() of it.")
+        return (*_reduce_removed(element, root), state)
     if element is not root:  # the elements of one pickle share their root
-        return _descendant, (root, place), _attributes(element) or None
-    tree, wanted = root.getroottree(), _described(root)
+        return _descendant, (root, place), state
+    wanted = _described(root)
+    if "implied" in wanted:
+        raise shims.ShimsError(
+            "its DTD, in another file, gives it IDs or attributes. Pass its source, and parse it where it is used."
+        )
+    tree = root.getroottree()
     info, is_html = tree.docinfo, _is_html(root)
     lookup = next((each for each in gc.get_referents(tree.parser) if isinstance(each, etree.ElementClassLookup)), None)
-    lines = [node.sourceline for node in _walk(root)]
-    # `standalone` is None for a document that has no declaration.
-    declared = (
-        {} if is_html else {"xml_declaration": info.standalone is not None, "standalone": info.standalone or None}
-    )
+    settings = is_html, _doctype(info), info.encoding, info.URL, lookup, [node.sourceline for node in _walk(root)]
 
     def markup() -> Any:
-        return etree.tostring(tree, encoding=info.encoding or "utf-8", method=wanted["declaration"][0], **declared)
+        return _markup(root)
 
     def nodes() -> Any:
-        return wanted["nodes"]
+        return list(map(_html_node, _walk(root))) if is_html else wanted["nodes"]
 
     # Parsing may move HTML's elements, and building can't make every name, character or DTD. So each way is tried.
+    # A parser that is told the encoding may spell it in its own way, so the markup's own declaration is tried first.
     sources = (nodes, markup) if is_html else (markup, nodes)
-    for source in sources:
-        try:
-            arguments = source(), is_html, info.doctype, info.encoding, info.URL, lookup, lines
-            if _described(_document(*arguments)) == wanted:
-                return _document, arguments, _attributes(element) or None
-        except (etree.LxmlError, LookupError, TypeError, ValueError):
-            continue
+    for source, is_declared in itertools.product(sources, (True, False)):
+        with contextlib.suppress(etree.LxmlError, LookupError, TypeError, ValueError):
+            arguments = source(), *settings, is_declared
+            made = _described(_document(*arguments))
+            if made == wanted:
+                return _document, arguments, state
+            # Writing HTML escapes the spaces in a link, and parsing it changes line ends.
+            pairs = enumerate(zip(wanted["nodes"], made["nodes"]))
+            corrections = {number: right for number, (right, node) in pairs if right != node}
+            if corrections and _described(_document(*arguments, corrections)) == wanted:
+                return _document, (*arguments, corrections), state
     raise shims.ShimsError("lxml can't build the same document again. Pass its source, and parse it where it is used.")
+
+
+def _doctype(info: Any) -> str:
+    """With the name that it was given, as in `<!DOCTYPE HTML>`. `info.doctype` has the root's instead."""
+    name = info.internalDTD.name if info.internalDTD is not None else None
+    return str(info.doctype.replace(f" {info.root_name}", f" {name}", 1) if name else info.doctype)
+
+
+def _markup(root: Any) -> Any:
+    tree = root.getroottree()
+    info, tops = tree.docinfo, _tops(root)
+    encoding = info.encoding or "utf-8"
+    if not _is_html(root):
+        # `standalone` is None for a document that has no declaration.
+        has_declaration, standalone = info.standalone is not None, info.standalone or None
+        return etree.tostring(tree, encoding=encoding, xml_declaration=has_declaration, standalone=standalone)
+    if sum(isinstance(top.tag, str) for top in tops) == 1:
+        return etree.tostring(tree, encoding=encoding, method="html")
+    # What follows `</html>` is under a second root, which lxml doesn't write with the tree.
+    text = "".join(etree.tostring(top, encoding="unicode", method="html") for top in tops)
+    return (_doctype(info) + text).encode(encoding, "xmlcharrefreplace")
+
+
+def _reduce_removed(element: Any, root: Any) -> tuple[Any, ...]:
+    """One that was removed from the tree of ``root``, or a comment or instruction that was never in one."""
+    parent = element.getparent()
+    if parent is not None:
+        return _child, (parent, _Element.index(parent, element))
+    if root is None:
+        return _lone, (_node(element),)
+    twin = copy.deepcopy(element)  # the root of a document of its own
+    trial = _removed(copy.deepcopy(root), copy.deepcopy(twin))
+    if _nodes_under(trial) != _nodes_under(element):
+        raise shims.ShimsError("it isn't in the tree of its document. Put it into one, or use copy.deepcopy() of it.")
+    return _removed, (root, twin)
+
+
+def _child(parent: Any, index: int) -> Any:
+    return _Element.__getitem__(parent, index)
+
+
+def _removed(root: Any, element: Any) -> Any:
+    _Element.append(root, element)
+    _Element.remove(root, element)
+    return element
+
+
+def _lone(described: tuple[Any, ...]) -> Any:
+    """A comment, entity or instruction, from a result of `_node`."""
+    kind, _, name, text, tail, _ = described
+    if kind == "<comment>":
+        node = etree.Comment()
+        node.text = text  # which may have `--` in HTML, unlike the argument of `Comment`
+    elif kind == "<entity>":
+        node = etree.Entity(name)
+    else:
+        node = etree.PI(name, text)
+    node.tail = tail
+    return node
 
 
 for _cls in (_Element, etree._Comment, etree._Entity, etree._ProcessingInstruction, "lxml.html:HtmlMixin"):
@@ -142,19 +241,38 @@ def _document(
     url: str | None,
     lookup: Any,
     lines: list[int | None],
+    is_declared: bool = False,
+    corrections: dict[int, tuple[Any, ...]] | None = None,
 ) -> Any:
     """From markup, or from a list of nodes. It loads no DTD and resolves no entity."""
+    told = None if is_declared else encoding
     if is_html:
-        parser = etree.HTMLParser(encoding=encoding, default_doctype=False, huge_tree=True)
+        parser = etree.HTMLParser(encoding=told, default_doctype=False, huge_tree=True)
     else:
-        parser = etree.XMLParser(encoding=encoding, strip_cdata=False, resolve_entities=False, huge_tree=True)
+        parser = etree.XMLParser(encoding=told, strip_cdata=False, resolve_entities=False, huge_tree=True)
     parser.set_element_class_lookup(lookup)
     root = etree.fromstring(source, parser) if isinstance(source, bytes) else _built(source, parser, doctype, encoding)
+    if root is None:
+        raise ValueError("the markup has no element")
     root.getroottree().docinfo.URL = url
-    for node, line in zip(_walk(root), lines):
+    for number, (node, line) in enumerate(zip(_walk(root), lines)):
+        if corrections and number in corrections:
+            _correct(node, corrections[number])
         if node.sourceline != line:
             node.sourceline = min(line or 0, 0xFFFF)
     return root
+
+
+def _correct(node: Any, described: tuple[Any, ...]) -> None:
+    """Only what differs is assigned, as lxml takes fewer characters that way than its parser does."""
+    _, _, items, text, tail, _ = described
+    for name, value in items if isinstance(node.tag, str) else ():
+        if node.get(name) != value:
+            node.set(name, value)
+    if node.text != text:
+        node.text = text
+    if node.tail != tail:
+        node.tail = tail
 
 
 def _built(nodes: list[tuple[Any, ...]], parser: Any, doctype: str, encoding: str | None) -> Any:
@@ -164,10 +282,7 @@ def _built(nodes: list[tuple[Any, ...]], parser: Any, doctype: str, encoding: st
         while parents and not parents[-1][1]:
             parents.pop()
         if tag in _KINDS.values():
-            kinds = {"<comment>": (etree.Comment, text), "<entity>": (etree.Entity, items)}
-            make, *args = kinds.get(tag, (etree.PI, items, text))
-            node = make(*args)
-            node.tail = tail
+            node = _lone((tag, namespaces, items, text, tail, children))
             if parents:
                 parents[-1][0].append(node)
             elif root is None:
@@ -178,7 +293,7 @@ def _built(nodes: list[tuple[Any, ...]], parser: Any, doctype: str, encoding: st
             if parents:
                 node = etree.SubElement(parents[-1][0], tag, nsmap=namespaces)
             elif isinstance(parser, etree.HTMLParser) and encoding:  # only parsing sets a document's encoding
-                empty = etree.fromstring(f"{doctype}<html></html>".encode(encoding), parser)
+                empty = etree.fromstring(f'{doctype}<html><meta charset="{encoding}"></html>'.encode(encoding), parser)
                 empty.clear()
                 empty.tag, tree = tag, empty.getroottree()
                 del empty  # its class was chosen for the old tag
@@ -207,6 +322,14 @@ def _lookup(cls: type) -> Any:
     return kit.construct(cls, etree.CustomElementClassLookup)
 
 
+@shims.recipe(etree.ElementDefaultClassLookup)
+def _reduce_default_lookup(lookup: Any) -> Any:
+    """Its constructor takes None for a class of lxml's own."""
+    classes = lookup.element_class, lookup.comment_class, lookup.pi_class, lookup.entity_class
+    own = (_Element, etree._Comment, etree._ProcessingInstruction, etree._Entity)
+    return kit.Direct(type(lookup), tuple(None if cls in own else cls for cls in classes))
+
+
 @shims.identity(etree._ElementTree)
 def _tree_identity(tree: Any) -> dict[str, Any]:
     output = bytes(tree) if isinstance(tree, etree._XSLTResultTree) else None  # which follows <xsl:output>
@@ -229,5 +352,14 @@ def _declare_trees() -> None:
 _declare_trees()
 # objectify registers a reducer for all trees, whose copies are then made of its own classes.
 kit.when_imported("lxml.objectify", _declare_trees)
+shims.refuse(etree._XSLTResultTree, "a copy would be written without <xsl:output>. Hold str() of it instead.")
+
+
+@shims.recipe(etree._Attrib)
+def _reduce_attributes(attributes: Any) -> Any:
+    """It is a view of its element."""
+    return kit.Direct(getattr, (next(filter(etree.iselement, gc.get_referents(attributes))), "attrib"))
+
+
 shims.recipe(etree.QName)(lambda name: kit.Direct(etree.QName, (name.text,)))
 shims.identity(etree.QName)(lambda name: name.text)

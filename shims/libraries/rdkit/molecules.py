@@ -69,6 +69,15 @@ def _molecule(molecule: Any) -> dict[str, Any]:
     return {**_own_fields(molecule), "<molecule>": copy.ToBinary(_everything())}
 
 
+shims.noise(
+    _MOLECULE,
+    "descriptors keep their results there",
+    *("__BCUT2D", "_chargeDescriptors", "_crippenContribs", "_eStateIndices", "_eStateVSA", "_labuteContribs"),
+    *("_peoeVSA", "_slogpVSA", "_smrVSA", "_vsaEState"),
+    unless=(),
+)
+
+
 @shims.identity(_REACTION)
 def _reaction(reaction: Any) -> dict[str, Any]:
     cls = sys.modules["rdkit.Chem.rdChemReactions"].ChemicalReaction

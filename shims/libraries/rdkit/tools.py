@@ -12,6 +12,8 @@ from typing import Any, Callable
 import shims
 from shims import kit
 
+_EMBEDDING = "rdkit.Chem.rdDistGeom"
+_FEATURES = "rdkit.Chem.rdMolChemicalFeatures"
 _GENERATORS = "rdkit.Chem.rdFingerprintGenerator"
 _STANDARDIZERS = "rdkit.Chem.MolStandardize.rdMolStandardize"
 _PARAMETERS = {
@@ -113,6 +115,28 @@ def _declare_generators(module: Any) -> None:
         return _generator, (factory.partition(":")[2], arguments, options, [*map(int, bounds)]), kit.state(generator)
 
     shims.identity(generators.cls)(lambda generator: reduce(generator)[1:])
+
+
+@_once_imported(_EMBEDDING)
+def _declare_embedding(module: Any) -> None:
+    names = ("DG", "KDG", "ETDG", "ETDGv2", "ETKDG", "ETKDGv2", "ETKDGv3", "ETKDGv4", "srETKDGv3")
+    parameters = shims.recorded(module.EmbedParameters, stand_in=False)
+    parameters.starts("__init__", *(f"{_EMBEDDING}:{name}" for name in names))
+    parameters.fields(*_fields(module.ETKDG()))
+    parameters.reads("GetFailureCounts")
+    parameters.refuses(
+        "it was given a table that can't be read back. Create it inside the function.",
+        *("SetAdditionalChiralSets", "SetBoundsMat", "SetCoordMap", "SetCPCI"),
+    )
+
+
+@_once_imported(_FEATURES)
+def _declare_features(module: Any) -> None:
+    factories = shims.recorded(module.MolChemicalFeatureFactory, stand_in=False)
+    factories.starts(f"{_FEATURES}:BuildFeatureFactory(fileName)", files="fileName")
+    factories.starts(f"{_FEATURES}:BuildFeatureFactoryFromString")
+    factories.reads("GetFeatureDefs", "GetFeatureFamilies", "GetNumFeatureDefs")
+    factories.reads("GetFeaturesForMol", "GetMolFeature", "GetNumMolFeatures")
 
 
 @_once_imported(_STANDARDIZERS)

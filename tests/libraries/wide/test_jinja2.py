@@ -204,3 +204,63 @@ def test_a_subclass_travels(active):
         return made
 
     assert_subclass_travels(make, render)
+
+
+def relative():
+    made = environment()
+    made.loader.searchpath[:] = ["overrides", "templates"]
+    return made
+
+
+def test_a_copy_in_another_folder_loads_from_the_originals(active, monkeypatch):
+    import jinja2
+
+    os.mkdir("driver")
+    os.mkdir("worker")
+    monkeypatch.chdir("driver")
+    unused, used = pickle.dumps(relative()), pickle.dumps(relative().get_template("page.html"))
+    assert copy.deepcopy(relative()).loader.searchpath == ["overrides", "templates"]
+    assert b"shims" not in unused.replace(os.getcwd().encode(), b"")
+    monkeypatch.chdir("../worker")
+    environment("B")
+    os.rename("templates", "overrides")
+    environment("C")
+    assert render(pickle.loads(unused)) == render(pickle.loads(used)) == "A<b>"
+
+    os.rename("../driver", "../gone")  # as on another host
+    with pytest.raises(shims.ShimsError, match=r"base\.html, which it loads"):
+        pickle.loads(used)
+    write("base.html", "A{% block body %}{% endblock %}")
+    assert render(pickle.loads(used)) == "A<b>"
+    assert type(pickle.loads(unused).loader) is jinja2.FileSystemLoader
+
+
+class Prompts:
+    def __init__(self):
+        import jinja2
+
+        self.sources = {"page.html": "{% include 'part' %}", "part": "{{ text }}"}
+        self.page = jinja2.Environment(loader=jinja2.FunctionLoader(self.source)).get_template("page.html")
+
+    def source(self, name):
+        return self.sources[name]
+
+
+def test_a_loader_may_hold_its_template(active):
+    assert render(copied(Prompts()).page) == "<b>"
+
+
+def test_globals_that_an_imported_macro_still_sees_count(active):
+    def rendered_with(mark):
+        made = environment().from_string("{% import 'macros' as m %}{{ m.sign() }}")
+        made.environment.globals["mark"] = mark
+        render(made)
+        made.environment.globals.update(mark="!", unread=1)
+        return made
+
+    write("macros", "{% macro sign() %}{{ mark }}{% endmacro %}")
+    outdated, current = rendered_with("?"), rendered_with("!")
+    assert (render(outdated), render(copied(current))) == ("?", "!")
+    assert shims.fingerprint(outdated) != shims.fingerprint(current)
+    with pytest.raises(shims.ShimsError, match="older value of the global mark"):
+        pickle.dumps(outdated)

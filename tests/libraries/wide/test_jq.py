@@ -51,3 +51,9 @@ def test_a_program_that_reads_the_environment_is_refused(active, text):
 
 def test_a_program_with_its_input_is_refused(active):
     assert_refused(program().input(1), "Keep the program")
+
+
+@pytest.mark.parametrize("text", ["{env}", '"my env is \\(.a)"', ".a # not $ENV\n", "def env: 1; env", "$env, .import"])
+def test_a_program_that_only_spells_those_words_travels(active, text):
+    made = program(text, env=5)
+    assert run(copied(made)) == run(made)

@@ -1,4 +1,5 @@
 import copy
+import pickle
 import warnings
 
 import shims
@@ -104,3 +105,19 @@ def test_a_method_that_was_put_on_an_extended_class_counts_and_travels(active):
 def test_an_error_travels(active):
     error = next(validator({"type": "string"}).iter_errors(1))
     assert copied(error).message == error.message
+
+
+def test_a_keyword_that_is_added_to_a_draft_counts_and_travels(active, monkeypatch):
+    from jsonschema import Draft7Validator
+
+    from shims.libraries.jsonschema import _changed_rules
+
+    made = validator({"properties": {"a": {"bound": 0}}}, "7")
+    before, rules = shims.fingerprint(made), Draft7Validator.VALIDATORS
+    assert errors(made) == [] and _changed_rules() == {}
+    with monkeypatch.context() as patch:
+        patch.setitem(rules, "bound", rules["maximum"])
+        assert shims.fingerprint(made) != before
+        assert list(_changed_rules().values()) == [rules["maximum"]]
+        data = pickle.dumps(made)
+    assert errors(pickle.loads(data)) == ["1.0 is greater than the maximum of 0"]

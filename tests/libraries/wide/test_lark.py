@@ -10,7 +10,11 @@ from . import needs
 
 pytestmark = needs("lark")
 active = activated("lark")
-STORED = {"lalr": ("parser(parser='lalr')", "parse(x)"), "earley": ("parser()", "parse(x)")}
+STORED = {
+    "lalr": ("parser(parser='lalr')", "parse(x)"),
+    "earley": ("parser()", "parse(x)"),
+    "action": ("interactive().choices()['WORD'][0]", "str(x)"),
+}
 
 GRAMMAR = """
     start: (noun | verb)+
@@ -34,6 +38,10 @@ def importing(pattern):
     Path("words.lark").write_text(f"WORD: /{pattern}/")
     Path("main.lark").write_text('%import .words.WORD\nstart: WORD+\n%ignore " "')
     return lark.Lark.open(os.path.abspath("main.lark"), parser="lalr")
+
+
+def interactive():
+    return parser(parser="lalr").parse_interactive("red Fox")
 
 
 def parse(parser):
@@ -119,3 +127,21 @@ def test_a_subclass_travels(active):
             self.tag = tag
 
     assert_subclass_travels(Tagged, parse)
+
+
+def test_a_copy_of_an_interactive_parser_goes_on(active):
+    import cloudpickle
+
+    assert cloudpickle.loads(cloudpickle.dumps(interactive())).resume_parse() == parser(parser="lalr").parse("red Fox")
+
+
+def test_reading_a_tree_leaves_its_key_and_its_reconstructors(active):
+    from lark.reconstruct import Reconstructor
+
+    made = parser(maybe_placeholders=False)
+    tree, writer = made.parse("red Fox"), Reconstructor(made)
+    before = shims.fingerprint([tree, writer])
+    assert tree.meta.empty and writer.reconstruct(tree) == "red Fox"
+    assert shims.fingerprint([tree, writer]) == before
+    tree.meta.line = 3
+    assert shims.fingerprint([tree, writer]) != before

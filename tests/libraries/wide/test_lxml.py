@@ -19,6 +19,10 @@ STORED = {
     "dtd": ("dtd()", "use(x)"),
     "tree": ("xml().getroottree()", "use(x)"),
     "html": ("page('<p>one<br>two</p>')", "use(x)"),
+    "corrected": ("page('<html><body><a href=é>one</a></body></html><script>two</script>')", "use(x)"),
+    "removed": ("removed()[0]", "use(x)"),
+    "comment": ("tool('Comment', 'alone')", "x.text"),
+    "schematron": ("schematron()", "use(x)"),
 }
 
 XML = '<?style a?><!--top--><r xmlns:n="urn:n">\n<a k="v">1<!--c--></a>tail\n<n:b>2</n:b></r>'
@@ -67,6 +71,19 @@ def schema(name):
 
 def dtd(name="r"):
     return tool("DTD", io.StringIO(f"<!ELEMENT {name} ANY>"))
+
+
+def removed():
+    root = xml()
+    root.remove(first := root[0])
+    return first
+
+
+def schematron():
+    from lxml.isoschematron import Schematron
+
+    rules = '<pattern><rule context="r"><assert test="a">no a</assert></rule></pattern>'
+    return Schematron(xml(f'<schema xmlns="http://purl.oclc.org/dsdl/schematron">{rules}</schema>'), store_report=True)
 
 
 def use(obj):
@@ -211,11 +228,108 @@ def test_what_a_copy_could_not_follow_is_refused(active):
     parser.close()
     assert use(copied(parser)) == use(parser)
     assert_refused(tool("iterparse", io.BytesIO(b"<r/>")), "part of the way")
-    root = xml()
-    root.remove(removed := root[0])
-    with pytest.raises(shims.ShimsError, match="isn't in the tree"):
-        pickle.dumps(removed)
-    assert shims.fingerprint(removed) != shims.fingerprint(root)
+    assert_refused(stylesheet('<xsl:copy-of select="document(/r/@file)"/>'), "computes the name")
+    with pytest.raises(shims.ShimsError, match="xsl:output"):
+        pickle.dumps(stylesheet()(xml()))
+
+
+@pytest.mark.parametrize(
+    ("parse", "source"),
+    [
+        (xml, b'<?xml version="1.0" encoding="utf-8"?><r>\xc3\xa9</r>'),
+        (xml, b'<?xml version="1.0" encoding="iso-8859-1"?><r>\xe9</r>'),
+        (xml, '<?xml version="1.0" encoding="utf-16"?><r>é</r>'.encode("utf-16")),
+        (page, b"<html><meta charset=utf-8><p>\xc3\xa9"),
+        (page, "<!DOCTYPE HTML><html><a href='é x'>one</a>"),
+        (page, "<p><!-- a -- b ---><a href='a b'>one</a>"),
+        (page, "<p hidden lang=''>one</p><p>two</p>"),
+        (page, "<p>\x0c<a href='a b'>one</a>"),
+        (page, "<html><body>one</body></html><!--c--><script>two</script>"),
+    ],
+)
+def test_the_habits_of_real_documents_travel(active, parse, source):
+    made = parse(source)
+    twin = copied(made)
+    assert use(twin) == use(made)
+    assert tool("tostring", twin, method="html") == tool("tostring", made, method="html")
+    assert twin.xpath("//text() | //@*") == made.xpath("//text() | //@*")
+    assert shims.fingerprint(twin) == shims.fingerprint(made)
+
+
+def test_what_is_outside_the_tree_travels(active):
+    made = removed()
+    root = made.getroottree().getroot()
+    inner, twin, twin_root = copied([made[0], made, root])
+    assert inner.getparent() is twin and twin.getparent() is None and twin.getroottree().getroot() is twin_root
+    assert use(twin) == use(made)
+    assert shims.fingerprint(twin) == shims.fingerprint(made) != shims.fingerprint(root)
+    assert tool("tostring", copied(tool("Comment", "alone"))) == b"<!--alone-->"
+
+
+def test_defaults_from_a_dtd_in_another_file_count_and_stop_a_copy(active):
+    def parsed(default, **options):
+        Path("r.dtd").write_text(f'<!ELEMENT r ANY><!ATTLIST r k CDATA "{default}">')
+        return xml('<!DOCTYPE r SYSTEM "r.dtd"><r/>', load_dtd=True, **options)
+
+    first, second = parsed("a"), parsed("b")
+    assert (first.get("k"), second.get("k")) == ("a", "b")
+    assert shims.fingerprint(first) != shims.fingerprint(second)
+    with pytest.raises(shims.ShimsError, match="in another file"):
+        pickle.dumps(first)
+    assert copied(parsed("c", attribute_defaults=True)).get("k") == "c"
+
+
+def answer_one(context):
+    return "one"
+
+
+def answer_two(context):
+    return "two"
+
+
+def test_registered_functions_count_and_travel(active):
+    from shims._registry import declared
+
+    def keys():
+        settings = [each() for each in declared.settings if "lxml" in each.__module__]
+        return [shims.fingerprint(each) for each in (*made, settings, xpath())]
+
+    made = xpath("my:answer()"), stylesheet('<xsl:value-of xmlns:my="urn:my" select="my:answer()"/>')
+    namespace = tool("FunctionNamespace", "urn:my")
+    try:
+        namespace.prefix, namespace["answer"] = "my", answer_one
+        before, data = keys(), pickle.dumps(made)
+        namespace["answer"] = answer_two
+        assert [old == new for old, new in zip(before, keys())] == [False, False, False, True]
+    finally:
+        namespace.clear()
+        del namespace.prefix
+    path, sheet = pickle.loads(data)
+    assert use(path) == "one" and "<out>one</out>" in use(sheet)
+
+
+def test_the_tools_of_the_tutorial_travel(active):
+    import cloudpickle
+    from lxml import builder, etree
+    from lxml.html import builder as html_builder
+
+    maker = builder.ElementMaker(namespace="urn:n", nsmap={"n": "urn:n"})
+    assert etree.tostring(copied(maker).a("one", k="v")) == b'<n:a xmlns:n="urn:n" k="v">one</n:a>'
+    assert shims.fingerprint(copied(maker)) == shims.fingerprint(maker) != shims.fingerprint(builder.E)
+    assert pickle.loads(cloudpickle.dumps(html_builder.P))("one").text_content() == "one"
+
+    element, attributes = copied([first := xml()[0], first.attrib])
+    attributes["k"] = "w"
+    assert element.get("k") == "w"
+
+    lookup = copied(etree.ElementDefaultClassLookup(comment=etree.CommentBase))
+    assert (lookup.element_class, lookup.comment_class) == (etree._Element, etree.CommentBase)
+
+    rules = schematron()
+    before = shims.fingerprint(rules)
+    assert rules.validate(xml()) and copied(rules).validate(xml())
+    assert not copied(rules).validate(xml("<r/>"))
+    assert shims.fingerprint(rules) == before
 
 
 def test_a_subclass_travels(active):

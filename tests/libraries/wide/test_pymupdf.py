@@ -150,3 +150,10 @@ def test_a_subclass_keeps_its_type_and_attributes(active):
             self.tag = tag
 
     assert_subclass_travels(Tagged, texts)
+
+
+def test_resolving_names_leaves_the_key(active):
+    made = document()
+    before = shims.fingerprint(made)
+    assert made.resolve_names() == {}
+    assert shims.fingerprint(made) == before

@@ -11,7 +11,11 @@ from . import needs
 
 pytestmark = needs("pysam")
 active = activated("pysam")
-STORED = {"fasta": ("fasta()", "x.fetch('c')"), "variants": ("variants(samples=['T'], taken=1)", "rest(x)")}
+STORED = {
+    "fasta": ("fasta()", "x.fetch('c')"),
+    "variants": ("variants(samples=['T'], taken=1)", "rest(x)"),
+    "read": ("next(alignments())", "x.to_string()"),
+}
 
 VCF = """##fileformat=VCFv4.2
 ##contig=<ID=c>
@@ -145,3 +149,17 @@ def test_a_subclass_keeps_its_type_and_attributes(active):
         return made
 
     assert_subclass_travels(make, rest)
+
+
+def test_a_read_travels_with_its_header_and_its_tags_as_they_are(active):
+    import array
+
+    read = next(alignments())
+    read.query_qualities = array.array("B", [30, 31])
+    read.set_tag("XF", 0.123456789, "f")
+    read.set_tag("XI", 1, "i")
+    read.set_tag("XB", array.array("h", [1, -2]))
+    twin = copied(read)
+    assert (twin.to_string(), str(twin.header)) == (read.to_string(), str(read.header))
+    assert twin.get_tags(with_value_type=True) == read.get_tags(with_value_type=True)
+    assert shims.fingerprint(twin) == shims.fingerprint(read) != shims.fingerprint(next(alignments()))

@@ -1,6 +1,7 @@
 import io
 import os
 import pickle
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -114,3 +115,47 @@ def test_a_subclass_keeps_its_type_and_attributes(active):
 
     write()
     assert_subclass_travels(Tagged, pixels)
+
+
+@pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
+def test_an_overview_of_a_plain_picture_travels(active):
+    import numpy
+    import rasterio
+
+    with rasterio.open("plain.tif", "w", driver="GTiff", width=4, height=4, count=1, dtype="uint8") as written:
+        written.write(numpy.full((1, 4, 4), 5, "uint8"))
+        written.build_overviews([2])
+    opened = rasterio.open("plain.tif", overview_level=0)
+    assert copied(opened).read(1).tolist() == [[5, 5], [5, 5]]
+    assert shims.fingerprint(copied(opened)) == shims.fingerprint(opened)
+
+
+def test_a_raster_in_a_local_archive_counts_and_travels(active):
+    import rasterio
+
+    def zipped(value):
+        with zipfile.ZipFile(f"{value}.zip", "w") as archive:
+            archive.write(write(value))
+        return rasterio.open(f"zip://{os.getcwd()}/1.zip!/a.tif" if value == 1 else f"/vsizip/{value}.zip/a.tif")
+
+    first, second = zipped(1), zipped(2)
+    data, expected, key = pickle.dumps(first), pixels(first), shims.fingerprint(first)
+    assert key != shims.fingerprint(second)
+    other, others_pixels = pickle.dumps(second), pixels(second)
+    os.chdir("..")
+    assert pixels(pickle.loads(other)) == others_pixels
+    assert (pixels(pickle.loads(data)), shims.fingerprint(pickle.loads(data))) == (expected, key)
+
+
+def test_a_setting_of_gdal_that_moves_the_grid_counts_and_stops_a_copy(active):
+    import rasterio
+
+    with rasterio.open(write(), "r+") as written:
+        written.update_tags(AREA_OR_POINT="Point")
+    with rasterio.Env(GTIFF_POINT_GEO_IGNORE=True):
+        shifted = rasterio.open("a.tif")
+        data, key = pickle.dumps(shifted), shims.fingerprint(shifted)
+    assert shifted.transform != rasterio.open("a.tif").transform
+    assert key != shims.fingerprint(rasterio.open("a.tif"))
+    with pytest.raises(shims.ShimsError, match="another grid"):
+        pickle.loads(data)

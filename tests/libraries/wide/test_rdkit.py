@@ -221,3 +221,36 @@ def test_a_step_follows_a_file_that_native_code_reads(project):
         print(found)
     """
     assert project.run(script) == [1, 1, 2, 2]
+
+
+def test_descriptors_that_keep_their_results_leave_the_key(active):
+    from rdkit.Chem import Descriptors
+
+    made = molecule()
+    before = shims.fingerprint(made)
+    assert Descriptors.VSA_EState1(made) == Descriptors.VSA_EState1(molecule()) and vars(made)
+    assert shims.fingerprint(made) == before
+
+
+def test_embedding_parameters_and_feature_factories_count_and_travel(active):
+    def embedding(seed):
+        return then(chem().ETKDGv3(), lambda made: setattr(made, "randomSeed", seed))
+
+    def positions(parameters):
+        made = chem().AddHs(chem().MolFromSmiles("CCO"))
+        chem().EmbedMolecule(made, parameters)
+        return made.GetConformer().GetPositions().tolist()
+
+    def factory(atom):
+        Path("a.fdef").write_text(f"DefineFeature One [{atom}]\nFamily Any\nWeights 1.0\nEndFeature\n")
+        return chem().BuildFeatureFactory("a.fdef")
+
+    used = embedding(1)
+    assert shims.fingerprint(used) == shims.fingerprint(copied(used)) != shims.fingerprint(embedding(2))
+    assert positions(copied(used)) == positions(used) != positions(embedding(2))
+    used.SetCPCI({(0, 1): 0.5})
+    assert_refused(used, "can't be read back")
+
+    key = shims.fingerprint(factory("N"))
+    assert len(copied(factory("C")).GetFeaturesForMol(molecule())) == 2
+    assert shims.fingerprint(factory("C")) != key

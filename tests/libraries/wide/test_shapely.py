@@ -1,4 +1,7 @@
+import copy
 import pickle
+
+import pytest
 
 import shims
 from shims.testing import check
@@ -74,3 +77,26 @@ def test_a_copy_is_prepared_and_a_subclass_travels(active):
     assert shapely.is_prepared(copied(prepared()).context)
     assert shims.fingerprint(copied(prepared().contains)) == shims.fingerprint(prepared().contains)
     assert_subclass_travels(Tagged, use)
+
+
+@pytest.mark.parametrize("text", ["POINT (1 2)", "POINT Z (1 2 3)", "LINEARRING (0 0, 2 2, 2 0, 0 0)", "POLYGON EMPTY"])
+def test_a_geometry_on_a_grid_keeps_its_srid(active, text):
+    import shapely
+
+    made, other = (shapely.set_srid(shapely.set_precision(shapely.from_wkt(text), 0.5), srid) for srid in (4326, 3857))
+    for twin in (copied(made), copy.deepcopy(made)):
+        assert (twin.wkt, shapely.get_srid(twin)) == (made.wkt, 4326)
+        assert shims.fingerprint(twin) == shims.fingerprint(made) != shims.fingerprint(other)
+
+
+def test_a_copy_never_moves_a_point(active):
+    import shapely
+
+    triangle = shapely.set_precision(shapely.Polygon([(0, 0), (7, 1), (3, 5)]), 1)
+    rectangle = triangle.minimum_rotated_rectangle
+    if not shapely.get_precision(rectangle):
+        pytest.skip("this release computes the rectangle without the grid")
+    free = shapely.set_precision(rectangle, 0)
+    assert copied(free).wkb == rectangle.wkb and shims.fingerprint(free) != shims.fingerprint(rectangle)
+    with pytest.raises(shims.ShimsError, match="off its precision grid"):
+        pickle.dumps(rectangle)

@@ -95,3 +95,9 @@ def test_a_subclass_travels(active):
             self.tag = tag
 
     assert_subclass_travels(Tagged, use)
+
+
+def test_an_empty_index_keeps_its_connectivity(active):
+    from usearch.index import Index
+
+    assert copied(Index(ndim=4, connectivity=5)).connectivity == 5
