@@ -30,6 +30,9 @@ _MAYBE_CREDENTIALS = ("user", "username", "cookie")
 _LOGIN = r"^[\w+.-]+://(?P<user>[^:/?#]*(?=:)|[^:/?#;=]*)(?::(?P<password>[^/?#]*))?(?=@)"
 _PARAMETER = rf"(?:(?<=[?&;,=])|^)(?:{_ANY_NAME})[=:](?P<parameter>[^&;]+)"  # as in "?api_key=value" or ";PWD=value"
 _IN_TEXT = f"(?i){_LOGIN}|{_PARAMETER}"
+# Services also take a key in the path, as in "/bot<key>/send", or under any name in the query. The host is no key.
+_IN_WEB_ADDRESS = _IN_TEXT + r"|(?<=[/=])(?<!://)(?P<word>[^/?#&;,=]{16,})"
+_WEB = ("http://", "https://", "ws://", "wss://")
 
 
 def is_credential(name: object) -> bool:
@@ -74,14 +77,15 @@ def _mark_text(text: object) -> object:
         return text
     parts: list[object] = []
     end = 0
-    for match in re.finditer(_IN_TEXT, text):
+    for match in re.finditer(_IN_WEB_ADDRESS if text.startswith(_WEB) else _IN_TEXT, text):
         marked = {
             "user": secret(match["user"], counts=True),
             "password": match["password"] and _mark_password(match["password"]),
             "parameter": secret(match["parameter"]),
+            "word": secret(match.groupdict().get("word"), counts=True),
         }
         for group, hidden in marked.items():
-            if hidden != match[group]:
+            if hidden and hidden != match[group]:
                 parts += [text[end : match.start(group)], hidden]
                 end = match.end(group)
     if not parts:

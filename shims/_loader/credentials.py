@@ -10,9 +10,9 @@ variable of that name. The rest of the credential is in the pickle.
     "p@ss"                DB_URL=postgres://me:p%40ss@host   the password in $DB_URL
     "KEY2"                API_KEYS=KEY1,KEY2                 characters 5 to 9 of $API_KEYS
 
-The loading process may have a newer key in that variable, and then uses it. But a short text such as "postgres" can be
-in a variable by chance, and a position means nothing in another value. So these come with a checksum, and load only
-where the variable gives the same text.
+The loading process may have a newer key in that variable, and then uses it. But a match can be chance: a short text
+such as "postgres", or $PROJECT inside the password "my-company-project-2024". And a position means nothing in another
+value. So these come with a checksum, and load only where the variable gives the same text.
 """
 
 from __future__ import annotations
@@ -32,8 +32,11 @@ _MIN_WORD_LENGTH = 4  # "1" or "on" is a word of too many texts
 _IN_WORD = r"[\w./-]"
 _LONG_WORD = rf"""[^\s=:,;&?@"']{{{_LONG},}}|(?<=/)[\w-]{{{_LONG},}}"""
 _BASE64 = r"[A-Za-z0-9+/]{6,}={0,2}"
-# The system sets these, differently on each host. A password that is the account's name didn't come from there.
-_OF_THE_HOST = ("USER", "USERNAME", "LOGNAME", "HOSTNAME", "SHLVL")
+# The shell sets these, differently on each host. A password that is the account's name didn't come from there.
+_OF_THE_HOST = (
+    "USER", "USERNAME", "LOGNAME", "HOSTNAME", "SHLVL", "HOME", "PWD", "OLDPWD", "PS1",
+    "CONDA_DEFAULT_ENV", "CONDA_PROMPT_MODIFIER", "VIRTUAL_ENV_PROMPT",
+)  # fmt: skip
 
 # A credential is stored as a tuple of parts. This is a stored format. A part is a text that stands for itself, or:
 #   ("variable", places, checksum)   the text at the first `_Place` that has this checksum; with None, any text
@@ -71,6 +74,10 @@ class Secret:
     def __repr__(self) -> str:
         return "<a credential>"
 
+    def is_in_environment(self) -> bool:
+        """Whether a pickle leaves out some of the value."""
+        return source_of(self) is not None
+
 
 def secret(value: Any, *variables: str, counts: bool = False) -> Any:
     """A credential, for a recipe or an identity. It loads as ``value``. The library reads it from ``variables``.
@@ -107,10 +114,17 @@ def source_of(credential: Secret) -> tuple[tuple[Part, ...], bool] | None:
     value = credential.value
     if not isinstance(value, (str, bytes)):
         return None
-    parts = _cut(os.fsdecode(value), credential)
+    environment = hash(tuple(os.environ.items()))
+    parts = _cut_once(os.fsdecode(value), credential.variables, credential.counts, environment)
     if all(isinstance(part, str) for part in parts):
         return None
     return parts, isinstance(value, bytes)
+
+
+@functools.lru_cache(maxsize=256)
+def _cut_once(text: str, variables: tuple[str, ...], counts: bool, environment: int) -> tuple[Part, ...]:
+    """A pool pickles a client for each task. ``environment`` is only there to repeat the search after a change."""
+    return _cut(text, Secret(text, variables, counts))
 
 
 def _cut(text: str, credential: Secret) -> tuple[Part, ...]:
@@ -132,7 +146,8 @@ def _cut(text: str, credential: Secret) -> tuple[Part, ...]:
         return length >= _LONG and any(place.span is None for place in places[span]), length
 
     start, end = max(places, key=rank)
-    part = _reference(text[start:end], places[start, end], credential)
+    is_in_a_word = re.search(_IN_WORD, text[:start][-1:] + text[end:][:1]) is not None
+    part = _reference(text[start:end], places[start, end], credential, is_in_a_word)
     return (*_cut(text[:start], credential), part, *_cut(text[end:], credential))
 
 
@@ -155,19 +170,24 @@ def _candidates(text: str, named: tuple[str, ...]) -> Iterator[tuple[str, _Place
         value = os.environ.get(variable, "")
         for held, form, span in _texts_in(value):
             yield held, _Place(variable, form, span)
-        for form in ("plain", "unquoted"):
+        for form in _forms_with_pieces(value):
             span = _find(text, _FORMS[form](value))
             if span is not None:
                 yield text, _Place(variable, form, span)
 
 
-@functools.lru_cache(maxsize=1024)
+def _forms_with_pieces(value: str) -> tuple[str, ...]:
+    """The pieces of a path such as $VIRTUAL_ENV are names of folders. They turn up in other texts, and are no keys."""
+    return () if os.path.isabs(value) else ("plain", "unquoted")
+
+
+@functools.lru_cache(maxsize=8192)  # Kubernetes sets thousands of variables
 def _texts_in(value: str) -> list[tuple[str, str, tuple[int, int] | None]]:
     """Each form of a variable's value, and each long word in it, with the form and the span that give it."""
     found: dict[str, tuple[str, tuple[int, int] | None]] = {}
     for form, convert in _FORMS.items():
         found.setdefault(convert(value), (form, None))
-    for form in ("plain", "unquoted"):
+    for form in _forms_with_pieces(value):
         for word in re.finditer(_LONG_WORD, _FORMS[form](value)):
             found.setdefault(word[0], (form, word.span()))
     return [(text, form, span) for text, (form, span) in found.items() if text]
@@ -186,10 +206,10 @@ def _find(part: str, text: str) -> tuple[int, int] | None:
     return word.span() if word else None
 
 
-def _reference(held: str, places: list[_Place], credential: Secret) -> Part:
+def _reference(held: str, places: list[_Place], credential: Secret, is_in_a_word: bool) -> Part:
     """The part that stands for a text which these places hold."""
     for place in places:
-        is_no_chance = len(held) >= _LONG or place.variable in credential.variables
+        is_no_chance = not is_in_a_word and (len(held) >= _LONG or place.variable in credential.variables)
         if is_no_chance and place.span is None and not credential.counts:
             return "variable", (tuple(place),), None
     return "variable", tuple(map(tuple, places)), _checksum(held)

@@ -6,6 +6,7 @@ import os
 from typing import Any, Callable
 
 import shims
+from shims import kit
 
 
 class Built:
@@ -23,6 +24,23 @@ class Built:
 @shims.recipe(Built)
 def _reduce(built: Built) -> Any:
     return built.function, built.args
+
+
+def marked(name: str, value: Any) -> Any:
+    """The value of a header or a parameter. Services name their keys as they like, so any of these may hold one."""
+    known = kit.mark_secrets({name: value})[name]
+    return kit.secret(value, counts=True) if known is value else known
+
+
+def needs_environment(value: Any) -> bool:
+    """Whether a pickle leaves out any of the credentials in these arguments. If not, the library's own is as good."""
+    if type(value) is Built:
+        return needs_environment(value.args)
+    if type(value) is dict:
+        return any(map(needs_environment, value.values()))
+    if type(value) in (tuple, list):
+        return any(map(needs_environment, value))
+    return hasattr(type(value), "is_in_environment") and value.is_in_environment()
 
 
 def joined(*parts: str) -> str:

@@ -16,7 +16,7 @@ from typing import Any
 import shims
 from shims import kit
 
-from ._clients import absolute
+from ._clients import absolute, marked
 
 _TRANSPORTS = ("HTTPTransport", "AsyncHTTPTransport")
 _CLIENTS = ("Client", "AsyncClient")
@@ -38,15 +38,19 @@ def url(value: Any) -> kit.Built:
     return kit.Built(type(value), kit.mark_secrets(str(value)))
 
 
-def marked(name: str, value: Any) -> Any:
-    """The value of a header or a parameter. Services name their keys as they like, so any of these may hold one."""
-    known = kit.mark_secrets({name: value})[name]
-    return kit.secret(value, counts=True) if known is value else known
-
-
 def _headers(headers: Any) -> kit.Built:
     pairs = [(name, marked(name.decode("latin-1"), value)) for name, value in headers.raw]
-    return kit.Built(type(headers), pairs, headers._encoding)
+    return kit.Built(type(headers), pairs, _chosen_encoding(headers))
+
+
+def _chosen_encoding(headers: Any) -> str | None:
+    """None for the encoding that the headers work out by themselves, and keep, when they are first read."""
+    worked_out = _library(headers).Headers(headers.raw).encoding
+    return None if headers._encoding == worked_out else headers._encoding
+
+
+def _identity_of_headers(headers: Any) -> Any:
+    return {**kit.attributes(headers, ("_list", "_encoding")), **kit.slots(headers), "items": _headers(headers).args}
 
 
 def _login(user: bytes, password: bytes) -> tuple[Any, ...]:
@@ -193,6 +197,7 @@ def _remember_arguments(names: tuple[str, ...], _: None, transport: Any, /, *arg
 def declare(package: str) -> None:
     """Several shims ask for each package, so this acts once."""
     library = importlib.import_module(package)
+    shims.identity(library.Headers, unless_getstate=True)(_identity_of_headers)
     for name in _CLIENTS:
         shims.identity(getattr(library, name))(_settings)
     for name in _TRANSPORTS:

@@ -17,6 +17,7 @@ import shims
 from shims import kit
 
 from . import _httpx
+from ._clients import marked
 
 Client = Any  # a library's BaseClient
 
@@ -107,7 +108,7 @@ def _settings(client: Client, package: str, credentials: dict[str, tuple[str, ..
         if name in credentials:
             settings[name] = kit.secret(value, *credentials[name])
         elif name in ("_custom_headers", "_custom_query"):
-            settings[name] = kit.Built(dict, {key: _httpx.marked(key, item) for key, item in (value or {}).items()})
+            settings[name] = kit.Built(dict, {key: marked(key, item) for key, item in (value or {}).items()})
         elif type(value).__name__ == "URL" and type(value).__module__ in ("httpx", "httpx2"):
             settings[name] = _httpx.url(value)
     return settings

@@ -15,6 +15,8 @@ import multidict
 import shims
 from shims import kit
 
+from ._clients import marked, needs_environment
+
 # Headers and requests
 
 
@@ -42,13 +44,14 @@ def _identity_of_headers(headers: Any) -> Any:
 
 
 def _marked(headers: Any) -> list[tuple[str, Any]]:
-    return [(str(name), kit.secret(value) if kit.is_credential(name) else value) for name, value in headers.items()]
+    return [(str(name), marked(name, value)) for name, value in headers.items()]
 
 
 @shims.recipe(multidict.CIMultiDictProxy)
 def _reduce_headers(headers: Any) -> Any:
-    if any(map(kit.is_credential, headers)):
-        return _headers, (type(headers), _marked(headers))
+    items = _marked(headers)
+    if needs_environment(items):
+        return _headers, (type(headers), items)
     return _reduce_proxy(headers)
 
 

@@ -34,6 +34,28 @@ def _content(filesystem: Any, path: str) -> Any:
     return shims.File(path, live=True) if os.path.exists(path) else path
 
 
+# These packages' file systems take a credential under these names. In another, such a name may be an option.
+_CREDENTIALS = {
+    "s3fs": ("key", "secret", "token"),
+    "gcsfs": ("token",),
+    "adlfs": ("account_key", "sas_token"),
+    "huggingface_hub": ("token",),
+    "fsspec": ("token", "passphrase"),
+}
+
+
+@shims.identity(fsspec.AbstractFileSystem, unless_getstate=True)
+def _identity_of_filesystem(filesystem: Any) -> Any:
+    """Its pickle keeps the credentials, as programs count on that to hand them to their workers."""
+    names = _CREDENTIALS.get(type(filesystem).__module__.partition(".")[0], ())
+    if not names and type(filesystem).__reduce__ is not fsspec.AbstractFileSystem.__reduce__:
+        return NotImplemented
+    options = kit.mark_secrets(filesystem.storage_options, *names)
+    if options == filesystem.storage_options:
+        return NotImplemented
+    return {"args": filesystem.storage_args, "options": options}
+
+
 # The objects that name a file or a folder
 
 

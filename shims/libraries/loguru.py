@@ -24,8 +24,11 @@ _OF_THE_QUEUE = (
 
 
 @shims.identity("loguru._logger:Logger")
-def _logger(logger: object) -> None:
-    """Only its class counts."""
+def _logger(logger: Any) -> dict[str, Any]:
+    return {"<levels>": logger._core.levels}
+
+
+shims.noise("loguru._logger:Logger", "how messages are ranked and shown", "<levels>", unless="level")
 
 
 @shims.recipe("loguru._simple_sinks:StreamSink")

@@ -21,6 +21,7 @@ def _mapping(config: Any) -> dict[str, Any]:
         "<type>": OmegaConf.get_type(config),
         "<struct>": OmegaConf.is_struct(config),
         **_restrictions(config),
+        "<parent>": config._get_parent(),
     }
 
 
@@ -28,7 +29,12 @@ def _mapping(config: Any) -> dict[str, Any]:
 def _sequence(config: Any) -> dict[str, Any]:
     if config._is_none() or config._is_missing():
         return {"<text>": config._value()}
-    return {"<items>": [_value(config, index) for index in range(len(config))], **_restrictions(config)}
+    items = [_value(config, index) for index in range(len(config))]
+    return {"<items>": items, **_restrictions(config), "<parent>": config._get_parent()}
+
+
+for _cls in (DictConfig, ListConfig):  # `OmegaConf.select(config, "..name")` reaches out of a nested config
+    shims.noise(_cls, "the config around it", "<parent>", unless=("select", "_parent", "_get_parent", "_get_root"))
 
 
 def _restrictions(config: Any) -> dict[str, Any]:

@@ -15,22 +15,24 @@ _COMPILED = ("__pydantic_core_schema__", "__pydantic_validator__", "__pydantic_s
 shims.noise(type, "compiled from the fields, with ids in it", *_COMPILED, "__signature__", unless=())
 shims.noise(type, "every local variable around the class statement", "__pydantic_parent_namespace__", unless=())
 shims.noise(type, "filled by use", "__pydantic_setattr_handlers__", "__schema_cache__", unless=())
+shims.noise(type, "with defer_build, it is compiled when it is first used", "__pydantic_complete__", unless=())
 shims.noise("pydantic._internal._decorators:Decorator", "the class's module and id", "cls_ref", unless=())
 shims.noise(
     "pydantic.type_adapter:TypeAdapter",
     "compiled from the type, with ids in it",
     *("core_schema", "validator", "serializer", "_module_name"),
     *("_core_schema", "_validator", "_serializer"),  # the same, before 2.10
+    "pydantic_complete",
     unless=(),
 )
 
 
 @kit.class_fields
 def _own_signature(cls: type) -> dict[str, Any]:
-    """The noise above is declared for all classes, but pydantic writes the signature only of its own."""
-    members = vars(cls)
-    is_pydantics = any(name.startswith("__pydantic_") or name == "__fields__" for name in members)
-    return {"<signature>": members["__signature__"]} if "__signature__" in members and not is_pydantics else {}
+    """The noise above is declared for all classes, but is meant only for the descriptor that pydantic puts there."""
+    signature = vars(cls).get("__signature__")
+    is_pydantics = type(signature).__module__.partition(".")[0] == "pydantic"
+    return {} if signature is None or is_pydantics else {"<signature>": signature}
 
 
 @kit.class_fields

@@ -22,6 +22,8 @@ from requests.structures import CaseInsensitiveDict
 import shims
 from shims import kit
 
+from ._clients import marked, needs_environment
+
 _CLOCK = "the time of the last request"
 shims.noise(RequestsCookieJar, _CLOCK, "_now")
 shims.noise(CookieJar, _CLOCK, "_now", inside=requests.Session)
@@ -32,9 +34,8 @@ _POOLS = ("poolmanager", "proxy_manager")  # an adapter's connections, which its
 
 
 def _login(user: Any, password: Any) -> tuple[Any, Any]:
-    if password:
-        return user, kit.secret(password)
-    return kit.secret(user), password  # some services take a key as the user's name
+    """A name without a password is a key. With one it may be a key too, as in ``(key, "X")``."""
+    return kit.secret(user, counts=bool(password)), kit.secret(password)
 
 
 def _added(obj: Any) -> dict[str, Any]:
@@ -46,22 +47,48 @@ def _added(obj: Any) -> dict[str, Any]:
 def _credentials(obj: Any) -> dict[str, Any]:
     """Those attributes of a session or an adapter that hold a credential, with each credential marked."""
     attributes = {**obj.__getstate__(), **_added(obj)}
-    marked: dict[str, Any] = {}
+    found: dict[str, Any] = {}
     sent: list[str] = []  # the credentials among the settings, without a scheme such as "Bearer"
+    maybe_sent: list[str] = []  # the same for the other settings
     for name in ("headers", "params", "proxies"):
         settings: Any = attributes.get(name)
         if type(settings) in (dict, CaseInsensitiveDict):
-            entries = kit.mark_secrets(settings)
+            entries = {key: marked(key, value) for key, value in settings.items()}
             if entries != dict(settings):
-                marked[name] = kit.Built(type(settings), entries)
-            sent += [word for key in settings if kit.is_credential(key) for word in str(settings[key]).split()[-1:]]
+                found[name] = kit.Built(type(settings), entries)
+            for key, value in settings.items():
+                words = sent if kit.is_credential(key) else maybe_sent
+                words += str(value).split()[-1:]
     auth = attributes.get("auth")
     if type(auth) is tuple and len(auth) == 2:
-        marked["auth"] = _login(*auth)
+        found["auth"] = _login(*auth)
     for name, value in attributes.items():
         if type(value) is str and (value in sent or kit.is_credential(name)):  # as a subclass keeps its `token`
-            marked[name] = kit.secret(value)
-    return marked
+            found[name] = kit.secret(value)
+        elif type(value) is str and value in maybe_sent:
+            found[name] = kit.secret(value, counts=True)
+    return found
+
+
+def _cookies(obj: Any) -> dict[str, Any]:
+    """The session's jar with its values marked, if the environment holds any of them."""
+    jar = vars(obj).get("cookies")
+    if type(jar) is not RequestsCookieJar:
+        return {}
+    cookies = [copy.copy(cookie) for cookie in jar]
+    for cookie in cookies:
+        cookie.value = kit.secret(cookie.value, counts=True)
+    if not needs_environment([cookie.value for cookie in cookies]):
+        return {}
+    return {"cookies": kit.Built(_jar, {**jar.__getstate__(), "_cookies": None}, cookies)}
+
+
+def _jar(state: dict[str, Any], cookies: list[Any]) -> Any:
+    jar = RequestsCookieJar()
+    jar.__setstate__({**state, "_cookies": {}})
+    for cookie in cookies:
+        CookieJar.set_cookie(jar, cookie)  # the subclass's own method edits quoted values
+    return jar
 
 
 @shims.identity(requests.Session, unless_getstate=True)
@@ -73,9 +100,10 @@ def _identity(obj: Any) -> Any:
 @shims.recipe(requests.Session, unless_getstate=True)
 @shims.recipe(HTTPAdapter, unless_getstate=True)
 def _reduce(obj: Any) -> Any:
-    added, credentials = _added(obj), _credentials(obj)
-    if not added and not credentials:
+    added, credentials, cookies = _added(obj), _credentials(obj), _cookies(obj)
+    if not added and not cookies and not needs_environment(credentials):
         return NotImplemented
+    credentials.update(cookies)
     state = {name: value for name, value in obj.__getstate__().items() if name not in credentials}
     others = {}
     for name, value in added.items():
