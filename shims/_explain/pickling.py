@@ -120,5 +120,5 @@ def _advice(culprit: Any, error: Exception) -> str:
     if isinstance(error, RecursionError):
         return "it is nested too deeply.\nFlatten it, or raise sys.setrecursionlimit."
     if issubclass(type(culprit), (FunctionType, type)) and "<" in culprit.__qualname__:
-        return "pickle can't name it.\nDefine it at the top of a module, or use dill or cloudpickle, as datasets does."
+        return "pickle can't name it, though it reaches workers.\nTo save it, define it at the top of a module."
     return f"{cause_of(error)}\nCreate it inside the function that uses it, or give its type a shims.recipe."

@@ -81,7 +81,8 @@ def _is_simple(error: BaseException) -> bool:
     """Whether it is like ``ValueError("empty")``, which needs no trial."""
     if type(error).__module__ != "builtins":
         return False
-    _cls, args, *state = error.__reduce__()
+    reduced: Reduced = error.__reduce__()  # `vars` would give it a dict, and its pickle other bytes
+    _cls, args, *state = reduced
     return not state and all(type(arg) in _SCALARS for arg in args)
 
 
