@@ -57,9 +57,9 @@ def test_ci_runs_the_readmes_test_command():
     assert command in text("README.md") and command in text(".github/workflows/ci.yml")
 
 
-@pytest.mark.parametrize("page", ["docs/api.md", "docs/debugging.md", "docs/fingerprints.md", "docs/shims.md"])
+@pytest.mark.parametrize("page", ["api", "debugging", "fingerprints", "pools", "shims"])
 def test_the_examples_run_and_their_assertions_hold(project, page):
-    examples = "\n".join(blocks(page))
+    examples = "\n".join(blocks(f"docs/{page}.md"))
     assert "assert " in examples
     project.run(examples)
 
@@ -90,6 +90,13 @@ def test_the_guides_shims_are_the_ones_in_use():
 """
     project.write("test_guide.py", test.replace("from . import", "from tests.support import") + more)
     assert "3 passed" in project.python("-m", "pytest", "-q", env={"PYTHONPATH": str(ROOT)}).stdout
+
+
+@needs("datasets", "fugashi", "unidic_lite", "torch")
+def test_the_readmes_lambda_reaches_a_spawned_loader(project):
+    (example,) = blocks("README.md")
+    printed = project.python(project.write("example.py", example)).stdout
+    assert printed and example.endswith(f"  # {printed}")
 
 
 @needs("datasets", "Stemmer")
