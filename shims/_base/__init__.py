@@ -20,6 +20,7 @@ Changing the program without harming it:
     ledger        The list of all changes to the process, each with its undo.
     guard         Turns a bug in shims into one warning.
     replacements  Puts a guarded function of ours in the place of a library's.
+    frames        Lets a wrapped native function see the variables of its caller. (late)
     aliases       Carries a replacement over to the modules that imported the original by name.
     import_hook   Runs a callback when a module has been imported.
     forks         Makes a fork wait for threads that are inside shims.

@@ -132,15 +132,21 @@ def wrap(
     alone: Function = by_itself,
     sealed: bool = False,
     everywhere: bool = True,
+    through: Function | None = None,
 ) -> ledger.Change:
     """Have ``ours(original, *args, **kwargs)`` called in the place of a module's function or a class's method.
 
     For a method, ``self`` is the first of ``args``. ``alone`` is as in `guarded`, and ``sealed`` as in
     `ledger.set_attribute`. With ``everywhere``, a module's function is also replaced in the other loaded modules that
-    hold it.
+    hold it. With ``through``, each call of the library's function is made as ``through(function, *args, **kwargs)``.
     """
+    function = _function_to_call(owner, name)
+    if through is not None:
+        from functools import partial
+
+        function = partial(through, function)
     its_change: list[ledger.Change] = []
-    replacement = guarded(_function_to_call(owner, name), ours, f"{ledger.name_of(owner)}.{name}", alone, its_change)
+    replacement = guarded(function, ours, f"{ledger.name_of(owner)}.{name}", alone, its_change)
     change = put(owner, name, replacement, sealed=sealed)
     its_change.append(change)
     if everywhere and is_module(owner):

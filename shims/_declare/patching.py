@@ -28,16 +28,17 @@ if TYPE_CHECKING:
     T = TypeVar("T")
 
 
-def around(owner: object, name: str, *, sealed: bool = False) -> Callable[[F], F]:
+def around(owner: object, name: str, *, sealed: bool = False, sees_caller: bool = False) -> Callable[[F], F]:
     """Decorator: the function is called in the place of a module's function or a class's method.
 
     It gets the original before the arguments. If it fails by itself, the program gets the original's result and one
-    warning, and the shim's `tracked` containers are cleared.
+    warning, and the shim's `tracked` containers are cleared. ``sees_caller`` is for a native function that reads the
+    variables of the frame which calls it.
     """
     module = _calling_module()
 
     def decorate(function: F) -> F:
-        activation.on_activation(module, lambda: _wrap(owner, name, function, sealed))
+        activation.on_activation(module, lambda: _wrap(owner, name, function, sealed, sees_caller))
         return function
 
     return decorate
@@ -89,15 +90,20 @@ def tracked(container: T) -> T:
     return container
 
 
-def _wrap(owner: object, name: str, ours: Callable[..., object], sealed: bool) -> None:
+def _wrap(owner: object, name: str, ours: Callable[..., object], sealed: bool, sees_caller: bool = False) -> None:
     shim = ledger.acting()
+    through: Callable[..., object] | None = None
+    if sees_caller:
+        from .._base import frames
+
+        through = frames.call_as_caller
 
     def after_our_failure(original: replacements.Original, /, *args: object, **kwargs: object) -> object:
         result = replacements.by_itself(original, *args, **kwargs)
         declared.clear_tracked(shim)
         return result
 
-    replacements.wrap(owner, name, ours, alone=after_our_failure, sealed=sealed)
+    replacements.wrap(owner, name, ours, alone=after_our_failure, sealed=sealed, through=through)
 
 
 def _calling_module() -> str:

@@ -1,10 +1,9 @@
 """DuckDB: a connection can't be pickled. Nearly all of its state can be asked for in SQL.
 
-Nothing that runs a query is wrapped: DuckDB looks for table names among the variables of its caller's frame.
-
 - __init__.py: a connection's key and recipe, and the Python functions and tables that it was given.
 - catalog.py: what its databases hold.
 - sources.py: the files that its views and macros read.
+- seeds.py: whether its random generator was seeded.
 """
 
 from __future__ import annotations
@@ -21,7 +20,7 @@ import duckdb
 import shims
 from shims import kit
 
-from . import catalog, sources
+from . import catalog, seeds, sources
 from .catalog import ask, ask_if_known, literal, quoted
 
 _Connection = duckdb.DuckDBPyConnection
@@ -77,6 +76,7 @@ def _extensions(connection: Any) -> tuple[str, ...]:
 
 def _set_up(connection: Any) -> dict[str, Any]:
     """All but the databases."""
+    seeds.refuse_if_seeded(connection)
     if not hasattr(connection, "complete") and connection.description is not None:  # newer versions refuse a query
         raise shims.ShimsError("it may hold rows that were not fetched. Query with sql(), or through a cursor().")
     try:
@@ -338,6 +338,7 @@ kit.reads_callers_variables("sql", "execute", "query", "from_query")
 
 
 def install() -> None:
+    seeds.watch(_default_connection)
     kit.after(duckdb, "connect", _note_config)
     kit.after(_Connection, "close", lambda _, connection: (_calls.get(connection) or {}).clear())
     notes: dict[str, Any] = {method: functools.partial(_note, method) for method in ("create_function", "register")}

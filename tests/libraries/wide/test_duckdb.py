@@ -197,8 +197,48 @@ def test_a_query_still_finds_the_variables_of_its_caller(active):
     import duckdb
     import pyarrow
 
-    numbers = pyarrow.table({"n": [1]})
-    assert len(duckdb.connect().sql("from numbers").fetchall()) == len(numbers)
+    numbers, connection = pyarrow.table({"n": [1]}), duckdb.connect()
+    for run in (connection.sql, connection.execute, duckdb.sql, duckdb.execute):
+        assert len(run("from numbers").fetchall()) == len(numbers)
+
+
+def test_a_query_keeps_no_variable_of_its_caller_alive(active):
+    import duckdb
+
+    held = {1}
+    reference = weakref.ref(held)
+    duckdb.connect().execute("select 1")
+    del held
+    assert reference() is None
+
+
+@pytest.mark.parametrize(
+    "seeding",
+    [
+        "owner.execute('select setseed(0.5)')",
+        "owner.sql(query='SELECT SetSeed (0.5)').fetchall()",
+        "owner.execute(owner.extract_statements('select setseed(0.5)')[0])",
+    ],
+)
+def test_a_seeded_connection_is_refused_and_the_seed_of_a_cursor_is_its_own(project, seeding):
+    script = f"""
+        import shims.auto, duckdb, json, pickle, shims
+
+        def is_refused(function, obj):
+            try:
+                function(obj)
+            except shims.ShimsError as error:
+                return "it was given a seed" in str(error)
+            return False
+
+        connection, default = duckdb.connect(), duckdb.default_connection()
+        report = []
+        for owner, held in [(connection.cursor(), connection), (connection, connection), (duckdb, default)]:
+            {seeding}
+            report.append([is_refused(shims.fingerprint, held), is_refused(pickle.dumps, held)])
+        print(json.dumps(report))
+    """
+    assert project.run(script) == [[False, False], [True, True], [True, True]]
 
 
 @pytest.mark.parametrize(
