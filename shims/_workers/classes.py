@@ -10,6 +10,7 @@ class when an instance comes back. Here a process that knows the class uses the 
 
 from __future__ import annotations
 
+import enum
 import io
 import os
 import sys
@@ -47,6 +48,9 @@ def reduce(cls: type, script_globals: object) -> Any:
     if parts is NotImplemented or len(parts) == 2:  # a built-in type that has no name
         return parts
     make, arguments, state, _, _, set_state = parts
+    if "__slots__" in vars(cls) and not issubclass(cls, (enum.Enum, tuple)):  # the metaclasses of those set their own
+        # The fourth is the body of the empty class. Without slots there, instances would get a dict in their place.
+        arguments = (*arguments[:3], {**arguments[3], "__slots__": vars(cls)["__slots__"]}, *arguments[4:])
     token = digests.token(cls)
     _by_token[token] = cls
     digest = _digest(cls)

@@ -7,6 +7,7 @@ It runs the script under another name, so it skips the *guard*, and has nothing 
     if __name__ == "__main__":
         WIDTH = 4
         def shout(text): ...        # but not this
+        main()                      # nor what this assigns with `global`
 
 A worker can't be asked while its task is being pickled, so the script's source answers. A name that the source doesn't
 show, such as one from ``import *``, is taken to be there. Then it travels as it does without shims.
@@ -18,10 +19,11 @@ import ast
 import functools
 import os
 import sys
-from typing import Iterator, NamedTuple
+from typing import Iterable, Iterator, NamedTuple
 
-_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-_INNER_SCOPES = (ast.Lambda, ast.GeneratorExp, ast.ListComp, ast.SetComp, ast.DictComp)
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_INNER_SCOPES = (*_FUNCTIONS, ast.ClassDef, ast.Lambda, ast.GeneratorExp, ast.ListComp, ast.SetComp, ast.DictComp)
+_OF_A_COMPARISON = (ast.Compare, ast.cmpop, ast.Name, ast.Load, ast.Constant, ast.Tuple, ast.List, ast.Set)
 
 
 class Script(NamedTuple):
@@ -48,34 +50,67 @@ def _read(path: str) -> Script:
             tree = ast.parse(file.read())
     except (OSError, SyntaxError, ValueError):  # a frozen program, say
         return Script(frozenset(), frozenset())
-    guards = [node for node in tree.body if isinstance(node, ast.If) and _needs_main(node.test)]
-    guarded_code = [statement for guard in guards for statement in guard.body]
-    other_code = [node for node in tree.body if node not in guards] + [s for guard in guards for s in guard.orelse]
-    inside = {name for statement in guarded_code for name in _assigned(statement)}
-    outside = {name for statement in other_code for name in _assigned(statement)}
-    by_functions = {name for node in ast.walk(tree) if isinstance(node, ast.Global) for name in node.names}
+    skipped = _skipped(tree)
+    inside: set[str] = set()
+    outside: set[str] = set()
+    by_functions: set[str] = set()  # by those that a worker may call, such as an initializer
+    for node in _scope(tree.body):
+        if name := _assigned(node):
+            (inside if node in skipped else outside).add(name)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Global):
+            (inside if node in skipped else by_functions).update(node.names)
     return Script(frozenset(inside | (by_functions - outside)), frozenset(inside - outside - by_functions))
 
 
-def _needs_main(test: ast.expr) -> bool:
-    """Whether a condition is ``__name__ == "__main__"``, either way round, alone or in an ``and``."""
-    if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And):
-        return any(map(_needs_main, test.values))
-    if not isinstance(test, ast.Compare) or list(map(type, test.ops)) != [ast.Eq]:
-        return False
-    sides = (test.left, test.comparators[0])
-    has_name = any(isinstance(side, ast.Name) and side.id == "__name__" for side in sides)
-    return has_name and any(isinstance(side, ast.Constant) and side.value == "__main__" for side in sides)
+def _skipped(tree: ast.Module) -> set[ast.AST]:
+    """The code that no worker runs: the guard, and that of functions such as `main` which only such code calls."""
+    skipped: set[ast.AST] = set()
+    for node in _scope(tree.body):
+        if isinstance(node, ast.If) and _in_a_worker(node.test) is not None:
+            skipped.update(_scope(node.orelse if _in_a_worker(node.test) else node.body))
+
+    functions = [node for node in _scope(tree.body) if isinstance(node, _FUNCTIONS)]
+    uses: dict[str, list[ast.AST]] = {}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name):
+            uses.setdefault(node.id, []).append(node)
+    while True:
+        called = {node.func for node in skipped if isinstance(node, ast.Call)}
+        found = [node for node in functions if node.name in uses and called.issuperset(uses[node.name])]
+        if not found:
+            return skipped
+        for function in found:
+            functions.remove(function)
+            skipped.update(_scope(function.body))
 
 
-def _assigned(node: ast.AST) -> Iterator[str]:
-    """The globals that a statement at the top of a module assigns."""
-    if isinstance(node, _SCOPES):
-        yield node.name
-    elif isinstance(node, ast.alias):
-        yield node.asname or node.name.partition(".")[0]
-    elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-        yield node.id
-    elif not isinstance(node, _INNER_SCOPES):
-        for child in ast.iter_child_nodes(node):
-            yield from _assigned(child)
+def _in_a_worker(test: ast.expr) -> bool | None:
+    """What a condition comes to in a worker, if ``__name__`` alone decides that."""
+    if isinstance(test, ast.BoolOp):
+        deciding = isinstance(test.op, ast.Or)
+        return deciding if deciding in map(_in_a_worker, test.values) else None
+    nodes = list(ast.walk(test))
+    names = {node.id for node in nodes if isinstance(node, ast.Name)}
+    if names != {"__name__"} or not all(isinstance(node, _OF_A_COMPARISON) for node in nodes):
+        return None
+    return bool(eval(compile(ast.Expression(test), "<guard>", "eval"), {"__name__": "__mp_main__"}))
+
+
+def _scope(statements: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    """These nodes and all inside them, but for what is in a function, a class or a comprehension."""
+    for node in statements:
+        yield node
+        if not isinstance(node, _INNER_SCOPES):
+            yield from _scope(ast.iter_child_nodes(node))
+
+
+def _assigned(node: ast.AST) -> str | None:
+    """The variable that a node assigns, if any."""
+    if isinstance(node, (*_FUNCTIONS, ast.ClassDef)):
+        return node.name
+    if isinstance(node, ast.alias):
+        return node.asname or node.name.partition(".")[0]
+    if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+        return node.id
+    return None

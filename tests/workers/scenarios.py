@@ -119,6 +119,20 @@ def local_classes(pool):
     return [is_own, twice, pool.apply(row.private()), is_untouched, Base.made]
 
 
+def slots(pool):
+    class Pair:
+        __slots__ = ("__right", "left")
+
+        def __init__(self, left):
+            self.left = self.__right = left
+
+        def both(self):
+            return [self.left, self.__right, hasattr(self, "__dict__")]
+
+    there, back = pool.apply(lambda pair: (pair.both(), Pair(2)), (Pair(1),))
+    return [there, back.both()]
+
+
 def class_state(pool):
     class Model:
         scale = 1
@@ -246,7 +260,7 @@ if __name__ == "__main__":
 
     IN_A_POOL = [lambdas, shared_variables, local_classes, class_state, globals_as_they_are, initializers_globals]
     IN_A_POOL += [submodules, guarded_definitions, later_definitions, unpicklable_global, unpicklable_field]
-    IN_A_POOL += [sentinels, typed_functions]
+    IN_A_POOL += [sentinels, typed_functions, slots]
     report = {}
     for method in sorted(multiprocessing.get_all_start_methods()):
         context = multiprocessing.get_context(method)

@@ -19,6 +19,7 @@ EXPECTED = {
     "lambdas": [[3, 6], [24]],
     "shared_variables": [2, True],
     "local_classes": [True, 4, "private", True, ["Row"]],
+    "slots": [[1, 1, False], [2, 2, False]],
     "class_state": [[1, 1], [1, 2], [2, 1]],
     "globals_as_they_are": ["ab!", "abcd."],
     "initializers_globals": [["ABAb", "CDCd"], ["EF"]],
