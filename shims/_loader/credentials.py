@@ -74,10 +74,6 @@ class Secret:
     def __repr__(self) -> str:
         return "<a credential>"
 
-    def is_in_environment(self) -> bool:
-        """Whether a pickle leaves out some of the value."""
-        return source_of(self) is not None
-
 
 def secret(value: Any, *variables: str, counts: bool = False) -> Any:
     """A credential, for a recipe or an identity. It loads as ``value``. The library reads it from ``variables``.

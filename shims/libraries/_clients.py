@@ -32,17 +32,6 @@ def marked(name: str, value: Any) -> Any:
     return kit.secret(value, counts=True) if known is value else known
 
 
-def needs_environment(value: Any) -> bool:
-    """Whether a pickle leaves out any of the credentials in these arguments. If not, the library's own is as good."""
-    if type(value) is Built:
-        return needs_environment(value.args)
-    if type(value) is dict:
-        return any(map(needs_environment, value.values()))
-    if type(value) in (tuple, list):
-        return any(map(needs_environment, value))
-    return hasattr(type(value), "is_in_environment") and value.is_in_environment()
-
-
 def joined(*parts: str) -> str:
     return "".join(parts)
 

@@ -15,7 +15,7 @@ import multidict
 import shims
 from shims import kit
 
-from ._clients import marked, needs_environment
+from ._clients import marked
 
 # Headers and requests
 
@@ -50,7 +50,7 @@ def _marked(headers: Any) -> list[tuple[str, Any]]:
 @shims.recipe(multidict.CIMultiDictProxy)
 def _reduce_headers(headers: Any) -> Any:
     items = _marked(headers)
-    if needs_environment(items):
+    if items != list(headers.items()):
         return _headers, (type(headers), items)
     return _reduce_proxy(headers)
 

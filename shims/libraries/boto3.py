@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import copy
 import functools
-import os
 from typing import Any, Hashable
 
 import boto3
@@ -30,7 +29,6 @@ from ._clients import absolute
 _CHANGES = ("register", "register_first", "register_last", "unregister")
 _AGENT = ("user_agent_name", "user_agent_version", "user_agent_extra")
 _PATHS = ("config_file", "credentials_file", "ca_bundle")  # among a session's variables
-_KEYS = {"access_key": "AWS_ACCESS_KEY_ID", "secret_key": "AWS_SECRET_ACCESS_KEY", "token": "AWS_SESSION_TOKEN"}
 _FIX = "Create it inside the function."
 
 # For each emitter of events, the calls that changed its handlers: a method's name and arguments, by `_slot`.
@@ -47,7 +45,9 @@ def _keys(credentials: Any) -> Any:
     if type(credentials) is not botocore.credentials.Credentials:
         raise shims.ShimsError(f"its credentials come from a provider that can't be copied. Use a profile. {_FIX}")
     return (
-        *(kit.secret(getattr(credentials, name), variable) for name, variable in _KEYS.items()),
+        kit.secret(credentials.access_key, "AWS_ACCESS_KEY_ID"),
+        kit.secret(credentials.secret_key, "AWS_SECRET_ACCESS_KEY"),
+        kit.secret(credentials.token, "AWS_SESSION_TOKEN"),
         *filter(None, [getattr(credentials, "account_id", None)]),
     )
 
@@ -130,41 +130,6 @@ def _reduce_session(session: Any) -> Any:
 
 def _session(cls: type, settings: dict[str, Any], keys: Any) -> Any:
     return _core(settings, keys, cls)._shims_owner
-
-
-# A bare botocore session, which only cloudpickle and dill can pickle. Its parts hold `os.environ`, and would carry it.
-
-
-@shims.recipe("botocore.configprovider:EnvironmentProvider", unless_getstate=True)
-def _reduce_variable(provider: Any) -> Any:
-    """This reads one setting, such as the region, which a worker's own environment must not change."""
-    if provider._env is not os.environ:
-        return NotImplemented
-    variable = {provider._name: os.environ[provider._name]} if provider._name in os.environ else {}
-    return kit.blank, (type(provider),), {**vars(provider), "_env": kit.Built(dict, kit.mark_secrets(variable))}
-
-
-@shims.recipe("botocore.configprovider:ConfigChainFactory", unless_getstate=True)
-@shims.recipe("botocore.credentials:CredentialProvider", unless_getstate=True)
-@shims.recipe("botocore.tokens:ScopedEnvTokenProvider", unless_getstate=True)
-def _reduce_reader(reader: Any) -> Any:
-    """These read the worker's environment, where it finds its credentials."""
-    held = {name: kit.Built(_environment) for name, value in vars(reader).items() if value is os.environ}
-    return (kit.blank, (type(reader),), {**vars(reader), **held}) if held else NotImplemented
-
-
-def _environment() -> Any:
-    return os.environ
-
-
-@shims.recipe(botocore.session.Session, unless_getstate=True)
-def _reduce_core(core: Any) -> Any:
-    if type(core._credentials) is not botocore.credentials.Credentials:
-        return NotImplemented
-    given = vars(core._credentials)
-    marked = {name: kit.secret(given[name], variable) for name, variable in _KEYS.items()}
-    credentials = kit.Built(kit.blank, type(core._credentials), {**given, **marked})
-    return kit.blank, (type(core),), {**vars(core), "_credentials": None if "_shims_found" in given else credentials}
 
 
 def _of_client(client: Any) -> dict[str, Any]:

@@ -75,7 +75,6 @@ def test_a_short_one_that_some_variable_holds_by_chance_travels(monkeypatch):
     [
         "Token token={}, other=1".format,
         "{0}:{0}".format,
-        "pre{}post".format,
         str.encode,
         basic,
         quote,
@@ -102,6 +101,7 @@ def test_one_from_the_environment_is_cut_out_of_any_text_and_encoding(monkeypatc
         ("postgresql://me:{}@host/name", "hunter2", "{}"),
         ("Server=here;PWD={};", "hunter2", "{}"),
         ("first-0123456789abcdef,{}", KEY, "Bearer {}"),
+        ("{}", KEY, "pre{}post"),  # it may be chance, as $PROJECT inside a password is
         ('{{"token": "{}"}}', KEY, "{}"),
     ],
 )
@@ -141,8 +141,11 @@ def test_a_short_value_inside_a_word_is_chance(monkeypatch):
     assert pickle.loads(data).key == "my-test:1"
 
 
-@pytest.mark.parametrize("settings", ["https://{}@host", "https://{}:x@host", "username", "Cookie"])
-def test_a_long_user_name_or_cookie_counts_and_stays_out(monkeypatch, settings):
+@pytest.mark.parametrize(
+    "settings",
+    ["https://{}@host", "https://{}:x@host", "https://host/bot{}/send", "https://host/?k={}", "username", "Cookie"],
+)
+def test_a_long_user_name_cookie_or_part_of_an_address_counts_and_stays_out(monkeypatch, settings):
     def make(key):
         return settings.format(key) if "://" in settings else {settings: key}
 

@@ -148,3 +148,74 @@ def test_the_command_line_counts_for_settings_that_parse_it(monkeypatch):
         monkeypatch.setattr(sys, "argv", ["job", f"--size={size}"])
         keys.add(fingerprint(Settings))
     assert len(keys) == 2 and Settings().size == 2
+
+
+@needs("structlog")
+def test_a_logger_that_returns_its_messages_counts_whole():
+    import structlog
+
+    def returning(run):
+        return structlog.wrap_logger(structlog.ReturnLogger(), [structlog.processors.JSONRenderer()]).bind(run=run)
+
+    assert returning(1).info("row") != returning(2).info("row")
+    assert differs(returning, lambda log: log.info("row"))
+
+
+@needs("loguru")
+def test_logurus_levels_count_for_code_that_reads_them(project):
+    script = """
+        import json, shims
+        from loguru import logger
+
+        uses = [lambda: logger.level("INFO").icon, lambda: logger.info("row")]
+        before = list(map(shims.fingerprint, uses))
+        logger.level("INFO", icon="!")
+        print(json.dumps([shims.fingerprint(use) == key for use, key in zip(uses, before)]))
+    """
+    assert project.run(script) == [False, True]
+
+
+@needs("omegaconf")
+def test_the_config_around_a_nested_one_counts_for_code_that_reaches_out():
+    from omegaconf import OmegaConf
+
+    def inner(size):
+        return OmegaConf.create({"size": size, "inner": {"name": "a"}}).inner
+
+    assert differs(inner, lambda config: OmegaConf.select(config, "..size"))
+    assert not differs(inner, lambda config: dict(config))
+
+
+@needs("pydantic_settings")
+def test_a_settings_class_counts_by_its_files_and_by_the_variables_under_a_calls_prefix(module, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    made = module("""if True:
+        from pydantic_settings import BaseSettings
+
+        class Settings(BaseSettings):
+            model_config = {"env_file": ".env", "extra": "ignore"}
+            width: int = 0
+
+        uses = [lambda: Settings().width, lambda: Settings(_env_prefix="job_").width]
+    """)
+
+    def keys(lines, job_width):
+        (tmp_path / ".env").write_text(lines)
+        monkeypatch.setenv("JOB_WIDTH", job_width)
+        return list(map(fingerprint, made.uses))
+
+    first = keys("WIDTH=1", "1")
+    for change, are_same in [
+        (("WIDTH=1\nOTHER=2", "1"), [True, True]),
+        (("WIDTH=2", "1"), [False, False]),
+        (("WIDTH=1", "2"), [True, False]),
+    ]:
+        assert [a == b for a, b in zip(first, keys(*change))] == are_same
+
+
+@needs("pydantic_settings")  # and so pydantic 2
+def test_a_model_that_is_built_on_first_use_keeps_its_key(module):
+    made = module("import pydantic\nclass Row(pydantic.BaseModel, defer_build=True):\n n: int")
+    before = fingerprint(made.Row)
+    made.Row(n=1)
+    assert fingerprint(made.Row) == before

@@ -19,6 +19,10 @@ from .handles import activated, assert_refused, copied
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
 active = activated("sqlite3")
 STORED = {"file": ("read_only()", "rows(x)"), "memory": ("database(':memory:')", "rows(x)")}
+STORED["lambda"] = (
+    "with_function((lambda end: lambda word: os.fspath(word).upper() + end)('!'))",  # a closure and a global
+    "x.execute('select shout(word) from t').fetchall()",
+)
 
 
 def database(name="d.db", word="a", script="", **options):
@@ -34,6 +38,12 @@ def read_only(word="a", script=""):
 
 def rows(connection):
     return [tuple(row) for row in connection.execute("select upper(word), word like 'A' from t")]
+
+
+def with_function(function):
+    connection = database(":memory:")
+    connection.create_function("shout", 1, function)
+    return connection
 
 
 def then(connection, change):

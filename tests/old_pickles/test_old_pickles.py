@@ -2,6 +2,7 @@
 
 import pickle
 import re
+import sys
 
 import pytest
 
@@ -58,6 +59,9 @@ def test_a_stored_pickle_loads_and_behaves_as_it_did(loaded, path):
         pytest.skip("it holds a pickle of faiss's own, which older releases load only on the same kind of processor")
     if LANE == "2024" and path.stem in OF_NEWER_RELEASES:
         pytest.skip("it holds a setting or class that its library didn't have then")
+    if path.stem == "sqlite3-lambda" and sys.version_info[:2] != (3, 11):
+        assert "a function of another version of Python" in loaded[str(path)][1]
+        return
     words, numbers = parsed(path.with_suffix(".txt").read_text(encoding="utf-8"))
     assert parsed(loaded[str(path)][1]) == (words, pytest.approx(numbers, abs=1e-3))
 

@@ -125,3 +125,13 @@ def test_a_file_in_memory_counts_by_its_content(active, monkeypatch):
         memory.pipe("a", text)
         keys.append(shims.fingerprint(fsspec.open("memory://a")))
     assert keys[0] == keys[2] != keys[1]
+
+
+def test_a_file_systems_credentials_do_not_count_and_stay_in_its_pickle(active):
+    import fsspec
+
+    def remote(key, language="en"):
+        return fsspec.filesystem("http", headers={"Authorization": key, "Accept-Language": language})
+
+    assert shims.fingerprint(remote("a")) == shims.fingerprint(remote("b")) != shims.fingerprint(remote("a", "de"))
+    assert copied(remote("a")).storage_options["headers"]["Authorization"] == "a"

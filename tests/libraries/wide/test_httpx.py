@@ -148,3 +148,13 @@ def test_a_copy_in_another_folder_has_the_same_socket(active, tmp_path, monkeypa
     data = pickle.dumps(httpx.HTTPTransport(verify=False, uds="api.sock"))
     monkeypatch.chdir(tmp_path.parent)
     assert pickle.loads(data)._pool._uds == str(tmp_path / "api.sock")
+
+
+def test_headers_keep_their_key_when_they_are_read(active):
+    import httpx
+
+    headers = httpx.Headers({"Accept": "text/csv"})
+    before = shims.fingerprint(headers)
+    assert headers["accept"] and shims.fingerprint(headers) == before
+    headers.encoding = "utf-16"
+    assert shims.fingerprint(headers) != before

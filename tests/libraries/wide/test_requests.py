@@ -95,7 +95,7 @@ def test_a_request_keeps_the_key_and_a_cookie_changes_it(active, server):
     assert twin.request.func.__self__ is twin and twin.get(server.url).json()["headers"]["cookie"] == "visit=2"
 
 
-def test_credentials_stay_out(active, monkeypatch):
+def test_credentials_do_not_count_and_still_reach_a_worker_that_lacks_their_variable(active, monkeypatch):
     import requests
 
     for make, read in [
@@ -104,10 +104,14 @@ def test_credentials_stay_out(active, monkeypatch):
         (lambda key: session(proxies={"http": f"http://ann:{key}@127.0.0.1:9"}), lambda x: x.proxies["http"]),
         (lambda key: session(auth=("ann", key)), lambda x: x.auth[1]),
         (lambda key: session(auth=requests.auth.HTTPBasicAuth(key, "")), lambda x: x.auth.username),
-        (digest_auth, lambda x: x.password),
     ]:
-        assert_credential_stays_out(make, read, monkeypatch)
+        assert shims.fingerprint(make(KEY)) == shims.fingerprint(make(KEY.upper()))
+        monkeypatch.setenv("SOME_KEY", KEY)
+        data = pickle.dumps(make(KEY))
+        monkeypatch.delenv("SOME_KEY")
+        assert KEY in read(pickle.loads(data))
     assert_all_differ(session(auth=("ann", KEY)), session(auth=("bob", KEY)))
+    assert_credential_stays_out(digest_auth, lambda x: x.password, monkeypatch)
 
 
 def test_what_could_be_copied_without_shims_still_can(active):
