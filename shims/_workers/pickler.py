@@ -16,7 +16,7 @@ from .._base import forks, ledger, replacements
 from .._base.definitions import MAIN
 from .._base.guard import Guard
 from .._base.replacements import Original
-from . import senders
+from . import receivers, senders
 from .names import CachedFunction
 
 Pickler = Any  # a `ForkingPickler`, whose base is pickle's class in multiprocessing and dill's in multiprocess
@@ -57,14 +57,16 @@ def reducer_override(pickler: Pickler, obj: Any) -> Any:
 
 
 def _is_plainly_named(obj: Any) -> bool:
-    """Whether this is a function or class at the top of a module that has been imported: the usual case."""
+    """Whether this is a function or class at the top of a module, and the receiver has it: the usual case."""
     if not issubclass(type(obj), (FunctionType, type)):
         return False
     module = getattr(obj, "__module__", "")
-    if module in MAIN:
-        return False
     members = getattr(sys.modules.get(module), "__dict__", {})
-    return members.get(obj.__qualname__) is obj and not getattr(members.get("__spec__"), "_initializing", False)
+    if members.get(obj.__qualname__) is not obj:
+        return False
+    if module in MAIN:
+        return receivers.pool_has(obj)
+    return not getattr(members.get("__spec__"), "_initializing", False)
 
 
 def _dump(original: Original, pickler: Pickler, obj: object) -> None:

@@ -19,7 +19,7 @@ import weakref
 from typing import Any, Callable
 
 from .._base.definitions import ABSENT
-from .names import main_globals
+from .names import Definition, main_globals
 
 Process = Any  # of multiprocessing or multiprocess
 
@@ -85,13 +85,27 @@ class Unstarted(Receiver):
 
 
 at_start: weakref.WeakKeyDictionary[Process, Forked] = weakref.WeakKeyDictionary()  # `starting` fills this
-_pool = threading.local()  # in a pool's sending thread: its `workers`, and once known, the `oldest` and its `receiver`
+_pool = (
+    threading.local()
+)  # in a pool's sending thread: its `workers`, what it `has`, and the `oldest` with its `receiver`
 
 
 def note_pool(workers: list[Process]) -> None:
     """The current thread sends the tasks of the pool that keeps its workers in this list."""
     _pool.workers = workers
     _pool.oldest = None
+    _pool.has = weakref.WeakValueDictionary()
+
+
+def note_that_pool_has(definition: Definition) -> None:
+    """If this thread sends a pool's tasks, its workers need nothing for this definition but the name."""
+    if hasattr(_pool, "has"):
+        _pool.has[id(definition)] = definition
+
+
+def pool_has(definition: Definition) -> bool:
+    """A pool sends the same function with each task, so this saves working that out again."""
+    return id(definition) in getattr(_pool, "has", ())
 
 
 def is_spawning(package: str) -> bool:

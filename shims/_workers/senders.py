@@ -82,7 +82,10 @@ class Sender:
             return names.reduce_while_importing(obj)
         if self.receiver.lacks(obj.__qualname__.partition(".")[0]):
             return self._by_value(obj)
-        return self._by_name(obj)
+        reduced = self._by_name(obj)
+        if reduced is NotImplemented:
+            receivers.note_that_pool_has(obj)
+        return reduced
 
     def _by_name(self, obj: Definition) -> Reduced:
         """A spawned worker has this definition, but not the globals under the guard that it names. Those go along."""

@@ -117,7 +117,7 @@ def test_a_subclass_keeps_its_type_and_attributes(active):
     assert_subclass_travels(Tagged, pixels)
 
 
-@pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
+@pytest.mark.filterwarnings("ignore:Dataset has no geotransform")
 def test_an_overview_of_a_plain_picture_travels(active):
     import numpy
     import rasterio
