@@ -21,6 +21,7 @@ from ._base.lazy import exporting
 
 TYPE_CHECKING = False  # importing typing would double the cost of `import shims.auto`
 if TYPE_CHECKING:
+    from ._base.rowwise import rowwise
     from ._declare.keeping import keeps
     from ._declare.openers import opens
     from ._declare.recipes import recipe, refuse
@@ -50,6 +51,7 @@ __all__ = [
     "recipe",
     "recorded",
     "refuse",
+    "rowwise",
     "settings",
     "stand_in",
     "uninstall",
@@ -58,6 +60,7 @@ __all__ = [
 
 # The module that each public name is imported from. A new name goes here, in `__all__`, and in the imports above.
 _HOMES = {
+    "_base.rowwise": "rowwise",
     "_declare.keeping": "keeps",
     "_declare.openers": "opens",
     "_declare.recipes": "recipe refuse",

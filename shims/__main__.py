@@ -54,10 +54,12 @@ def _make_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argumen
     parser = argparse.ArgumentParser(prog="python -m shims", description="Picklable, stably hashable objects.")
     commands = parser.add_subparsers(dest="command", required=True)
     for name, summary in _RUNNERS.items():
-        usage = f"python -m shims {name} [--ignore NAME[,NAME]] [--dry-run] (script.py | -m module) [argument ...]"
+        usage = f"python -m shims {name} [option ...] (script.py | -m module) [argument ...]"
         runner = commands.add_parser(name, help=summary, description=summary, usage=usage)
         runner.add_argument("--ignore", metavar="NAME", help="leave a variable or field out of keys: args.output_dir")
         runner.add_argument("--dry-run", action="store_true", help="stop at the first miss, and say why")
+        runner.add_argument("--keep-rows", action="store_true", help="the last edit changes no row of a broken step")
+        runner.add_argument("--rowwise", metavar="NAME", help="each row of this function depends on that row alone")
     for name, summary in _REPORTS.items():
         report = commands.add_parser(name, help=summary, description=summary)
         report.add_argument("names", nargs="*", help="only these shims, whose libraries must then be installed")
@@ -88,23 +90,26 @@ def _take_options(arguments: list[str]) -> list[str]:
     rest = list(arguments)
     while rest:
         option, equals_sign, value = rest[0].partition("=")
-        if option == "--dry-run":
+        switch = "SHIMS_" + option[len("--") :].upper().replace("-", "_")
+        if option in ("--dry-run", "--keep-rows"):
             del rest[0]
-            os.environ["SHIMS_DRY_RUN"] = value or "1"
-        elif option == "--ignore":
+            os.environ[switch] = value or "1"
+        elif option in ("--ignore", "--rowwise"):
             del rest[0]
             if not equals_sign and rest:
                 value = rest.pop(0)
-            _add_to_ignored(value)
+            _check_names(option, value)
+            os.environ[switch] = f"{switches.text(switch)},{value}".strip(",")
         else:
             break
     return rest
 
 
-def _add_to_ignored(names: str) -> None:
-    if not switches.ignored(names):
+def _check_names(option: str, names: str) -> None:
+    if option == "--ignore" and not switches.ignored(names):
         raise ShimsError("--ignore needs a name, such as args.output_dir")
-    os.environ["SHIMS_IGNORE"] = f"{switches.text('SHIMS_IGNORE')},{names}".strip(",")
+    if option == "--rowwise" and (not names.strip(", ") or names.startswith("-") or names.endswith(".py")):
+        raise ShimsError("--rowwise needs the name of a function, such as encode")
 
 
 def _checked_program(program: list[str]) -> list[str]:

@@ -92,6 +92,9 @@ class Changes:
         """Whether the step drew from a random generator among its own values."""
         return any(declared.generator_kind(type(change.obj)) for change in self._edits)
 
+    def can_be_rewound(self) -> bool:
+        return all(is_rewindable(change.edit) for change in self._edits)
+
     def only_loads(self) -> bool:
         """Whether the step only loaded things, so that it would give the same rows again now that they are there.
 
@@ -183,6 +186,11 @@ class Changes:
     def _addresses(self) -> dict[int, Hashable]:
         """The address of each object that was there before the step, by the object's id."""
         return {id(obj): address for address, obj in self._before.addresses().items() if obj is not None}
+
+
+def is_rewindable(edit: Edit | bytes) -> bool:
+    """Whether `Snapshot.rewind` undoes a change. It can't for a file, or for what is stored whole, as an array is."""
+    return isinstance(edit, Edit) and edit.removed is not None
 
 
 def _sets_a_flag(load: ObjectChange) -> bool:

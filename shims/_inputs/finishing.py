@@ -20,7 +20,7 @@ def finish_records(provisional: list[Record], whole_step: Record, skipped: Skipp
     finished = [
         replace(
             shard,
-            outputs=_final_outputs(shard, logs, skipped),
+            outputs=final_outputs(shard, logs, skipped),
             inputs=shard.inputs + whole_step.inputs,
             is_stateful=shard.is_stateful or whole_step.is_stateful,
             edits=whole_step.edits,
@@ -37,8 +37,28 @@ def finish_records(provisional: list[Record], whole_step: Record, skipped: Skipp
     return finished
 
 
-def _final_outputs(shard: Record, logs: set[str], skipped: Skipped) -> files.Files:
-    """Return a shard's outputs as they are now. Every file in a folder that the step made is an output too."""
+def joined(parts: list[Record]) -> Record:
+    """Return the provisional record for rows that were computed in these parts, perhaps by different runs."""
+    whole = Record([])
+    for part in parts:
+        whole.inputs += [inputs.copy() for inputs in part.inputs if inputs not in whole.inputs]
+        whole.draws.update(part.draws)
+        whole.conditions.update(part.conditions)
+        whole.imported.update(part.imported)
+        whole.is_stateful |= part.is_stateful
+        whole.reaches_out |= part.reaches_out
+        whole.is_random |= part.is_random
+    whole.logs = list(dict.fromkeys(path for part in parts for path in part.logs))
+    whole.outputs = files.as_they_are((path for part in parts for path in part.outputs["paths"]), by_time=True)
+    _drop_outputs_from_inputs([whole], set(map(os.path.abspath, whole.logs)))
+    return whole
+
+
+def final_outputs(shard: Record, logs: set[str], skipped: Skipped) -> files.Files:
+    """Return a shard's outputs as they are now. Every file in a folder that the step made is an output too.
+
+    ``logs`` has the absolute paths of the step's logs.
+    """
     paths = list(shard.outputs["paths"])
     for path, size in zip(shard.outputs["paths"], shard.outputs["sizes"]):
         if size == files.FOLDER.size and not os.path.islink(path):

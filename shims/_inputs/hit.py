@@ -30,11 +30,8 @@ class SideEffects(NamedTuple):
 
     @property
     def can_be_rewound(self) -> bool:
-        """Whether `Snapshot.rewind` would undo all that a call of the step changes.
-
-        It can't undo a write to a file, or a change to an object that is stored whole, such as an array.
-        """
-        return all(isinstance(edit, Edit) and edit.removed is not None for _, edit in self.edits)
+        """Whether `Snapshot.rewind` would undo all that a call of the step changes."""
+        return all(changes.is_rewindable(edit) for _, edit in self.edits)
 
 
 def load_side_effects(record: Record, key: str, before: StepValues | None) -> SideEffects | None:

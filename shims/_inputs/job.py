@@ -31,11 +31,12 @@ from .._base.errors import ShimsError, cause_of
 from . import advice, conditions, draws, files, listeners, private
 from .changes import Changes
 from .conditions import Conditions
-from .finishing import finish_records
+from .finishing import finish_records, joined
 from .record import Inputs, Record
 from .shard import Shard
+from .skipped import Skipped
 from .walks import StepValues, UnloadedModules
-from .watch import Watch
+from .watch import Mark, Watch
 from .watch_setup import WatchSetup
 
 _MANY_CALLS = 2  # `Job.calls` stops here: all that matters is whether there were none, one or more
@@ -88,6 +89,16 @@ class Job:
     def has_begun(self) -> bool:
         """Whether `begin` was called on this copy of the job."""
         return self._shard is not None
+
+    @property
+    def shard(self) -> Shard:
+        """The shard that this process is computing."""
+        assert self._shard is not None
+        return self._shard
+
+    @property
+    def skipped(self) -> Skipped:
+        return self._setup.skipped
 
     # Before the computation
 
@@ -153,16 +164,14 @@ class Job:
 
         There may be thousands of parts, so the values are compared only for the first.
         """
-        assert self._shard is not None
-        self._shard = Shard(self._shard.watch.sibling(), self._shard.unloaded)
+        self._shard = Shard(self.shard.watch.sibling(), self.shard.unloaded)
         self.before = None
         self.calls = _MANY_CALLS
 
     def watching(self) -> contextlib.ExitStack:
         """Start to watch the shard. The watch stops when the returned context is left, or on `close`."""
-        assert self._shard is not None
-        self._shard.hooks.enter_context(self._setup.watching(self._shard.watch))
-        return self._shard.hooks
+        self.shard.hooks.enter_context(self._setup.watching(self.shard.watch))
+        return self.shard.hooks
 
     def close(self) -> None:
         """Stop watching. This is for a generator that is dropped halfway, and so never leaves `watching`."""
@@ -178,28 +187,38 @@ class Job:
 
     def end(self) -> Record:
         """Return the shard's provisional record. A worker stores it at once, so that it outlasts a crash of another."""
-        self._check_for_faults()
-        shard = self._shard
-        assert shard is not None
-        watch = shard.watch
         with listeners.unwatched():
-            inputs = [
-                *self._setup.inputs_of(watch, shard.unloaded),
-                *self._setup.inputs_of(watch.background, {}),
-                *self._inputs_of_checks,
-            ]
-            record = Record(inputs, logs=list(watch.logs.values()), reaches_out=watch.reaches_out)
-            record.outputs = files.as_they_are(watch.outputs(), by_time=True)  # `finish` takes the checksums
-            shard.add_draws(record, self.seeds)
-            record.conditions = conditions.needed(
-                self._condition_digests, is_random=record.is_random, starts_programs=watch.starts_programs
-            )
+            record = self.observed()
             if not self.is_driver and self.before is not None:
                 # The changes to a worker's copies aren't kept. All that matters is whether there were any.
                 of_copies = Record([], reaches_out=record.reaches_out)
                 self._compare_values(of_copies)
                 record.is_stateful |= of_copies.is_stateful
         return record
+
+    def observed(self, until: Mark | None = None) -> Record:
+        """Return a record of what the shard has read, written and drawn so far. `Watch.inputs` takes ``until``."""
+        self._check_for_faults()
+        shard = self.shard
+        watch = shard.watch
+        inputs = [
+            *self._setup.inputs_of(watch, shard.unloaded, until),
+            *self._setup.inputs_of(watch.background, {}),
+            *self._inputs_of_checks,
+        ]
+        record = Record(inputs, logs=list(watch.logs.values()), reaches_out=watch.reaches_out)
+        record.outputs = files.as_they_are(watch.outputs(), by_time=True)  # `finish` takes the checksums
+        shard.add_draws(record, self.seeds)
+        record.conditions = conditions.needed(
+            self._condition_digests, is_random=record.is_random, starts_programs=watch.starts_programs
+        )
+        if shard.kept is None:
+            return record
+        return joined([shard.kept, record])
+
+    def inputs_of_concurrent_steps(self) -> list[Inputs]:
+        """What the steps that ran at the same time have read. They may have loaded what this one went on to use."""
+        return self._setup.inputs_of(self.shard.watch.concurrent, {})
 
     def _check_for_faults(self) -> None:
         """Refuse to give a record after a fault of ours, since something that the step did may have been missed."""
@@ -276,8 +295,7 @@ class Job:
                 record.is_left_unset = (
                     bool(changes.unset) or changes.has_ignored_changes or has_imported or not pickled_changes
                 )
-                # A step that ran at the same time may have loaded what this one went on to use.
-                record.inputs += self._setup.inputs_of(shard.watch.concurrent, {})
+                record.inputs += self.inputs_of_concurrent_steps()
             record.imported = shard.imported()
         self.only_loads = changes.only_loads() and not (shard and shard.end_states)
         record.obstacle = self._unreplayable_side_effect(changes, before, has_seeded_draws=any(record.draws.values()))

@@ -138,6 +138,14 @@ class Lookup:
             reasons, gone = self._check(Record(inputs))
         return not reasons and not gone
 
+    def objections_to(self, shard: Record) -> list[str]:
+        """Return the reasons why a record that isn't stored under the key is not valid. None means that it is."""
+        checker = Lookup(self._folder, self.key, self._workers, self._conditions, self._seed_of)
+        checker._answers = self._answers
+        with listeners.unwatched():
+            reasons, gone = checker._check(shard)
+        return reasons or [f"file {path} {files.GONE}" for path in gone]
+
     def missing_input_named_by(self, error: BaseException) -> str | None:
         """Return the path of the orphan's missing input that ``error`` is about, or None if the orphan can't be used.
 

@@ -130,7 +130,7 @@ def write(folder: str, key: str, record: Record, *, reserved: str = "") -> bool:
     The file gets the default permissions, so that whoever may read the result may read the record. With a ``reserved``
     file from `reserve`, the record is written only if that file is still there.
     """
-    content = json.dumps({"format": FORMAT, **vars(record)}).encode()
+    content = json.dumps(as_json(record)).encode()
     path = os.path.join(folder, f"{_PREFIX}{key}-{xxh3_64_hexdigest(content)}{_SUFFIX}")
     if reserved:
         temporary_path, mode = reserved, "r+b"
@@ -144,6 +144,10 @@ def write(folder: str, key: str, record: Record, *, reserved: str = "") -> bool:
         remove(temporary_path)
         return False
     return True
+
+
+def as_json(record: Record) -> dict[str, Any]:
+    return {"format": FORMAT, **vars(record)}
 
 
 def reserve(folder: str) -> str:
@@ -194,7 +198,11 @@ def read(folder: str, key: str) -> Iterator[tuple[str, Record]]:
 
 def load(path: str) -> Record | None:
     """Return the record in a file, or None if the file is not a well-formed record of this format."""
-    data = _read_json(path)
+    return from_json(_read_json(path))
+
+
+def from_json(data: dict[str, Any]) -> Record | None:
+    """The reverse of `as_json`, for untrusted data. This changes ``data``."""
     if data.pop("format", None) != FORMAT or not _has_shape_of_record(data):
         return None
     record = Record(**data)

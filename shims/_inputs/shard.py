@@ -30,13 +30,14 @@ class Shard:
         self.unloaded = unloaded  # the watch adds to this as the step imports modules by name
         self.hooks = contextlib.ExitStack()  # closing this stops the watch
         self.after_first_call: StepValues | None = None
+        self.kept: Record | None = None  # of the rows that the shard has taken over from a broken run
         self.end_states: draws.States = {}  # of the seeded generators that the shard moved; set by `add_draws`
         self._start_states = draws.states()
         self._late_modules_after_first_call: StepValues | None = None
 
     def read_values_after_first_call(self, root: object) -> None:
         """Take the snapshots that tell a lazy load, which only the first call does, from other changes."""
-        self.after_first_call = StepValues.read(root)
+        self.after_first_call = StepValues.read(root, is_start=True)  # `checkpoints` starts from this one
         modules = self._late_modules()
         self._late_modules_after_first_call = StepValues.read(modules, is_start=True) if modules else None
 

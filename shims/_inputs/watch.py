@@ -32,7 +32,7 @@ import glob
 import importlib.util
 import os
 import time
-from typing import Any, Callable, Iterable
+from typing import Any, Callable, Iterable, NamedTuple
 
 from .._fingerprint.facts import RANK_VARIABLES
 from .._fingerprint.values import sqlite
@@ -44,6 +44,13 @@ from .skipped import Skipped
 from .written import WrittenPaths
 
 _FILE_CLOCK_LAG = 20_000_000  # nanoseconds by which a file's time may lag behind the clock
+
+
+class Mark(NamedTuple):
+    """How far a watch had got at some moment."""
+
+    inputs: int  # the number of paths that the step had read
+    rewrites: int  # how often the step had replaced or removed a file of its own making
 
 
 class Watch:
@@ -87,6 +94,7 @@ class Watch:
         self.reaches_out = False  # whether it used the network or another program
         self.logs: dict[str, str] = {}  # the spelled path of each log, by its absolute path
         self._written = WrittenPaths(self._start_folder, skipped)
+        self._rewrites = 0
         self._awaited: set[str] = set()  # spelled paths that native code had at hand while there was no such file
         self._assigned_variables: set[str] = set()
         self._folder = self._start_folder  # the working folder now
@@ -238,7 +246,7 @@ class Watch:
         spelled = self._spelled(path)
         if spelled in self._opened:
             self._keep_first_checksum(spelled)
-        self._written.add(spelled, existed=files.state(path) != ABSENT)
+        self._add_written(spelled, existed=files.state(path) != ABSENT)
 
     def removes(self, path: str) -> None:
         """The step removes a file or a folder, or renames it to something else."""
@@ -246,7 +254,12 @@ class Watch:
         state = files.state(path)
         if state.ctime >= self._began:  # native code has made the file during this step, so it was no input after all
             self._first_states.pop(spelled, None)
-        self._written.add(spelled, existed=state != ABSENT and spelled not in self._awaited)
+        self._add_written(spelled, existed=state != ABSENT and spelled not in self._awaited)
+
+    def _add_written(self, spelled: str, *, existed: bool) -> None:
+        is_new = self._written.add(spelled, existed=existed)
+        if not is_new:
+            self._rewrites += 1
 
     def appends(self, path: str) -> None:
         """The step opens a file to append, which makes the file a log."""
@@ -301,16 +314,21 @@ class Watch:
 
     # The outcome
 
-    def inputs(self, *, covered: Iterable[str], by_time: bool) -> list[Inputs]:
+    def mark(self) -> tuple[int, int]:
+        """The fields of a `Mark` for this moment. This is called for each row, and a plain tuple is quicker to make."""
+        return len(self._first_states), self._rewrites
+
+    def inputs(self, *, covered: Iterable[str], by_time: bool, until: Mark | None = None) -> list[Inputs]:
         """What the step read, for its record: the files that it opened, then those that it only looked at.
 
         The first group also has the step's questions. The questions of steps inside this one follow in further groups.
         The ``covered`` source files are left out, as they count as code. `files.as_stored` takes ``by_time``.
+        The paths that the step first read after the mark ``until`` are left out too.
         """
         covered = set(covered)
         opened: dict[str, State] = {}
         looked_at: dict[str, State] = {}
-        for spelled, first in list(self._first_states.items()):
+        for spelled, first in list(self._first_states.items())[: until.inputs if until else None]:
             is_opened = spelled in self._opened and first != ABSENT
             if "__pycache__" in spelled and spelled.endswith(".pyc"):  # a module was imported in some unforeseen way
                 with contextlib.suppress(ValueError):  # the name isn't one that Python gives its bytecode

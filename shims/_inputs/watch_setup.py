@@ -17,7 +17,7 @@ from . import held, hooks
 from .record import Inputs
 from .skipped import Layout, Skipped
 from .walks import UnloadedModules, describe_import
-from .watch import Watch
+from .watch import Mark, Watch
 
 # Code that has one of these names may read the times of files.
 _FILE_TIME_NAMES = frozenset({"getmtime", "getctime", "st_mtime", "st_mtime_ns", "st_ctime", "st_ctime_ns"})
@@ -61,8 +61,8 @@ class WatchSetup:
             return contextlib.nullcontext()
         return hooks.watching(watch, every_import=self._calls_dunder_import)
 
-    def inputs_of(self, watch: Watch | None, unloaded: UnloadedModules) -> list[Inputs]:
+    def inputs_of(self, watch: Watch | None, unloaded: UnloadedModules, until: Mark | None = None) -> list[Inputs]:
         """Return what ``watch`` saw being read, without the files of ``unloaded`` modules, which count as code."""
         if watch is None:
             return []
-        return watch.inputs(covered=unloaded.values(), by_time=self._reads_file_times)
+        return watch.inputs(covered=unloaded.values(), by_time=self._reads_file_times, until=until)

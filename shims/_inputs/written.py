@@ -37,12 +37,15 @@ class WrittenPaths:
         """The absolute form of a path, under which two spellings of it are one."""
         return os.path.normpath(os.path.join(self._start_folder, spelled))
 
-    def add(self, spelled: str, *, existed: bool) -> None:
-        """Add a path. Only the first write tells whether the path ``existed`` before the step."""
+    def add(self, spelled: str, *, existed: bool) -> bool:
+        """Add a path, and return whether it is new. Only the first write tells if it ``existed`` before the step."""
         absolute = self.absolute(spelled)
-        if absolute not in self._writes and absolute not in self._skipped:
+        if absolute in self._writes:
+            return False
+        if absolute not in self._skipped:
             self._writes[absolute] = _Write(spelled, existed)
             self._base_names.add(os.path.basename(absolute))
+        return True
 
     def add_folder(self, spelled: str) -> None:
         """Take all that is in this new folder, now or later, as written by the step."""

@@ -12,5 +12,9 @@ DatasetsTable = Any
 ArrowTable = Any  # a `pyarrow.Table`
 ArrowColumn = Any  # a `pyarrow.ChunkedArray`
 ArrowArray = Any  # a `pyarrow.Array`, such as one chunk of a column
+NumpyArray = Any
+
+Features = Any  # a `datasets.Features`: the feature of each column, which is its Arrow type and what that stands for
+ArrowWriter = Any  # a `datasets.arrow_writer.ArrowWriter`
 
 Arguments = Dict[str, Any]  # the arguments of a call of datasets, by the names of its parameters

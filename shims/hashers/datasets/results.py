@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import glob
 import os
 import shutil
 from dataclasses import replace
@@ -43,6 +44,20 @@ def shard_files(path: str, suffix_template: str, shard_count: int) -> list[str]:
     except (KeyError, IndexError, ValueError):
         return []
     return [stem + suffix + extension for suffix in suffixes]
+
+
+def shard_ranges(row_count: int, shard_count: int) -> list[tuple[int, int]]:
+    """The first position of each shard and the one after its last, as datasets cuts them."""
+    # The first shards get one row more than the others, if the rows don't divide evenly.
+    shard_size, longer_shards = divmod(row_count, shard_count)
+    edges = [shard_size * rank + min(rank, longer_shards) for rank in range(shard_count + 1)]
+    return list(zip(edges, edges[1:]))
+
+
+def remove_files_of_job(folder: str, job: str) -> None:
+    """Remove the files that still have a job's random name."""
+    for path in glob.glob(path_of(glob.escape(folder), f"{job}*")):
+        record.remove(path)
 
 
 def _names_a_results_file(shard: Record) -> bool:

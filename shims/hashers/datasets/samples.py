@@ -19,7 +19,7 @@ import pyarrow as pa
 import pyarrow.compute
 
 from ..._inputs.record import Record
-from . import history, rows
+from . import history, results, rows
 from .base import SAMPLE_SIZE
 from .library_types import Arguments, Dataset
 
@@ -40,11 +40,8 @@ class Sampler(NamedTuple):
         batch_size = self.options.get("batch_size", _DEFAULT_BATCH_SIZE)
         if not (batch_size and batch_size > 0):  # datasets then takes a whole shard as one batch
             batch_size = row_count
-        # The first shards get one row more than the others, if the rows don't divide evenly.
-        shard_size, longer_shards = divmod(row_count, shard_count)
-        edges = [shard_size * rank + min(rank, longer_shards) for rank in range(shard_count + 1)]
         batches = []
-        for shard_start, shard_end in zip(edges, edges[1:]):
+        for shard_start, shard_end in results.shard_ranges(row_count, shard_count):
             for start in range(shard_start, shard_end, batch_size):
                 batches.append(range(start, min(start + batch_size, shard_end)))
         return batches

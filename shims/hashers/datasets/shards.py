@@ -8,7 +8,7 @@ So we wrap ``_map_single`` too. The driver puts an `Order` into ``fn_kwargs``, w
 The wrapper takes the order out again, watches the shard, and writes a record beside the shard's file. The driver reads
 those records afterwards. If one worker crashes, the next run can reuse the shards that the others have finished.
 
-`Order`, `_call`, `_call_async` and `_installed` are pickled to workers by name, and must stay at the top level.
+`Order` and `_installed` are pickled to workers by name, and must stay at the top level.
 """
 
 from __future__ import annotations
@@ -22,17 +22,18 @@ from typing import TYPE_CHECKING, Any, Callable, Iterator, NamedTuple
 from ..._base import ledger
 from ..._base.guard import Around, Guard
 from . import context, roots
+from .calls import CALLS_TO_COUNT as CALLS_TO_COUNT  # TEMP
+from .pieces import bars, writers
 
 if TYPE_CHECKING:
-    from ..._inputs.job import Job
+    from ..._inputs.record import Record
+    from .calls import Calls
     from .library_types import Arguments, Dataset, DatasetClass
+    from .pieces.keeping import Keeping
 
 Function = Callable[..., Any]
 
 ORDER_KEYWORD = "<shims>"  # the dict key in `fn_kwargs` under which an `Order` travels
-# A job is told of this many calls of the user's function. It reads the step's values after the first, to tell what is
-# set once, such as a model that is loaded lazily, from what later calls go on changing.
-CALLS_TO_COUNT = 2
 
 _GUARD = Guard("Dataset.map")
 
@@ -40,33 +41,11 @@ _GUARD = Guard("Dataset.map")
 class Order(NamedTuple):
     """What the driver tells the process that computes a shard."""
 
-    job: Job
-    function: Function  # the user's, without the wrapper of `counting_calls`
+    calls: Calls
+    function: Function  # the user's, without the wrapper of `Calls`
     workers: int
     shard_files: dict[int, list[str]]  # the names of the shards' files, for each shard count that datasets may choose
-
-
-def counting_calls(job: Job, function: Function) -> Function:
-    """Wrap the user's function, so that the job is told of its first calls. The wrapper runs for every row."""
-    if inspect.iscoroutinefunction(function):
-        return functools.partial(_call_async, job, function)
-    return functools.partial(_call, job, function)
-
-
-def _call(job: Job, function: Function, /, *args: object, **kwargs: object) -> object:
-    result = function(*args, **kwargs)
-    if job.calls < CALLS_TO_COUNT:
-        with _GUARD:
-            job.called()
-    return result
-
-
-async def _call_async(job: Job, function: Function, /, *args: object, **kwargs: object) -> object:
-    result = await function(*args, **kwargs)
-    if job.calls < CALLS_TO_COUNT:
-        with _GUARD:
-            job.called()
-    return result
+    keeping: Keeping | None  # None if no pieces are kept
 
 
 def install(cls: DatasetClass) -> None:
@@ -75,6 +54,14 @@ def install(cls: DatasetClass) -> None:
     if type(cls._map_single) is not _MapSingle:
         wrapper = _MapSingle(cls._map_single)
         ledger.set_attribute(cls, "_map_single", staticmethod(wrapper) if is_static else wrapper)
+        if keeps_pieces(cls):
+            writers.install()
+            bars.install()
+
+
+def keeps_pieces(cls: DatasetClass) -> bool:
+    """Whether ``_map_single`` tells of its progress, as it does from datasets 2.10 on. `pieces` needs that form."""
+    return inspect.isgeneratorfunction(inspect.unwrap(cls._map_single))
 
 
 def _installed() -> object:
@@ -123,8 +110,15 @@ class _MapSingle:
     def _stream(self, order: Order, args: tuple[object, ...], kwargs: Arguments) -> Iterator[object]:
         """Run a ``_map_single`` that yields its progress as ``(rank, is_done, row count or finished shard)``."""
         held_back = []
-        with Around(_GUARD, lambda: _watching_shard(order, kwargs)):
-            for progress in self._original(*args, **kwargs):
+        with contextlib.ExitStack() as stack:
+            run = None
+            if order.keeping is not None:
+                from .pieces.resuming import ShardRun
+
+                run = ShardRun(self._original, order.calls, order.keeping, kwargs)
+                stack.callback(run.close)
+            stack.enter_context(Around(_GUARD, lambda: _watching_shard(order, kwargs, run.finished if run else None)))
+            for progress in run.progress() if run else self._original(*args, **kwargs):
                 _, is_done, _ = progress
                 if is_done:  # the driver goes on as soon as it has the shard, so the record must be stored first
                     held_back.append(progress)
@@ -134,34 +128,40 @@ class _MapSingle:
 
 
 @contextlib.contextmanager
-def _watching_shard(order: Order, arguments: Arguments) -> Iterator[None]:
+def _watching_shard(
+    order: Order, arguments: Arguments, on_record: Callable[[Record], None] | None = None
+) -> Iterator[None]:
     """Watch the block in which ``_map_single`` runs with these arguments, and then store the shard's record."""
     from ..._inputs import listeners
 
     path = arguments["cache_file_name"]
-    order.job.begin(roots.of_call({"function": order.function, "fn_kwargs": arguments["fn_kwargs"]}, "function"))
+    job = order.calls.job
+    job.begin(roots.of_call({"function": order.function, "fn_kwargs": arguments["fn_kwargs"]}, "function"))
+    order.calls.report_to(None)
     # A `map` that the user's function calls is a step of its own, even on the dataset that is being filtered.
     token = context.filtered_dataset_id.set(None)
     try:
-        with order.job.watching():
+        with job.watching():
             yield
     finally:
         context.filtered_dataset_id.reset(token)
     with listeners.unwatched():
-        _store_record(order, path)
+        _store_record(order, path, on_record)
 
 
-def _store_record(order: Order, path: str) -> None:
+def _store_record(order: Order, path: str, on_record: Callable[[Record], None] | None) -> None:
     """Store the record of the shard that has just been written to ``path``."""
     from ..._inputs import record
 
-    job = order.job
+    job = order.calls.job
     file = os.path.basename(path)
     all_files = _files_of_same_result(order, file)
     # There is no call if an old datasets loads the file in `_map_single`, and no file if the function returns nothing.
     if not (all_files and job.calls and os.path.exists(path)):
         return
     shard = job.end()
+    if on_record is not None:
+        on_record(shard)
     shard.result = job.name
     shard.file = file
     shard.size = os.path.getsize(path)

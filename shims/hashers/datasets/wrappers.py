@@ -35,7 +35,7 @@ def install(cls: DatasetClass) -> None:
 def _transform(original: Original, /, *args: object, **kwargs: object) -> Dataset:
     """Wraps ``Dataset.map`` and ``Dataset.filter``."""
     with forks.must_wait:
-        from . import named, transforms
+        from . import named, rowwise, transforms
 
     arguments = _given_arguments(original.function, args, kwargs)
     if arguments is None:
@@ -45,6 +45,9 @@ def _transform(original: Original, /, *args: object, **kwargs: object) -> Datase
     if is_map_inside_filter or len(dataset) == 0:
         return original(*args, **kwargs)
     if arguments.keys().isdisjoint(transforms.NAMING_OPTIONS):
+        function = rowwise.function_of(arguments)
+        if function is not None:
+            return rowwise.RowwiseTransform(original, dataset, {**arguments, "function": function}).run()
         return transforms.Transform(original, dataset, arguments).run()
     if "function" not in arguments:  # datasets' own `flatten_indices` calls `map` with a name and no function
         return original(*args, **kwargs)
@@ -113,13 +116,16 @@ def _name_builder_folder(original: Original, /, *args: object, **kwargs: object)
 
 
 def _clean_up(original: Original, dataset: Dataset) -> object:
-    """Wraps ``Dataset.cleanup_cache_files``, to remove the records of the Arrow files that datasets removes."""
+    """Wraps ``Dataset.cleanup_cache_files``, to remove the records of the files that it removes, and the pieces."""
     from ..._inputs import record
+    from .pieces import store
 
     removed_count = original(dataset)
     cache_files = dataset.cache_files
     if cache_files:
-        record.clean(os.path.dirname(os.path.abspath(cache_files[0]["filename"])))
+        folder = os.path.dirname(os.path.abspath(cache_files[0]["filename"]))
+        record.clean(folder)
+        store.remove_all(folder)
     return removed_count
 
 

@@ -1,0 +1,149 @@
+"""A ``map`` or ``filter`` whose function the user has called rowwise, by `shims.rowwise` or ``SHIMS_ROWWISE``.
+
+It is a step like any other, and hits as a whole if its input is the same. After a miss, it takes each row that it can
+from the pieces of earlier runs, whatever their input was. So those pieces lie in one folder of datasets' cache, under
+the step's key without its input.
+"""
+
+from __future__ import annotations
+
+import atexit
+import functools
+import os
+from typing import Any
+
+import datasets
+from datasets.table import InMemoryTable
+
+from ..._base import switches
+from ..._base.errors import warn_gently, warn_once
+from ..._base.replacements import Original
+from ..._base.rowwise import unmarked
+from ..._fingerprint.graph import root_name
+from ..._fingerprint.walk import Walk
+from ..._inputs import listeners, record, step
+from ..._inputs.checkpoints import Kept
+from ..._inputs.job import Job
+from ..._inputs.lookup import Lookup
+from ..._inputs.record import Record
+from ..._inputs.skipped import Layout
+from . import results, shards
+from .library_types import Arguments, Dataset
+from .pieces import columns, tables
+from .pieces.keeping import Rowwise
+from .pieces.plans import RowwisePlan
+from .transforms import Transform
+
+_names_of_functions: set[str] = set()  # of the steps so far, while SHIMS_ROWWISE is set
+
+
+def function_of(arguments: Arguments) -> Any:
+    """The function of a call, without the wrapper of `shims.rowwise`. None if the call is not to be rowwise."""
+    function = arguments.get("function")
+    promised = unmarked(function)
+    wanted_names = switches.names("SHIMS_ROWWISE")
+    if wanted_names and function is not None:
+        names = _names_of(function)
+        if not _names_of_functions:
+            atexit.register(_warn_of_unused_names, wanted_names)
+        _names_of_functions.update(names)
+        if promised is None and not names.isdisjoint(wanted_names):
+            promised = function
+    if promised is None or not datasets.is_caching_enabled():
+        return None
+    if not shards.keeps_pieces(datasets.Dataset):
+        warn_once(f"shims.rowwise needs datasets 2.14 or later, so {root_name(promised)} computes all rows.")
+        return None
+    return promised
+
+
+def _names_of(function: object) -> set[str]:
+    """The name that `why` shows, and a method's name with its class."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    name = root_name(function)
+    return {name, str(getattr(function, "__qualname__", name))}
+
+
+def _warn_of_unused_names(wanted_names: list[str]) -> None:
+    for name in sorted(set(wanted_names) - _names_of_functions):
+        known = ", ".join(sorted(name for name in _names_of_functions if "<locals>" not in name))
+        warn_gently(f"--rowwise or SHIMS_ROWWISE names {name}, which no map or filter has run. These have: {known}.")
+
+
+class RowwiseTransform(Transform):
+    def __init__(self, original: Original, dataset: Dataset, arguments: Arguments) -> None:
+        super().__init__(original, dataset, arguments)
+        self._key_parts = self._key_parts._replace(source=self.verb)
+        self._folder_of_pieces = os.path.join(os.path.abspath(datasets.config.HF_DATASETS_CACHE), "shims", "rows")
+        self._is_in_memory = not self.folder or bool(arguments.get("keep_in_memory"))
+        if not self.folder:  # the rows pass through a file all the same
+            self.folder = self._folder_of_pieces
+            self.own_paths.append(Layout(self.folder, results.FILE_PATTERN))
+
+        given = arguments.get("input_columns")
+        given_columns = [given] if isinstance(given, str) else given and list(given)
+        self._rowwise = Rowwise(self.root.name, given_columns, frozenset())
+
+    def _options_in_key(self) -> Arguments:
+        options = super()._options_in_key()
+        options.pop("batch_size", None)
+        return {**options, "rowwise": True}
+
+    def run(self) -> Dataset:
+        for option in ("with_indices", "with_rank", "drop_last_batch"):
+            if self.arguments.get(option):
+                raise self._rowwise.refusal(
+                    f"with {option}=True, the result depends on where a row stands",
+                    "Drop that option, and give each row its own id in a column. ",
+                )
+        with listeners.unwatched():
+            try:
+                os.makedirs(self._folder_of_pieces, exist_ok=True)
+            except OSError as error:
+                warn_once(f"{self.name} can't keep its rows ({error}). Set HF_DATASETS_CACHE to a writable folder.")
+                return Transform(self.original, self.dataset, self.arguments).run()
+        self.start_report()
+        return self._run_with_pieces()
+
+    def on_key(self, walk: Walk, digest: bytes) -> None:
+        super().on_key(walk, digest)
+        gets_plain_dict = self.verb == "filter" and not self.is_batched and self.dataset._format_type is None
+        if gets_plain_dict and self._rowwise.columns is None:
+            self._rowwise = self._rowwise._replace(columns=columns.named_in_code(walk, self.function))
+
+    def has_other_batches(self, records: list[Record]) -> bool:
+        return False
+
+    def sample_differs(self, result: Dataset, records: list[Record]) -> bool:
+        differs = super().sample_differs(result, records)
+        if differs:  # the pieces have the same rows
+            self.may_load = False
+        return differs
+
+    def prepare(self, found: Lookup) -> Kept:
+        plan = self._plan = RowwisePlan(self._as_call(self._folder_of_pieces), self._rowwise)
+        plan.choose(found, [], may_load=self.may_load)
+        line = f"{plan.kept_count:,} of {len(self.dataset):,} rows are kept"
+        if plan.kept_count < len(self.dataset) and plan.objection and self.may_load:
+            line += f"; others are not, as {plan.objection}"
+        return Kept(line, is_all=plan.kept_count == len(self.dataset))
+
+    def compute(self, job: Job, found: Lookup) -> tuple[Dataset, list[Record]]:
+        try:
+            return super().compute(job, found)
+        except BaseException:
+            with listeners.unwatched():  # the pieces have the shards that were finished
+                results.remove_files_of_job(self.folder, job.name)
+                step.forget(
+                    self.folder, job.key, [shard for _, shard in record.read(self.folder, job.key) if not shard.rows]
+                )
+            raise
+
+    def _keep(self, job: Job, result: Dataset, records: list[Record], outdated: list[Record]) -> list[Record]:
+        if not self._is_in_memory:
+            return super()._keep(job, result, records, outdated)
+        attribute = "_indices" if self.verb == "filter" else "_data"
+        setattr(result, attribute, InMemoryTable.from_buffer(tables.as_stream(getattr(result, attribute).table)))
+        results.remove_files_of_job(self.folder, job.name)
+        return []
