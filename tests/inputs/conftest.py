@@ -26,6 +26,8 @@ from typing import NamedTuple
 
 import pytest
 
+from .jobs import Job
+
 TEXTS = ["the cat sat", "a dog", "the cat sat", "cats and dogs ran far", "b", "a cat and the dog"]
 # Every script starts with this. `show` prints rows and other values, and the last line of output is what is judged.
 START = """\
@@ -212,3 +214,8 @@ def _served(tmp_path_factory, _private_environment):
 @pytest.fixture
 def judge(tmp_path, _served):
     return Judge(tmp_path, *_served)
+
+
+@pytest.fixture
+def job(judge):
+    return Job(judge)

@@ -222,7 +222,8 @@ class Transform(DatasetsStep):
             if len(selection.missing):
                 rest = self.dataset.select(selection.missing, keep_in_memory=True, new_fingerprint=f"{job.name}-rest")
                 new_path = results.path_of(self.folder, new_name)
-                new, records = self.call_watched(job, new_path, [], rest, **self._options_that_name(new_name))
+                result, records = self.call_watched(job, new_path, [], rest, **self._options_that_name(new_name))
+                new = assembly.NewRows(rest, result)
             with listeners.unwatched():
                 if plan.objects_to_state and any(shard.is_stateful for shard in records):
                     raise CannotGoOn("the function has begun to change values")

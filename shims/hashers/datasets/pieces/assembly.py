@@ -6,7 +6,7 @@ and come from the input, as they would in datasets. The kept row of a ``filter``
 
 from __future__ import annotations
 
-from typing import Iterable, Iterator
+from typing import Iterable, Iterator, NamedTuple
 
 import datasets
 import numpy as np
@@ -21,6 +21,13 @@ from .row_keys import NOT_FOUND
 from .selection import Selection, Source
 
 _ROWS_THAT_DECIDE_TYPES = 1000  # datasets' default for `writer_batch_size`
+
+
+class NewRows(NamedTuple):
+    """The rows that a selection lacks, and what datasets has made of them."""
+
+    given: Dataset
+    result: Dataset
 
 
 def write(path: str, features: Features, parts: Iterable[ArrowTable], options: Arguments) -> None:
@@ -45,19 +52,21 @@ def write_indices(path: str, indices: NumpyArray, options: Arguments) -> None:
     write(path, features, [pa.table({"indices": pa.array(indices, pa.uint64())})], options)
 
 
-def write_filtered(path: str, dataset: Dataset, selection: Selection, new: Dataset | None, options: Arguments) -> None:
-    """``new`` is the result for the rows that the selection lacks, if it lacks any."""
-    in_data = tables.positions_in_data(dataset, slice(0, len(dataset)))
+def write_filtered(path: str, dataset: Dataset, selection: Selection, new: NewRows | None, options: Arguments) -> None:
     passes = np.zeros(len(dataset), bool)
     for number, source in enumerate(selection.sources):
         is_from_here = selection.source_of == number
         verdicts = source.table.column(0).combine_chunks().to_numpy(zero_copy_only=False)
         passes[is_from_here] = verdicts[selection.index_in_source[is_from_here]]
     if new is not None:
-        passed = row_keys.of_positions(tables.positions_in_data(new, slice(0, len(new))))
-        asked = row_keys.of_positions(in_data[selection.missing])
+        asked = row_keys.of_positions(_all_positions_in_data(new.given))
+        passed = row_keys.of_positions(_all_positions_in_data(new.result))
         passes[selection.missing] = row_keys.match(asked, passed) != NOT_FOUND
-    write_indices(path, in_data[passes], options)
+    write_indices(path, _all_positions_in_data(dataset)[passes], options)
+
+
+def _all_positions_in_data(dataset: Dataset) -> NumpyArray:
+    return tables.positions_in_data(dataset, slice(0, len(dataset)))
 
 
 # map
@@ -70,18 +79,18 @@ def features_of_kept_rows(dataset: Dataset, selection: Selection, options: Argum
     return column_types.widest([_Reader(source, dataset, options).features for source in selection.sources])
 
 
-def write_mapped(path: str, dataset: Dataset, selection: Selection, new: Dataset | None, options: Arguments) -> None:
-    """``new`` is the result for the rows that the selection lacks, if it lacks any."""
+def write_mapped(path: str, dataset: Dataset, selection: Selection, new: NewRows | None, options: Arguments) -> None:
     readers = {number: _Reader(source, dataset, options) for number, source in enumerate(selection.sources)}
     features = features_of_kept_rows(dataset, selection, options)
     if any(reader.features.keys() != features.keys() for reader in readers.values()):
         raise CannotGoOn("they have other columns than the result")
     if new is not None:
-        if new._indices is not None or len(new) != len(selection.missing):
+        result = new.result
+        if result._fingerprint == new.given._fingerprint or len(result) != len(new.given):
             raise CannotGoOn("the function returns nothing for some rows")
-        readers[NOT_FOUND] = _Reader(Source(new._data.table, new.features, None), dataset, options)
-        selection.index_in_source[selection.missing] = np.arange(len(new))
-        features = column_types.widest([features, new.features])
+        readers[NOT_FOUND] = _Reader(Source(result._data.table, result.features, None), dataset, options)
+        selection.index_in_source[selection.missing] = np.arange(len(result))
+        features = column_types.widest([features, result.features])
 
     blocks = _mapped_blocks(dataset, selection, readers, features)
     if options.get("features") is None:

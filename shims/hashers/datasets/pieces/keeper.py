@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from ..calls import Calls
 
 TICK_SECONDS = 1.0  # how often progress is shown to waiting processes, and the shortest pause between checkpoints
-_PAUSE_PER_COST = 55  # so checkpoints take at most 1.8% of the time
+PAUSE_PER_COST = 55  # so checkpoints take at most 1.8% of the time
 # A filter that is slower than this for a row has each verdict noted, as its batch of 1,000 rows may take hours.
 _SLOW_ROW_SECONDS = 50e-6
 
@@ -138,8 +138,8 @@ class Keeper:
                 # Other calls of an async function are always under way.
                 self._store_first_rows(Mark(*self._mark) if self._is_async else None)
                 ended = time.monotonic()
-                self._due_with_held_rows = ended + (ended - began) * _PAUSE_PER_COST
-                self._due = ended + (ended - began - self.saver.seconds_for_tables) * _PAUSE_PER_COST
+                self._due_with_held_rows = ended + (ended - began) * PAUSE_PER_COST
+                self._due = ended + (ended - began - self.saver.seconds_for_tables) * PAUSE_PER_COST
         self._next_tick = time.monotonic() + TICK_SECONDS
 
     def _failed(self) -> None:

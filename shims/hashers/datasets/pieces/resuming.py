@@ -121,7 +121,8 @@ class ShardRun:
         path = self._arguments["cache_file_name"]
         info = self._shard.info.copy()
         info.features = None
-        info.task_templates = None  # as an older datasets does, since they name columns
+        if hasattr(info, "task_templates"):  # an older datasets drops these, since they name columns
+            info.task_templates = None
         with listeners.unwatched():
             keeper.saver.output.write_kept_rows(path)
             return datasets.Dataset.from_file(path, info=info, split=self._shard.split)

@@ -49,6 +49,7 @@ class Saver:
 
     def meet(self, followed: FollowedWriter) -> None:
         self._followed = followed
+        self._job.skipped.add([os.path.abspath(followed.writer._path)])  # a temporary file, and no output of the step
         self.output.meet(followed)
 
     def save(self, checkpoint: Checkpoint, done: int, verdicts: list[object]) -> None:
