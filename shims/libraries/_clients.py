@@ -6,7 +6,6 @@ import os
 from typing import Any, Callable
 
 import shims
-from shims import kit
 
 
 class Built:

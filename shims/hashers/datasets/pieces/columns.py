@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, Callable
 
-from datasets.formatting.formatting import LazyDict
+from datasets.formatting import formatting  # an older datasets, which keeps no pieces, has no LazyDict there
 
 from ...._fingerprint.code import reads, scopes
 from ...._fingerprint.walk import Walk
@@ -45,7 +45,7 @@ class Columns:
 
     def watched(self, row: object) -> object:
         """Return what the function is to get in place of its first argument."""
-        if not isinstance(row, LazyDict):
+        if not isinstance(row, formatting.LazyDict):
             self._are_all_used |= self._known is None
             self._names.update(self._known or ())
             return row
@@ -59,11 +59,11 @@ class Columns:
         if self._is_filter:
             return
         for mapping in (row, result):
-            if isinstance(mapping, LazyDict):
+            if isinstance(mapping, formatting.LazyDict):
                 self._names.update(mapping.data.keys() - mapping.keys_to_format)
         if not isinstance(result, Mapping):  # a table is the whole result, and nothing is passed on
             self._are_all_used = True
-        elif not isinstance(result, LazyDict):
+        elif not isinstance(result, formatting.LazyDict):
             self._names.update(result)
 
     def _watching_subclass(self, base: Any) -> type:
