@@ -57,6 +57,7 @@ The look-up, and a hit:
 
 A miss:
 
+- `waiting`: one process computes, and the others wait for it.
 - `job`: observing one computation, in the driver and in workers.
 - `shard`: what one process knows of the shard that it computes.
 - `finishing`: turning the provisional records of the shards into finished ones.

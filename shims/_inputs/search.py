@@ -73,6 +73,10 @@ class Search:
             for records in other_lookup.results():
                 yield Candidate(other_lookup, records, loaded)
 
+    def start_over(self) -> None:
+        """Forget what has been found, so that `candidates` checks every record again."""
+        self.lookup = self._new_lookup(self.key_parts)
+
     def conditions_for(self, key_parts: KeyParts) -> Conditions:
         """Return the conditions that a record is checked against, or that a new record may keep."""
         if not self._given_name:

@@ -16,9 +16,10 @@ A hit (`_try_candidates`)
        here the workers only changed their own copies.
 
 A miss (`_compute`)
-    4. Have datasets compute. Each worker watches its shard, and writes a provisional record for it (`job`).
-    5. The driver adds what the step did to its own process, and `result_digest` gives the result's fingerprint.
-    6. Save the finished records beside the rows, one for each shard.
+    4. If another process is computing the same step, wait for that (`waiting`), and look again.
+    5. Have datasets compute. Each worker watches its shard, and writes a provisional record for it (`job`).
+    6. The driver adds what the step did to its own process, and `result_digest` gives the result's fingerprint.
+    7. Save the finished records beside the rows, one for each shard.
 """
 
 from __future__ import annotations
@@ -98,12 +99,12 @@ class Step:
         """Whether a few rows that are computed again differ from those in ``result``."""
         raise NotImplementedError
 
-    def lock(self, key: str) -> ContextManager[object]:
-        """Return a context to compute in. If it gives anything but None, `run` looks the step up once more.
+    def lock(self, key: str, *, may_hit: bool) -> ContextManager[bool]:
+        """Return a context to compute in, which gives whether it has waited for another process to compute the step.
 
-        That is for a real lock, which may have waited for another process to compute the same step.
+        ``may_hit`` is False if the step is known to have no use for that process's result.
         """
-        return contextlib.nullcontext()
+        raise NotImplementedError
 
     def on_key(self, walk: Walk, digest: bytes) -> None:
         """Called with the hashed walk from which the key is taken."""
@@ -121,8 +122,11 @@ def run(step: Step) -> Result:
         if result is not None:
             return result
 
-        with step.lock(attempt.lookup.key) as may_have_waited:
-            if may_have_waited is not None and step.may_load:  # Another process may just have computed the step.
+        may_hit = step.may_load and not attempt.runs_each_time
+        with step.lock(attempt.lookup.key, may_hit=may_hit) as has_waited:
+            if has_waited:  # The shards that were found before may have been renamed, and files may have changed.
+                attempt.search.start_over()
+            if may_hit:  # Even without a wait, another process may just have finished.
                 attempt.candidates = attempt.search.candidates(may_load=True)
                 result = _try_candidates(attempt)
             if result is None:
@@ -140,12 +144,12 @@ class _Attempt:
         self.step = step
         self.root = settings.added_to(step.root)
         self.job: Job | None = None  # None if the first candidate only needs to be loaded
+        self.runs_each_time = False  # whether a record has shown a side effect that can't be replayed
         listeners.skip(step.own_paths)
 
         with listeners.unwatched(), StepWalk(self.root) as walk:
             self.key_parts = _key_parts(step, walk)
             self.search = Search(step.folder, step.workers, self.key_parts, conditions.of_walk(walk), given_name)
-            self.lookup = self.search.lookup
             self.candidates = self.search.candidates(may_load=step.may_load)
 
             # A job needs a snapshot, which takes time and needs this walk. The first candidate shows whether to bother.
@@ -154,6 +158,11 @@ class _Attempt:
                 before = StepValues(walk, self.key_parts.digest, is_start=True)
                 setup = WatchSetup(walk, step.own_paths)
                 self.job = Job(self.lookup.key, before, setup, self.search.conditions_for(self.key_parts))
+
+    @property
+    def lookup(self) -> Lookup:
+        """The look-up under the step's own key."""
+        return self.search.lookup
 
     def _peek(self) -> Candidate | None:
         """Return the next candidate, and leave it in `candidates`."""
@@ -207,6 +216,7 @@ def _try_candidates(attempt: _Attempt) -> Result | None:
     for candidate in attempt.candidates:
         lookup, records, _ = candidate
         if records[0].obstacle:
+            attempt.runs_each_time = True
             hit.warn_that_it_runs_each_time(step.name, records[0])
             lookup.reject(records, records[0].cause_of_obstacle, is_outdated=True)
             continue

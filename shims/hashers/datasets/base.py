@@ -7,16 +7,19 @@ load and compare results. `DatasetsStep` has the methods that are the same for e
 
 from __future__ import annotations
 
+import contextlib
 import os
-from typing import Callable
+from typing import Callable, ContextManager
 
 import datasets
 
 from ..._base.errors import ShimsError
 from ..._base.replacements import Original
+from ..._base.switches import is_on
 from ..._explain.notes import Operation
 from ..._explain.why import Report
 from ..._fingerprint.walk import Walk
+from ..._inputs import waiting
 from ..._inputs.skipped import Layout
 from ..._inputs.step import Step
 from .._common import give_up
@@ -58,6 +61,12 @@ class DatasetsStep(Step):
         if computes:
             return self.original
         return self.original.function
+
+    def lock(self, key: str, *, may_hit: bool) -> ContextManager[bool]:
+        stores_result = not self.arguments.get("keep_in_memory")
+        if may_hit and stores_result and not is_on("SHIMS_DRY_RUN"):  # a dry run tells how things are now
+            return waiting.turn(self.folder, key, self.name)
+        return contextlib.nullcontext(False)
 
     def start_report(self) -> None:
         """Begin the report from which `why` tells whether this step hit, and what changed if it didn't."""

@@ -73,14 +73,15 @@ class Generation(DatasetsStep):
         return result
 
     @contextlib.contextmanager
-    def lock(self, key: str) -> Iterator[bool]:
-        """Let one process generate while the others wait for it, as they do without shims.
+    def lock(self, key: str, *, may_hit: bool = True) -> Iterator[bool]:
+        """Let one process generate while the others wait for it, for as long as it takes, as they do without shims.
 
-        The value that is yielded tells `step.run` to look for a record again, as another process may have finished.
+        They must wait even if they can't hit, since all would write into one folder. datasets' lock doesn't tell
+        whether it has waited, and a generator has no shards for which that would matter.
         """
         os.makedirs(self.folder, exist_ok=True)
         with datasets.builder.FileLock(os.path.join(self.folder, f"{key}.lock")):
-            yield True
+            yield False
 
     # A miss
 
