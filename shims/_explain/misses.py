@@ -105,7 +105,9 @@ def _changes_since(earlier: Note, note: Note) -> _Changes:
         if old is not None and new is not None:
             differences = list(diff(old, new))
             in_plain_globals = _in_plain_globals(differences, new)
-    operation = _first_changed_operation(_history_of(earlier), _history_of(note))
+    operation = None
+    if earlier.get("source") != note["source"]:
+        operation = _first_changed_operation(_history_of(earlier), _history_of(note))
     return _Changes(differences, in_plain_globals, operation)
 
 

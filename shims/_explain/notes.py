@@ -57,6 +57,7 @@ class _NoteFromTheStart(TypedDict):
 class Note(_NoteFromTheStart, total=False):
     """What is kept of one step in one run, as JSON. This is a stored format."""
 
+    source: str  # a digest of the key of the step's input. Older notes lack it.
     # `misses.reasons_for` adds these three at a miss; the last two only if it has an earlier note to compare with.
     edition: str  # a digest of the command line and the user's source files
     causes: list[str]  # those reasons for the miss that may be needless

@@ -50,14 +50,20 @@ class Report:
     must not depend on the data. What is only for the user to read belongs in ``_title``.
 
     ``history`` has the operations that made the step's input. ``columns`` has the input's column names, which tell
-    calls apart in a notebook.
+    calls apart in a notebook. ``source`` is the input's key, which can stay the same while the history changes.
     """
 
     def __init__(
-        self, call: str, function: object, history: Sequence[Operation] = (), columns: Sequence[str] = ()
+        self,
+        call: str,
+        function: object,
+        history: Sequence[Operation] = (),
+        columns: Sequence[str] = (),
+        source: str = "",
     ) -> None:
         self._script: str | None = getattr(sys.modules["__main__"], "__file__", None)  # None in a notebook
         self._history = history
+        self._source = xxh3_64_hexdigest(ascii(source).encode())
         self._key = ""
 
         self._title = call  # what the user is shown
@@ -123,6 +129,7 @@ class Report:
             "folder": _working_folder(),
             "script": self._script,
             "history": self._history,
+            "source": self._source,
         }
 
     def _reasons_from_notes(self, note: Note) -> list[str]:
