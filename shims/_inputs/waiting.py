@@ -26,6 +26,7 @@ import sys
 import time
 from typing import Iterator
 
+from .._base import guard
 from . import listeners
 
 PATIENCE_SECONDS = 30.0  # how long a holder may show no progress
@@ -63,8 +64,12 @@ def turn(folder: str, key: str, step_name: str) -> Iterator[bool]:
 
     lock = _Lock(path)
     try:
-        with listeners.unwatched(), contextlib.suppress(OSError):
-            lock.take_or_wait(step_name)
+        try:
+            with listeners.unwatched():
+                lock.take_or_wait(step_name)
+        except OSError as error:
+            if not guard.is_fault(error):  # a TimeoutError from the program's own alarm, say
+                raise
         yield lock.has_waited
     finally:
         with listeners.unwatched():
