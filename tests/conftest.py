@@ -30,5 +30,7 @@ def _private_environment(tmp_path_factory):
 
 
 @pytest.fixture
-def project(tmp_path):
+def project(tmp_path, tmp_path_factory, monkeypatch):
+    # In a shared cache, a step would find the result that another test's project has for the same rows.
+    monkeypatch.setenv("HF_DATASETS_CACHE", str(tmp_path_factory.mktemp("datasets")))
     return Project(tmp_path)

@@ -57,7 +57,7 @@ class Search:
         self._workers = workers
         self._conditions = step_conditions
         self._given_name = given_name
-        self.lookup = self._new_lookup(key_parts)  # under the step's own key
+        self.lookup = self.lookup_in(folder, key_parts)  # under the step's own key
 
     def candidates(self, *, may_load: bool) -> Iterator[Candidate]:
         """Yield the candidates, the newest first. A second call yields only new ones for the step's own key.
@@ -67,15 +67,28 @@ class Search:
         for records in self.lookup.results():
             yield Candidate(self.lookup, records, None)
 
-        loaded = if_loaded.by_digest.get(self.key_parts.digest)
-        if loaded is not None and may_load and self.lookup.holds(loaded.inputs):
-            other_lookup = self._new_lookup(self.key_parts.with_digest(loaded.digest))
+        loaded = self._if_loaded() if may_load else None
+        if loaded is not None:
+            other_lookup = self.lookup_in(self._folder, self.key_parts.with_digest(loaded.digest))
             for records in other_lookup.results():
                 yield Candidate(other_lookup, records, loaded)
 
+    def keys_to_try(self) -> list[KeyParts]:
+        """Return the keys under which `candidates` looks, in that order."""
+        loaded = self._if_loaded()
+        if loaded is None:
+            return [self.key_parts]
+        return [self.key_parts, self.key_parts.with_digest(loaded.digest)]
+
+    def _if_loaded(self) -> IfLoaded | None:
+        loaded = if_loaded.by_digest.get(self.key_parts.digest)
+        if loaded is not None and self.lookup.holds(loaded.inputs):
+            return loaded
+        return None
+
     def start_over(self) -> None:
         """Forget what has been found, so that `candidates` checks every record again."""
-        self.lookup = self._new_lookup(self.key_parts)
+        self.lookup = self.lookup_in(self._folder, self.key_parts)
 
     def conditions_for(self, key_parts: KeyParts) -> Conditions:
         """Return the conditions that a record is checked against, or that a new record may keep."""
@@ -84,6 +97,7 @@ class Search:
         key = key_parts.key()
         return {**self._conditions, conditions.KEY: lambda: key}
 
-    def _new_lookup(self, key_parts: KeyParts) -> Lookup:
+    def lookup_in(self, folder: str, key_parts: KeyParts) -> Lookup:
+        """Return a new look-up for this step, among the records of one key in one folder."""
         key = xxh3_64_hexdigest(ascii(self._given_name).encode()) if self._given_name else key_parts.key()
-        return Lookup(self._folder, key, self._workers, self.conditions_for(key_parts))
+        return Lookup(folder, key, self._workers, self.conditions_for(key_parts))

@@ -16,7 +16,7 @@ A hit (`_try_candidates`)
        here the workers only changed their own copies.
 
 A miss (`_compute`)
-    4. If another process is computing the same step, wait for that (`waiting`), and look again.
+    4. If another process is computing the same step, wait for that (`waiting`). Look again, in other folders too.
     5. Have datasets compute. Each worker watches its shard, and writes a provisional record for it (`job`).
     6. The driver adds what the step did to its own process, and `result_digest` gives the result's fingerprint.
     7. Save the finished records beside the rows, one for each shard.
@@ -25,9 +25,10 @@ A miss (`_compute`)
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 from dataclasses import replace
-from typing import Any, ContextManager, Iterator
+from typing import Any, Callable, ContextManager, Iterator
 
 from xxhash import xxh3_128_hexdigest
 
@@ -106,6 +107,19 @@ class Step:
         """
         raise NotImplementedError
 
+    def borrow(self, key: str, look_in: Callable[[str], Lookup]) -> bool:
+        """Bring a valid result of ``key`` from another folder into `folder`, and return whether there was one.
+
+        ``look_in`` gives the look-up for a folder.
+        """
+        return False
+
+    def on_stored(self, key: str) -> None:
+        """Called when `folder` has got a new result under ``key``."""
+
+    def on_result(self, result: Result, records: list[Record]) -> None:
+        """Called with the result that the user is about to get. ``records`` is empty if none are known to fit it."""
+
     def on_key(self, walk: Walk, digest: bytes) -> None:
         """Called with the hashed walk from which the key is taken."""
 
@@ -127,7 +141,7 @@ def run(step: Step) -> Result:
             if has_waited:  # The shards that were found before may have been renamed, and files may have changed.
                 attempt.search.start_over()
             if may_hit:  # Even without a wait, another process may just have finished.
-                attempt.candidates = attempt.search.candidates(may_load=True)
+                attempt.candidates = _candidates_here_or_borrowed(attempt)
                 result = _try_candidates(attempt)
             if result is None:
                 result = _compute(attempt)
@@ -198,6 +212,19 @@ def _only_needs_loading(step: Step, records: list[Record]) -> bool:
     return not (records[0].edits or records[0].obstacle or step.has_other_batches(records) or is_on("SHIMS_VERIFY"))
 
 
+def _candidates_here_or_borrowed(attempt: _Attempt) -> Iterator[Candidate]:
+    """Yield the candidates that are new in the step's folder, and then any that another folder has."""
+    search = attempt.search
+    yield from search.candidates(may_load=True)
+    for key_parts in search.keys_to_try():
+        with listeners.unwatched():
+            has_borrowed = attempt.step.borrow(
+                key_parts.key(), functools.partial(search.lookup_in, key_parts=key_parts)
+            )
+        if has_borrowed:
+            yield from search.candidates(may_load=True)
+
+
 def _reject_all_candidates(attempt: _Attempt) -> None:
     """Mark every cached result as one that the new result replaces, and leave nothing to reuse."""
     for candidate in attempt.candidates:
@@ -235,6 +262,7 @@ def _try_candidates(attempt: _Attempt) -> Result | None:
             attempt.lookup.shards = {}
             return None
 
+        step.on_result(result, records)
         _replay(attempt, candidate, effects)
         with _AFTER_A_HIT:
             step.on_decision(True, [])
@@ -320,17 +348,26 @@ def _compute(attempt: _Attempt) -> Result:
         orphan = _fall_back_on_orphan(attempt, job, error, generators)
         if orphan is None:
             raise
-        return step.load(orphan)
+        result = step.load(orphan)
+        step.on_result(result, orphan)
+        return result
 
+    step.on_result(result, records)
     with listeners.unwatched():
-        for shard in records:
-            record.write(step.folder, job.key, shard)
+        _store(step, job.key, records)
         if job.only_loads and len(records) == 1 and records[0].after != attempt.key_parts.digest:
             # The step only loaded a model, but that changed its key. So that a notebook's cell hits when it is run
             # again, the result gets a second record under the new key.
             when_loaded = replace(records[0], edits=[], is_left_unset=False)
-            record.write(step.folder, attempt.key_parts.with_digest(when_loaded.after).key(), when_loaded)
+            _store(step, attempt.key_parts.with_digest(when_loaded.after).key(), [when_loaded])
     return result
+
+
+def _store(step: Step, key: str, records: list[Record]) -> None:
+    for shard in records:
+        record.write(step.folder, key, shard)
+    if records:
+        step.on_stored(key)
 
 
 def _fall_back_on_orphan(
@@ -417,6 +454,11 @@ def _serve_named(attempt: _Attempt, given_name: str) -> Result:
             _warn_of_stale_name(step, given_name, stored.cause_of_obstacle or hit.CHANGES_UNAVAILABLE)
     elif step.may_load and lookup.reasons:
         _warn_of_stale_name(step, given_name, lookup.reasons[0])
+
+    if not records:  # Even a stale record tells what the step did when it made these rows.
+        with listeners.unwatched():
+            records = [shard for _, shard in record.read(step.folder, lookup.key) if shard.has_file(step.folder)]
+    step.on_result(result, records)
     return result
 
 

@@ -17,6 +17,8 @@ In reading order, first the steps:
 
 - `wrappers`: the wrappers around ``Dataset.map``, ``filter`` and ``from_generator``, which choose the class of step.
 - `base`: what all those classes share.
+- `content`: the key of a step's input, which for local data is a digest of its rows. `loaded` knows which is local.
+- `borrowing`: finding a result in another folder of the cache.
 - `roots`: a function and its arguments, gathered into the one object that is fingerprinted.
 - `transforms`: ``map`` and ``filter``.
 - `shards`: watching one shard of a ``map``, which may run in a worker.
@@ -44,7 +46,7 @@ import sys
 
 from ..._base import import_hook, switches
 from ..._declare import entropy  # noqa: F401  # this module must see `random` before the script seeds it
-from . import hasher, paths, shards, wrappers
+from . import hasher, loaded, paths, shards, wrappers
 
 
 def install() -> None:
@@ -55,3 +57,4 @@ def install() -> None:
     if switches.is_on("SHIMS_STEPS", default=True):
         shards.install(arrow_dataset.Dataset)
         wrappers.install(arrow_dataset.Dataset)
+        loaded.install(arrow_dataset.Dataset)

@@ -2,7 +2,7 @@
 
 `_inputs.step` decides whether a step hits, and knows nothing of datasets. It calls the methods of a `Step` to compute,
 load and compare results. `DatasetsStep` has the methods that are the same for every kind of step: those that report to
-`why`, and the key for a function that can't be fingerprinted.
+`why`, wait for another process or look in another folder, and the key for a function that can't be fingerprinted.
 """
 
 from __future__ import annotations
@@ -19,18 +19,20 @@ from ..._base.switches import is_on
 from ..._explain.notes import Operation
 from ..._explain.why import Report
 from ..._fingerprint.walk import Walk
-from ..._inputs import waiting
+from ..._inputs import listeners, waiting
+from ..._inputs.lookup import Lookup
+from ..._inputs.record import Record
 from ..._inputs.skipped import Layout
 from ..._inputs.step import Step
 from .._common import give_up
-from . import hasher, history, roots
+from . import borrowing, content, hasher, history, loaded, roots
 from .library_types import Arguments, Dataset
 
 SAMPLE_SIZE = 16  # the number of rows that are computed again to check a cached result
 
-# datasets' own files in a cache folder: downloads, locks, and each builder's name/config/version/.
+# datasets' own files in a cache folder: downloads, locks, and each builder's name/config/version/; and ours.
 # This is a pattern for a `Layout`, in which every name ends with a slash, even a file's.
-CACHE_FOLDER_PATTERN = r"downloads/|[^/]*\.lock/|[^/]+/[^/]+/\d+\.\d+\.\d+/"
+CACHE_FOLDER_PATTERN = r"downloads/|shims/(folders|rows)/|[^/]*\.lock/|[^/]+/[^/]+/\d+\.\d+\.\d+/"
 
 
 class DatasetsStep(Step):
@@ -39,6 +41,7 @@ class DatasetsStep(Step):
     verb: str  # "map", "filter" or "from_generator"
     dataset: Dataset = None  # the input; `from_generator` has none
     why_never_cached = ""  # the reason, if datasets stores no result for this call
+    _input_key = content.InputKey("", "")
 
     def __init__(self, original: Original, arguments: Arguments) -> None:
         self.original = original
@@ -62,6 +65,46 @@ class DatasetsStep(Step):
             return self.original
         return self.original.function
 
+    def key_of_input(self) -> str:
+        """Work out what stands for `dataset` in the step's key."""
+        with listeners.unwatched():
+            self._input_key = content.key_of(self.dataset)
+        return self._input_key.text
+
+    def borrow(self, key: str, look_in: Callable[[str], Lookup]) -> bool:
+        """A new folder may mean that the files which the rows point to are new, so such rows borrow nothing."""
+        cache = self._input_key.cache
+        lenders = borrowing.lenders(cache, key, self.folder) if cache else []
+        if not lenders or content.points_to_files(self.dataset):
+            return False
+        for lender in lenders:
+            if borrowing.borrow(lender, self.folder, look_in):
+                self.on_stored(key)
+                return True
+        return False
+
+    def on_stored(self, key: str) -> None:
+        if self._input_key.cache:
+            borrowing.announce(self._input_key.cache, key, self.folder)
+
+    def on_result(self, result: Dataset, records: list[Record]) -> None:
+        """Tell later steps what the result's ``_fingerprint`` stands for."""
+        with listeners.unwatched():
+            loaded.remember(result, self._input_key.cache)
+        if self.dataset is not None and result._fingerprint == self.dataset._fingerprint:  # as if it returns nothing
+            return
+        is_unknown = not records and not self.arguments.get("keep_in_memory")
+        if is_unknown or self.stands_for_more_than_rows(records):
+            result._fingerprint = history.make_opaque(result._fingerprint)
+        if self._input_key.cache:
+            content.digests.add(result._fingerprint)
+
+    def stands_for_more_than_rows(self, records: list[Record]) -> bool:
+        """Whether the step had side effects; or is a filter, which passes on whatever its input stands for."""
+        if self.verb == "filter" and history.is_opaque(self.source):
+            return True
+        return any(shard.has_effects for shard in records)
+
     def lock(self, key: str, *, may_hit: bool) -> ContextManager[bool]:
         stores_result = not self.arguments.get("keep_in_memory")
         if may_hit and stores_result and not is_on("SHIMS_DRY_RUN"):  # a dry run tells how things are now
@@ -79,7 +122,7 @@ class DatasetsStep(Step):
             for operation in history.operations_behind(self.dataset._fingerprint):
                 operations.append(Operation(operation.name, operation.fingerprint, operation.is_unseeded))
         columns = getattr(self.dataset, "column_names", ())
-        self._report = Report(call, self.root.fields[roots.FUNCTION], operations, columns)
+        self._report = Report(call, self.root.fields[roots.FUNCTION], operations, columns, self.source)
 
     def on_key(self, walk: Walk, digest: bytes) -> None:
         roots.warn_of_stale_files(walk)

@@ -203,14 +203,20 @@ class NamedGeneration(Generation):
     As in `named`, datasets serves the call as it would without shims, and we can only warn that the rows may be stale.
     """
 
+    _has_effects = False
+
     def run(self) -> Dataset:
         users_name = self.arguments.get("fingerprint") or self.arguments["config_id"]
         result = step.run_named(self, f"generator/{users_name}")
         if result is None:  # the step can't be followed, and hasn't been run
             result = self._call_datasets(None, computes=True)
         with listeners.unwatched():
-            history.remember_rows(result._fingerprint, rows.of_named(result, ""))
+            digest = f"{result._fingerprint} {rows.of_named(result, '')}"
+        history.remember_rows(result._fingerprint, history.make_opaque(digest) if self._has_effects else digest)
         return result
+
+    def on_result(self, result: Dataset, records: list[Record]) -> None:
+        self._has_effects = self.stands_for_more_than_rows(records)
 
     def compute(self, job: Job, found: Lookup) -> tuple[Dataset, list[Record]]:
         """Call datasets. There is no record if datasets has loaded the rows, and not generated them."""

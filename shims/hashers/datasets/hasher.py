@@ -62,9 +62,12 @@ def without_warnings() -> Iterator[None]:
 def _update_fingerprint(original: Original, fingerprint: str, transform: object, transform_args: Arguments) -> str:
     """Wraps ``update_fingerprint``. The parameters have datasets' names, so that they can be given by keyword."""
     faults_before = guard.faults
-    updated = _hash_operation(original, history.with_rows(fingerprint), transform, transform_args)
+    input_key = history.with_rows(fingerprint)
+    updated = _hash_operation(original, input_key, transform, transform_args)
     if guard.faults != faults_before:  # some argument may be missing from the hash
         raise guard.Spoiled
+    if history.is_opaque(input_key):
+        updated = history.make_opaque(updated)
     history.remember_update(updated, fingerprint, transform, transform_args)
     return updated
 

@@ -5,7 +5,11 @@ operations back, and names the one that differs from the last run.
 
 The second is for a dataset whose ``_fingerprint`` is only a name that the user gave, as with
 ``map(f, new_fingerprint="v1")``. Such a name can stay the same while the rows change. So we remember a digest of the
-rows, and `with_rows` adds that digest to the key of each later operation.
+rows, and `with_rows` puts that digest into the key of each later operation.
+
+A ``_fingerprint`` is *opaque* if it stands for more than the rows show, such as the files that a step wrote. A later
+step must then count it, even where rows count by their `content`. It says so itself, by ending in "-opaque", and so
+still does after ``save_to_disk`` or a pickle. Each operation passes the ending on.
 """
 
 from __future__ import annotations
@@ -20,6 +24,7 @@ if TYPE_CHECKING:
 
 FINGERPRINT_LENGTH = 16  # the hex digits in a `_fingerprint` that is computed, by datasets or by us
 
+_OPAQUE = "-opaque"
 _MAX_REMEMBERED_DATASETS = 10_000
 _MAX_OPERATIONS = 50  # how far back `operations_behind` goes
 _MAX_OLDEST_LENGTH = 64  # how many characters it keeps from the end of the oldest `_fingerprint`
@@ -39,25 +44,46 @@ _row_digests: dict[str, set[str]] = {}  # by the name that the user gave; severa
 
 
 def random_fingerprint() -> str:
-    """A ``_fingerprint`` that no cached result has."""
-    return os.urandom(FINGERPRINT_LENGTH // 2).hex()
+    """A ``_fingerprint`` that no cached result has. It is opaque, so that later steps miss whatever the rows are."""
+    return os.urandom(FINGERPRINT_LENGTH // 2).hex() + _OPAQUE
+
+
+def is_opaque(text: str) -> bool:
+    """Whether a ``_fingerprint``, or any of those that were joined into ``text``, is opaque."""
+    return _OPAQUE in text
+
+
+def make_opaque(fingerprint: str) -> str:
+    """The opaque form of a ``_fingerprint``, which has the same operations behind it."""
+    if is_opaque(fingerprint):
+        return fingerprint
+    opaque = fingerprint + _OPAQUE
+    operation = _operations.get(fingerprint)
+    if operation is not None:
+        _operations[opaque] = operation._replace(fingerprint=opaque)
+    return opaque
 
 
 # The rows behind a name
 
 
 def remember_rows(fingerprint: str, digest: str) -> None:
-    """Remember the digest of the rows of a dataset whose ``_fingerprint`` doesn't follow its rows."""
+    """Remember the digest of the rows of a dataset whose ``_fingerprint`` doesn't follow its rows.
+
+    The digest takes the name's place in later keys, so it must cover the name too if that still matters.
+    """
     _row_digests.setdefault(fingerprint, set()).add(digest)
 
 
 def with_rows(fingerprint: str) -> str:
-    """What the next operation on a dataset is keyed by: its ``_fingerprint``, and any digests remembered for that.
+    """What the next operation on a dataset is keyed by: its ``_fingerprint``, or the digest remembered for that.
 
-    After ``remember_rows("v1", "9c")``, ``with_rows("v1")`` is ``"v1 9c"``.
+    After ``remember_rows("v1", "9c")``, ``with_rows("v1")`` is ``"9c"``, and ``with_rows("v1v2")`` is ``"v1v2 9c"``.
     """
     if not _row_digests:
         return fingerprint
+    if len(_row_digests.get(fingerprint, ())) == 1:
+        return min(_row_digests[fingerprint])
     # `concatenate_datasets` joins the `_fingerprint`s of its parts into one string, so a name may lie inside.
     # A name that lies inside by chance costs a miss at worst.
     names = [name for name in _row_digests if name in fingerprint]

@@ -2,7 +2,8 @@
 
 By giving a name, the user takes charge of the cache. So datasets serves the call as it would without shims, and loads
 the named file if that exists, stale or not. We keep a record all the same, to warn when the record is no longer valid.
-We also take a digest of the rows, so that later steps miss when the rows under that name change.
+We also take a digest of the rows, so that later steps miss when the rows under that name change, and hit when only the
+name does.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ from ..._inputs.job import Job
 from ..._inputs.lookup import Lookup
 from ..._inputs.record import Record
 from ..._inputs.skipped import Layout
-from . import history, results, rows
+from . import content, history, loaded, results, rows
 from .library_types import Dataset
 from .transforms import Transform
 
@@ -32,6 +33,7 @@ class NamedTransform(Transform):
     _result_path: str  # the file that the user has named
     # The `new_fingerprint` for a call with only a `cache_file_name`. `on_key` sets it, if the step has a key.
     _default_fingerprint = "unread"
+    _records: list[Record] | None = None  # None unless some are known to describe the result
 
     def run(self) -> Dataset:
         result = None
@@ -43,12 +45,33 @@ class NamedTransform(Transform):
         if self.verb == "map" and result._fingerprint == self.dataset._fingerprint:  # the function returns nothing
             return result
         with listeners.unwatched():
-            digest = rows.of_named(result, self.source if self.verb == "filter" else "")
-        if "new_fingerprint" in self.arguments:  # the result must keep that `_fingerprint`
-            history.remember_rows(result._fingerprint, digest)
-        else:
-            self.set_fingerprint(result, digest)
+            if "new_fingerprint" in self.arguments:  # the result must keep that `_fingerprint`
+                history.remember_rows(result._fingerprint, self._digest_for_later_steps(result))
+                return result
+            self.set_fingerprint(result, self._digest_of_files(result))
+        if self.stands_for_more_than_rows(self._records or []):
+            result._fingerprint = history.make_opaque(result._fingerprint)
         return result
+
+    def on_result(self, result: Dataset, records: list[Record]) -> None:
+        self._records = records or None
+
+    def _digest_for_later_steps(self, result: Dataset) -> str:
+        """What takes the place of the user's ``new_fingerprint``: the rows alone, if the step only returned rows."""
+        if self.verb == "map":
+            loaded.remember(result, self._input_key.cache or str(datasets.config.HF_DATASETS_CACHE))
+        if self._records is None:
+            return history.make_opaque(f"{result._fingerprint} {self._digest_of_files(result)}")
+        if self.stands_for_more_than_rows(self._records):
+            digest = step.result_digest(self._digest_of_files(result), result._fingerprint, self._records)
+            return history.make_opaque(f"{result._fingerprint} {digest}")
+        # The files won't do here, since datasets writes the name into them.
+        if self.verb == "filter":
+            return rows.digest([], content.digests_of_indices(result), self.source)
+        return content.of(result)
+
+    def _digest_of_files(self, result: Dataset) -> str:
+        return rows.of_named(result, self.source if self.verb == "filter" else "")
 
     def _named_path(self) -> str:
         """The path of the file in which datasets keeps the result. Empty if the result isn't kept."""
