@@ -1,5 +1,7 @@
 """Of several processes that reach a step together, one computes and the others wait for it."""
 
+import importlib.metadata
+
 import pytest
 
 from ..support import needs
@@ -222,6 +224,8 @@ dist.destroy_process_group()
 
 @needs("torch")
 def test_under_torchrun_one_rank_computes_unless_the_function_gathers_from_all(project):
+    if importlib.metadata.version("torch").startswith("1."):
+        pytest.skip("this release of torchrun has other options")
     # The ranks meet through files, as a TCP store would listen on every address.
     meeting = ["--rdzv-backend=c10d", f"--rdzv-endpoint={project.root / 'meeting'}", "--rdzv-conf=store_type=file"]
     local = {"GLOO_SOCKET_IFNAME": "lo", "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1"}
