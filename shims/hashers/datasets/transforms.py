@@ -48,7 +48,7 @@ class Transform(DatasetsStep):
         self.function = _DEFAULT_FUNCTIONS[self.verb]
         if arguments.get("function") is not None:
             self.function = arguments["function"]
-        self.source = f"{self.verb} {history.with_rows(dataset._fingerprint)}"
+        self.source = f"{self.verb} {self.key_of_input()}"
         self.workers = int(min(arguments.get("num_proc") or 0, len(dataset)))  # datasets starts at most one for a row
         self.may_load = arguments.get("load_from_cache_file") is None or bool(arguments["load_from_cache_file"])
         self.is_batched = bool(arguments.get("batched"))
