@@ -3,12 +3,12 @@
 joblib itself stores and loads one result for each key, in a folder of its own. `Memo` supplies the key, keeps a record
 in that folder, and says whether the stored result is still valid::
 
-    memo = Memo(root, function_name, on_key)         # memo.key names the folder
+    memo = Memo(root, function_name, on_key, script)  # memo.key names the folder
     if memo.reasons_to_run(folder, only_asks=False) is not None:
         with memo.computing(folder, ...):
             result = function(...)
             with memo.storing(folder):
-                ...                                  # joblib writes the result
+                ...                                   # joblib writes the result
 
 The rule is that of a step, with one allowance. Programs count on a memoized call to hit when it is repeated, even if it
 counts its calls or draws random numbers. So a value or a generator that only memoized calls have changed goes on
@@ -41,14 +41,21 @@ from .walks import StepValues, StepWalk
 from .watch_setup import WatchSetup
 
 ARGUMENTS_FIELD = "<objects>"  # the root's field for the call's arguments, which always count as they are
+# A condition; see `conditions`. A file that the call found beside its script, as through `sys.path[0]`, is recorded by
+# its absolute path. In a copy of the project the call would find another file, so the record must not hold there.
+_PLACE = "the place of its script, as it found files by absolute paths"
 
 
 class Memo:
     """The key and the record of one call."""
 
-    def __init__(self, root: Named, function: str, on_key: Callable[[Walk, bytes], None]) -> None:
-        """``function`` is the cache's name for the function. ``on_key`` is called with the hashed walk and the key."""
+    def __init__(self, root: Named, function: str, on_key: Callable[[Walk, bytes], None], script: str) -> None:
+        """``function`` is the cache's name for the function. ``on_key`` is called with the hashed walk and the key.
+
+        ``script`` is the path of the function's script if a copy of that script may find the result, or else empty.
+        """
         self._root = root
+        self._script = script
         self._baselines = Baselines(function, ARGUMENTS_FIELD)
         self._lookup: Lookup | None = None
         self._path_of_hit = ""  # the file of the record that the look-up found
@@ -62,7 +69,9 @@ class Memo:
             digest = xxh3_128_digest(marshal.dumps(key_parts, MARSHAL_VERSION))
             self.key = digest.hex()
             self.error = walk.first_failure()  # set if some part can't be read, and so is missing from the key
-            self._conditions = conditions.of_walk(walk)
+            self._conditions = dict(conditions.of_walk(walk))
+            if script:
+                self._conditions[_PLACE] = lambda: conceal(script)
             on_key(walk, digest)
 
     # Looking up
@@ -135,6 +144,7 @@ class Memo:
             job = Job(self.key, values, WatchSetup(walk, own, paths), self._conditions)
             argument_places = {place_of(node.obj) for node in self._baselines.argument_nodes(walk)}
             digests_before = self._baselines.digests_before_call(walk)
+            held_paths = [*walk.facts.strings, *paths]
 
         job.begin(None)
         with job.watching():
@@ -144,6 +154,8 @@ class Memo:
         (new_record,) = job.finish([job.end()], uncompared=argument_places, is_memoized_call=True)
         with listeners.unwatched():
             self._account_for_baselines(new_record, job, digests_before)
+            if self._script and _is_portable(new_record, held_paths, self._script):
+                new_record.conditions.pop(_PLACE, None)
             self._write(new_record, folder, file)
 
     @contextlib.contextmanager
@@ -183,3 +195,24 @@ class Memo:
         new_record.size = state.size
         if self._reservation and state.is_file:
             record.write(folder, self.key, new_record, reserved=self._reservation)
+
+
+def _is_portable(stored: Record, held_paths: list[str], script: str) -> bool:
+    """Whether each path in a record is relative, or lies under an absolute path that the call's code or values hold.
+
+    The call would come to the same path in a copy of the project. A held path above the script, such as "/" or "/home",
+    is no evidence of that, since all of the project lies under it.
+    """
+    paths = [*stored.outputs["paths"]]
+    for inputs in stored.inputs:
+        paths += inputs["files"]["paths"]
+        for _, arguments, _ in inputs["answers"]:
+            paths += [argument for argument in arguments if isinstance(argument, str)]
+    absolute = [path for path in held_paths if os.path.isabs(path) and "\0" not in path]
+    held = tuple(_as_prefix(path) for path in absolute if not script.startswith(_as_prefix(os.path.realpath(path))))
+    return all(_as_prefix(path).startswith(held) for path in paths if os.path.isabs(path))
+
+
+def _as_prefix(path: str) -> str:
+    """The path with a separator at its end, so that "/data" is no prefix of "/database"."""
+    return os.path.join(path, "")

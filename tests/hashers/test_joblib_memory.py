@@ -1,5 +1,7 @@
 """Each case runs a job, changes something, and runs it again. `run.done` lists what the last run computed."""
 
+import shutil
+
 import pytest
 
 from ..support import needs
@@ -321,3 +323,81 @@ def test_two_processes_that_store_at_once_never_leave_a_record_beside_the_others
     """
     project.write("a/config", "a"), project.write("b/config", "b")
     assert run(script) == "0 0 0"
+
+
+# A project that is copied or moved
+
+
+def computed_by(project, folder, *args, script="main.py", **options):
+    """Run a script in a folder. Returns what it computed, and the last line that it printed."""
+    lines = project.python(script, *args, cwd=project.root / folder, **options).stdout.splitlines()
+    return [line.partition(" ")[2] for line in lines if line.startswith("computed ")], lines[-1]
+
+
+def write_script(project, path, body):
+    project.write(path, START + project.write("body", body).read_text())
+
+
+def test_a_copied_project_hits_and_reads_its_own_files(project):
+    script = """
+        import socket, helper
+        client = socket.socket()
+        @memory.cache
+        def relative(): return note("relative") or helper.clean(open("words.txt").read())
+        @memory.cache
+        def given(path): return note("given") or open(path).read()
+        @memory.cache
+        def beside(): return note("beside") or open("/".join([sys.path[0], "other" + ".txt"[:]])).read()
+        @memory.cache
+        def unreadable(): return note("unreadable") or bool(client)
+        class Model:
+            def fit(self): return note("method") or "m"
+        print(relative(), given(sys.argv[1]), beside(), memory.cache(Model().fit)(), unreadable())
+    """
+    write_script(project, "one/main.py", script)
+    for name, text in {"helper.py": "def clean(t): return t", "words.txt": "a", "other.txt": "b"}.items():
+        project.write(f"one/{name}", text)
+    shared = project.write("shared.txt", "s")
+    assert computed_by(project, "one", shared) == (
+        ["relative", "given", "beside", "method", "unreadable"],
+        "a s b m True",
+    )
+
+    shutil.copytree(project.root / "one", project.root / "deeper/two.0")
+    project.write("deeper/two.0/other.txt", "c")
+    assert computed_by(project, "deeper/two.0", shared) == (["beside", "unreadable"], "a s c m True")
+    project.write("deeper/two.0/words.txt", "d")
+    assert computed_by(project, "deeper/two.0", shared) == (["relative"], "d s c m True")
+
+
+CLEARS = """
+    @joblib.Memory(sys.argv[1], verbose=0).cache
+    def fit(): return note("fit") or "done"
+    if sys.argv[2:]:
+        fit.clear()
+    print(fit())
+"""
+
+
+def test_a_store_that_moves_without_its_script_still_hits(project):
+    write_script(project, "main.py", CLEARS)
+    computed_by(project, ".", "first")
+    shutil.copytree(project.root / "first", project.root / "elsewhere/second")
+    assert computed_by(project, ".", "elsewhere/second")[0] == []
+
+
+def test_equal_scripts_that_share_a_store_neither_get_nor_clear_each_others_results(project):
+    (project.root / "shared").mkdir()
+    for folder in ("one", "two"):
+        write_script(project, f"{folder}/main.py", CLEARS)
+        (project.root / folder / "link").symlink_to(project.root / "shared")
+    runs = [("one", "link"), ("two", "link"), ("two", "link", "clear"), ("one", "link")]
+    assert [computed_by(project, *run)[0] for run in runs] == [["fit"], ["fit"], ["fit"], []]
+
+
+def test_clear_also_drops_what_a_run_without_shims_stored(project):
+    write_script(project, "main.py", CLEARS)
+    with_shims = (project.root / "main.py").read_text()
+    for text, args in [(with_shims.replace("shims.auto, ", ""), []), (with_shims, ["clear"])] * 2:
+        project.write("main.py", text)
+        assert computed_by(project, ".", "store", *args)[0] == ["fit"]

@@ -7,6 +7,7 @@ In reading order:
 
 - `hashing`: ``joblib.hash``, which takes the fingerprint of each shimmed object.
 - `memory`: the wrappers around the methods of ``MemorizedFunc``, the function that ``Memory.cache`` returns.
+- `folders`: the folder of a script's function, in a project that has been copied.
 - `calls`: the key and the record of one call of such a function.
 """
 

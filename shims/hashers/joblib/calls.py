@@ -30,7 +30,7 @@ from ..._inputs import hit, listeners
 from ..._inputs.memo import ARGUMENTS_FIELD, Memo
 from ..._inputs.skipped import Layout
 from .._common import give_up, innermost_callable
-from . import hashing
+from . import folders, hashing
 
 MemorizedFunc = Any  # an instance of `joblib.memory.MemorizedFunc`
 
@@ -82,9 +82,10 @@ class MemoryCall:
         root = self._make_root(memorized, hashes, aside)
         function_id = getattr(memorized, "func_id", self._function_name)
         on_keyed = self._report.on_key if self._report else _report_nothing
+        script = folders.script_of(memorized)
         error: ShimsError | None
         try:
-            self._memo = Memo(root, function_id, on_keyed)
+            self._memo = Memo(root, function_id, on_keyed, script)
             error = self._memo.error
             key = self._memo.key
         except ShimsError as caught:
@@ -93,8 +94,9 @@ class MemoryCall:
         if error is None:
             return key
         give_up(error, "joblib")
-        # The key may lack an object that was set aside, so joblib hashes those objects too.
-        return xxh3_128_hexdigest(f"{key} {joblib.hash(aside.objects)}".encode())
+        # The key may lack an object that was set aside, so joblib hashes those objects too. What the key lacks
+        # may also differ in a copy of the project, so the script's path counts.
+        return xxh3_128_hexdigest(os.fsencode(f"{key} {joblib.hash(aside.objects)}{script}"))
 
     def _make_root(self, memorized: MemorizedFunc, hashes: dict[str, str], aside: hashing.SetAside) -> Named:
         """Gather all that the key depends on into one object for the walk."""

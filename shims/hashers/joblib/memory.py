@@ -21,13 +21,15 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import os
+import sys
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Awaitable, Callable, NoReturn, Tuple
 
-from ..._base import forks, guard, replacements
+from ..._base import forks, guard, replacements, switches
 from ..._base.errors import ShimsError
 from ..._base.replacements import Original, by_itself, wrap
 from ..._declare.views import identity
+from . import folders
 
 if TYPE_CHECKING:
     from .calls import MemorizedFunc, MemoryCall
@@ -62,6 +64,7 @@ def _identity(memorized: MemorizedFunc) -> dict[str, object]:
 
 def install(joblib_memory: ModuleType) -> None:
     cls = joblib_memory.MemorizedFunc
+    wrap(cls, "__init__", _initialize)
     wrap(cls, "_get_args_id", _arguments_id, alone=_random_arguments_id)
     wrap(cls, "check_call_in_cache", _check_call_in_cache)
     wrap(cls, "_is_in_cache_and_valid", _is_valid, alone=lambda *args, **kwargs: False)
@@ -77,6 +80,14 @@ def install(joblib_memory: ModuleType) -> None:
 def _call_of(call_id: CallId) -> MemoryCall | None:
     """The state that a call's id carries. None for an id that `_arguments_id` didn't make, as after a fault."""
     return getattr(call_id[1], "call", None)
+
+
+def _initialize(original: Original, memorized: MemorizedFunc, /, *args: object, **kwargs: object) -> None:
+    """Wraps ``__init__``, which sets ``func_id``. A result is only safe in another project if it has a record."""
+    original(memorized, *args, **kwargs)
+    is_local = isinstance(memorized.store_backend, sys.modules["joblib._store_backends"].FileSystemStoreBackend)
+    if is_local and switches.is_on("SHIMS_OBSERVE", default=True):
+        folders.relocate(memorized)
 
 
 # Making the key
@@ -135,6 +146,9 @@ def _clear(original: Original, memorized: MemorizedFunc, /, *args: object, **kwa
     results without a record are dropped. When the user calls ``clear``, all results are dropped.
     """
     if not _is_checking_text.get():
+        if folders.script_of(memorized):  # a run without shims stores its results in joblib's own folder
+            own_id = sys.modules["joblib.memory"]._build_func_identifier(memorized.func)
+            memorized.store_backend.clear_path([own_id])
         return original(memorized, *args, **kwargs)
     from ..._inputs import record
 
