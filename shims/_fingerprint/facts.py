@@ -46,6 +46,8 @@ class Facts:
         self.reads_environment = False
         self.environment_writes: set[str] = set()  # the environment variables that the code sets
         self.uses_libraries = False  # whether an installed package was reached, other than Python and shims
+        self.follows_installed = False  # whether an object was narrowed by its uses in installed code
+        self.doubts_installed = False  # whether that proved unsafe; see `code.installed`
         self.databases: set[str] = set()  # the database files that the key leaves to the step's record
         # For `shims.ignore("args.output_dir")`: from an object's id to the object and its fields to leave out.
         self.ignored: dict[int, tuple[Any, set[Any]]] = {}

@@ -13,6 +13,8 @@ In reading order:
 - `narrowing`: counting only the fields of an object that the code reads.
 - `reads`: which fields those are, found by following the object through helpers, methods and properties.
 - `scopes`: which live function a call will reach, and what that function does with an argument.
+- `installed`: when narrowing may follow an object into installed code, and what must then count of that code.
+- `inspecting`: a function's closure variables, and whether it is published under its name.
 - `classes`: the rule for classes that count whole.
 - `modules`: the rule for modules that count whole.
 - `patches`: what the user has changed in an installed package at run time.

@@ -7,16 +7,17 @@ its package, plus what the user has patched into it.
 from __future__ import annotations
 
 from types import FunctionType
+from typing import Any
 
 from ..._base import definitions, origins
 from ..._base.definitions import HEAP_TYPE
 from ..._base.origins import Origin
 from ..._registry import declared
 from .. import packages
-from ..graph import FIELDS, Parts, Walker
+from ..graph import FIELDS, Narrowed, Parts, Walker
 from ..ignore import MARK, ignored_fields
 from ..rules import RULES
-from . import patches
+from . import installed, patches, reads
 
 _NOISE = frozenset(
     {
@@ -69,7 +70,7 @@ def _is_published(cls: type) -> bool:
     return definitions.look_up(cls) is cls or cls in declared.replaced
 
 
-def _base_fields(cls: type) -> dict[str, object]:
+def _base_fields(cls: type) -> dict[str, Any]:
     return {f"<base {index}>": base for index, base in enumerate(cls.__bases__) if base is not object}
 
 
@@ -84,7 +85,22 @@ def _class_by_name(walk: Walker, cls: type, module: str, origin: Origin | None) 
         patches.learn_names(walk, origin, vars(cls).values())
         fields.update(patches.in_class(cls))
         fields.update(patches.in_module(walk, module))
+    if installed.is_readable(origin):
+        if installed.is_surveying(walk):
+            fields.update(installed.settings(walk, cls, _members_reached(walk, cls)))
+        # That survey covers the inherited members, so the bases have no uses of their own.
+        for label, base in _base_fields(cls).items():
+            if installed.is_readable(origins.of_module(base.__module__)):
+                fields[label] = Narrowed(base, frozenset())
     return Parts("installed class", FIELDS, fields)
+
+
+def _members_reached(walk: Walker, cls: type) -> list[str] | None:
+    """The names of the members that the code reaches. None if it may reach any."""
+    try:
+        return [look_up.name for look_up in reads.of_class(walk, cls, reads.known(walk.uses))]
+    except reads.CountsWhole:
+        return None
 
 
 def _class_by_value(walk: Walker, cls: type) -> Parts:

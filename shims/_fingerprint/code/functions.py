@@ -4,7 +4,7 @@ A Python function counts in one of four ways:
 
 - A function that an installed package defines under its own name counts by that name, and by the package.
 - A closure or a wrapper that a library made at run time counts by its code and its closure variables. Those may hold
-  the user's function, as under `contextlib.contextmanager`.
+  the user's function, as under `contextlib.contextmanager`, or a trainer's arguments, which are narrowed.
 - A function of the user's that is only ever called counts by its shape (see `..bytecode.shapes`), and by what it reads
   of its defaults, closure variables, globals and imports. Renaming it or its variables changes nothing.
 - Any other function of the user's may be inspected by whoever gets it. Its names, docstring, annotations and attributes
@@ -18,7 +18,7 @@ import sys
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType
 from typing import Iterable
 
-from ..._base import definitions, origins, replacements
+from ..._base import origins, replacements
 from ..._base.definitions import is_module, namespace_of
 from ..._base.origins import Origin
 from .. import packages
@@ -29,7 +29,8 @@ from ..bytecode.summaries import summarize
 from ..graph import FIELDS, SAME, Parts, Walker
 from ..ignore import MARK, ignored_arguments
 from ..rules import RULES
-from . import imports, narrowing, patches, scopes, variables
+from . import imports, installed, narrowing, patches, scopes, variables
+from .inspecting import cells_of, is_published
 
 # What functools.singledispatch derives from its registry as it is used.
 _DISPATCH_CACHE = ("dispatch_cache", "cache_token", "_clear_cache")
@@ -38,7 +39,7 @@ _DISPATCH_CACHE = ("dispatch_cache", "cache_token", "_clear_cache")
 @RULES.exactly(FunctionType)
 def _function(walk: Walker, function: FunctionType) -> Parts:
     origin = origins.of_function(function)
-    if origin is not None and _is_published(function):
+    if origin is not None and is_published(function):
         return _published_function(walk, function, origin)
     if replacements.is_replacement(function) and hasattr(function, "__wrapped__"):
         # A replacement of ours only observes the calls, so it counts as the function that it wraps.
@@ -47,7 +48,7 @@ def _function(walk: Walker, function: FunctionType) -> Parts:
         # This is the `__reduce_ex__` that we gave a class of the user's. Its recipe counts, and our code doesn't.
         return Parts("function", FIELDS, _attribute_fields(function))
 
-    parts = _users_function(walk, function) if origin is None else _library_closure(function, origin)
+    parts = _users_function(walk, function) if origin is None else _library_closure(walk, function, origin)
     _leave_out_ignored(function, parts)
     walk.facts.mention(parts.content.values())
     return parts
@@ -178,21 +179,6 @@ def _annotations(function: FunctionType) -> object:
 # Installed functions
 
 
-def _is_published(function: FunctionType) -> bool:
-    """Whether a name in an installed package says all there is to say about this function.
-
-    That is false of a closure that was made at run time, and of a wrapper around the user's code.
-    """
-    if origins.of_module(function.__module__) is None:
-        return False
-    if function.__closure__ is None and "<" not in function.__qualname__ and not hasattr(function, "__wrapped__"):
-        return True
-    published = definitions.look_up(function)
-    if type(published) in (staticmethod, classmethod):
-        published = published.__func__
-    return published is function and not patches.wraps_users_code(function)
-
-
 def _published_function(walk: Walker, function: FunctionType, origin: Origin) -> Parts:
     if origin is origins.SHIMS:
         # A wrapper of ours that has taken a library function's place counts as that function.
@@ -204,21 +190,24 @@ def _published_function(walk: Walker, function: FunctionType, origin: Origin) ->
         "<name>": f"{function.__module__}.{function.__qualname__}",
         "<package>": packages.loaded(origin),
         **patches.in_module(walk, function.__module__),
+        **installed.settings(walk, function),
     }
     return Parts("installed function", FIELDS, fields)
 
 
-def _library_closure(function: FunctionType, origin: Origin) -> Parts:
+def _library_closure(walk: Walker, function: FunctionType, origin: Origin) -> Parts:
     """A function that a library made at run time: a closure, or a wrapper around the user's code."""
     # Our own code counts by name, so that a release of this package changes no key.
     code = function.__qualname__ if origin is origins.SHIMS else summarize(function.__code__).digest
+    cells = cells_of(function)
     fields = {
         "<code>": code,
         "__name__": function.__name__,
         **_default_fields(function),
-        **{f"<closure>.{name}": value for name, value in scopes.cells_of(function).items()},
+        **{f"<closure>.{name}": narrowing.as_enclosed(walk, value, function, name) for name, value in cells.items()},
         "<package>": packages.loaded(origin),
         **_attribute_fields(function),
+        **installed.settings(walk, function),
     }
     parts = Parts("function", FIELDS, fields)
     if origin is origins.PYTHON:
@@ -237,7 +226,7 @@ def _method(walk: Walker, method: MethodType | BuiltinFunctionType) -> Parts:
     owner = method.__self__
     if type(method) is BuiltinFunctionType and (owner is None or is_module(owner) or _is_pybind11_capsule(owner)):
         module = method.__module__ or namespace_of(owner).get("__name__")
-        return _by_name(module, method.__qualname__)
+        return _by_name(walk, module, method.__qualname__)
 
     # A library may export a method as if it were a function. `random.shuffle` is a method of a hidden generator, whose
     # state differs in every process. Such a method counts by its name, unless a shim describes its owner.
@@ -245,7 +234,7 @@ def _method(walk: Walker, method: MethodType | BuiltinFunctionType) -> Parts:
     name = getattr(method, "__name__", "")
     is_exported = namespace_of(sys.modules.get(owners_module)).get(name) is method
     if is_exported and origins.of_module(owners_module) is not None and not walk.plan(type(owner)).views:
-        return _by_name(owners_module, name)
+        return _by_name(walk, owners_module, name)
 
     if type(method) is not MethodType:
         return Parts("method", FIELDS, {"__func__": name, "__self__": owner})
@@ -261,7 +250,9 @@ def _is_pybind11_capsule(owner: object) -> bool:
     return type(owner).__name__ == "PyCapsule" or type(owner).__module__ == "pybind11_builtins"
 
 
-def _by_name(module: str | None, name: str) -> Parts:
+def _by_name(walk: Walker, module: str | None, name: str) -> Parts:
     origin = origins.of_module(module)
+    if installed.is_readable(origin):
+        installed.doubt(walk)  # neither native code nor the hidden owner of a method can be surveyed
     package = None if origin is None else packages.loaded(origin)
     return Parts("installed function", FIELDS, {"<name>": f"{module}.{name}", "<package>": package})

@@ -28,7 +28,7 @@ from ..bytecode.flow import ESCAPES, ITSELF_ESCAPES, Import, Scope, Use
 from ..bytecode.summaries import Summary, summarize
 from ..graph import FIELDS, DescribedLast, Narrowed, Parts, Reference, Walker
 from ..packages import Package
-from . import scopes, unloaded, variables
+from . import installed, scopes, unloaded, variables
 
 
 def fields(walk: Walker, code: CodeType, scope: Scope) -> dict[str, object]:
@@ -153,6 +153,8 @@ def _add_uses(walk: Walker, content: dict[str, object], label: str, name: str, u
     """Add what the uses reach of the module with this name, and of its submodules."""
     module = _reference_to(walk, name)
     if isinstance(module, Package):
+        if installed.is_readable(module.origin):
+            installed.doubt(walk)  # it may not be loaded yet, and a key must be the same before and after the import
         content[label] = module
         content.update(_library_state(walk, label, name, uses))
         return

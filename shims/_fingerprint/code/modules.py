@@ -12,7 +12,7 @@ from ..._base.definitions import MAIN, namespace_of
 from .. import packages
 from ..graph import FIELDS, Parts, Walker
 from ..rules import RULES
-from . import variables
+from . import installed, variables
 
 
 @RULES.subclasses_of(ModuleType)
@@ -21,6 +21,8 @@ def _module(walk: Walker, module: ModuleType) -> Parts:
     module_name = namespace.get("__name__")
     origin = origins.of_module(module_name)
     if origin is not None:
+        if installed.is_readable(origin) and walk.uses != frozenset():
+            installed.doubt(walk)  # only `variables.add_module` surveys the attributes of a module
         return Parts("installed module", FIELDS, {"<name>": module_name, "<package>": packages.loaded(origin)})
     if module_name in MAIN:
         # Of the script's globals, only those count whose names the code spells somewhere.

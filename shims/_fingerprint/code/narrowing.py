@@ -23,8 +23,8 @@ names, and so on down. Take the example from the flow analysis, with its helper:
 4. So `describe` keeps `length` of the inner object, and leaves `width` out. The 128 escapes, and counts whole.
 
 The key holds the code of both functions, and `args.limits.length`. With `print(args)` in `cut`, `args` would be passed
-to code that isn't the user's, and all its fields would count. The same happens if the walk also reaches `args` by a
-path whose uses aren't known, such as a list that holds it.
+to code that isn't followed, and all its fields would count. The same happens if the walk also reaches `args` by a
+path whose uses aren't known, such as a list that holds it. `installed` says which installed code is followed.
 
 The class of a narrowed instance is narrowed too, to the members that are reached. So a use that can see the class
 itself, such as `type(args)` or `args.__class__`, has to make the class count whole. Those two make the instance count
@@ -43,7 +43,7 @@ from ..._base.definitions import ABSENT, member, namespace_of
 from ..bytecode.flow import ESCAPES, ITSELF_ESCAPES, ITSELF_STORED, CallAccess, Use
 from ..graph import FIELDS, KEYS, SCALARS, Narrowed, Parts, Walker
 from ..ignore import ignored_fields
-from . import reads, scopes
+from . import installed, reads, scopes
 from .reads import Config, CountsWhole, Reader
 from .scopes import Member
 
@@ -114,6 +114,13 @@ def as_given(walk: Walker, value: object, callee: object, position: int | str) -
     except CountsWhole:
         return value
     return narrowed(value, uses) if is_read else value
+
+
+def as_enclosed(walk: Walker, value: object, function: FunctionType, variable: str) -> object:
+    """Like `narrowed`, for the value of a closure variable of an installed function."""
+    if not installed.may_follow(walk, value, function):
+        return value
+    return narrowed(value, scopes.uses_of_parameter(walk, value, function, variable, {}) | {installed.MARKER})
 
 
 def describe(walk: Walker, obj: object, uses: frozenset[Use]) -> Parts | None:

@@ -26,9 +26,9 @@ _MAX_WRAPPERS = 20  # around one callable
 _CACHED_CLASSES = 4096
 
 
-def _is_constant(value: Any) -> bool:
+def is_constant(value: Any) -> bool:
     """Whether the value is a scalar, or a tuple or frozenset of constants."""
-    return type(value) in SCALARS or (type(value) in (tuple, frozenset) and all(map(_is_constant, value)))
+    return type(value) in SCALARS or (type(value) in (tuple, frozenset) and all(map(is_constant, value)))
 
 
 def wraps_users_code(value: Any) -> bool:
@@ -64,6 +64,16 @@ def _is_users_class(cls: type) -> bool:
     return has_source and origins.of_module(module) is None
 
 
+def is_changed_builtin(name: str, value: object) -> bool:
+    """Whether the program has added or replaced this builtin. Python's own builtins need no field."""
+    if name == "_":
+        return True  # gettext adds it
+    if not (callable(value) or value is NotImplemented or value is ...):
+        return True
+    # Jobs patch print to be quiet on all ranks but one, and the ranks must share a key.
+    return name != "print" and wraps_users_code(value)
+
+
 # Patches in a class
 
 
@@ -77,13 +87,13 @@ def in_class(cls: type) -> dict[str, object]:
         if kind is FunctionType or kind is BuiltinFunctionType:
             if (is_public and _is_borrowed(value, cls)) or wraps_users_code(value):
                 members[name] = value
-        elif _is_constant(value):
+        elif is_constant(value):
             if is_public and name not in _set_by_methods(cls):
                 members[name] = value
         elif kind in (list, set, dict):
             if is_public and len(value) <= _MAX_SETTING_ENTRIES:
                 entries = tuple(value.items() if kind is dict else value)
-                if entries and _is_constant(entries):
+                if entries and is_constant(entries):
                     members[name] = frozenset(entries)  # unordered, since the library may have built it from a set
         elif kind not in (partial, partialmethod) and wraps_users_code(value):
             members[name] = value
@@ -102,7 +112,7 @@ def _is_borrowed(function: FunctionType | BuiltinFunctionType, cls: type) -> boo
 @lru_cache(maxsize=_CACHED_CLASSES)
 def _set_by_methods(cls: type) -> frozenset[str]:
     """The attributes that a class's methods may assign on the class: counters, and flags for what was done once."""
-    public_data = {name for name, value in vars(cls).items() if name[0] != "_" and _is_constant(value)}
+    public_data = {name for name, value in vars(cls).items() if name[0] != "_" and is_constant(value)}
     names_for_class = {"cls", "type", "__class__", *(base.__name__ for base in cls.__mro__)}
     assigned: set[str] = set()
     for code in _method_codes(cls):
@@ -170,7 +180,7 @@ def counts_by_value(walk: Walker, module: object, name: str, value: Any) -> bool
     """Whether an attribute that the code takes from an installed module counts by its value, and not just its name."""
     while type(value) is NativeLike:
         value = value.__wrapped__
-    if _is_constant(value) or value is sys.argv or wraps_users_code(value):
+    if is_constant(value) or value is sys.argv or wraps_users_code(value):
         return True
 
     # A lazy module holds its classes and functions only after their first use. For the key to be the same before and

@@ -25,7 +25,7 @@ from typing import Any, Callable, Iterable, Iterator, NamedTuple
 from ..._base.definitions import ABSENT, member, namespace_of
 from ..bytecode.flow import STORED, SUPER, UNREAD, CallAccess, Item, Passed, Use
 from ..graph import Walker
-from . import scopes
+from . import installed, scopes
 from .scopes import Member
 
 Config = Any  # a dict, or a library's config object that has a `kit.reader`
@@ -89,6 +89,10 @@ def follow(walk: Walker, obj: object, todo: list[Use]) -> Iterator[Use]:
             todo += known(scopes.uses_when_passed(walk, obj, use.end, use.scope))
         elif use.end is not UNREAD:
             raise CountsWhole
+    # Only here are all uses known. Which of them come before a `CountsWhole` depends on the order of a set.
+    if installed.MARKER in visited and not walk.facts.follows_installed:
+        walk.facts.follows_installed = True
+        walk.again()
 
 
 def _split_look_up(use: Use) -> tuple[AttributeLookUp, Use]:

@@ -20,7 +20,8 @@ from ..._base.definitions import ABSENT, is_module, member, namespace_of
 from ..bytecode.analysis import flow_of
 from ..bytecode.flow import ESCAPES, SUPER, UNREAD, Chain, Import, NestedCode, Passed, Root, Scope, Use
 from ..graph import Walker
-from . import ignoring
+from . import ignoring, installed
+from .inspecting import cells_of as cells_of
 
 Member = Any  # what a class holds under a name: a function, a descriptor or a plain value
 
@@ -46,19 +47,6 @@ def of_module(walk: Walker, namespace: dict[str, Any]) -> Scope:
     return walk.once(("scope", id(namespace)), lambda: Scope(namespace, {}))
 
 
-def cells_of(function: FunctionType) -> dict[str, object]:
-    """The values of a function's closure variables, by name."""
-    cells = {}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
-        try:
-            cells[name] = cell.cell_contents
-        except ValueError:  # not assigned yet
-            continue
-    # This cell gives a class's raw dict to its lazy annotations. The class counts anyway.
-    cells.pop("__classdict__", None)
-    return cells
-
-
 def may_replace(walk: Walker, name: str) -> bool:
     """Whether any code in the walk may assign this name, so that its value now says nothing of its value later."""
     return walk.decide(lambda: walk.facts.may_replace(name))
@@ -78,8 +66,8 @@ def absolute_name(imported: Import, package: str | None) -> str:
 def uses_when_passed(walk: Walker, obj: object, passed: Passed, scope: Scope | None) -> frozenset[Use] | None:
     """The uses that a callee makes of the object, which code in ``scope`` passes to it. None if there may be any.
 
-    Only the user's functions are followed, and `getattr` and `hasattr` with a constant name. Any other builtin or
-    installed callee, even `type` or `len`, gives None.
+    Python functions are followed, and `getattr` and `hasattr` with a constant name. Any other builtin, even `type` or
+    `len`, gives None.
     """
     assert scope is not None  # every use that ends in `Passed` is bound before it is handed on
     callee = _look_up(walk, scope, passed.callee)
@@ -94,10 +82,14 @@ def uses_when_passed(walk: Walker, obj: object, passed: Passed, scope: Scope | N
 def uses_of_argument(walk: Walker, obj: object, callee: object, position: int | str) -> frozenset[Use] | None:
     """The uses that ``callee`` makes of the object, given at this position or keyword.
 
-    None if the callee isn't a function of the user's, or if the object goes into its ``*args`` or ``**kwargs``.
+    None if the callee is neither the user's function nor an installed one that may be followed, or if the object goes
+    into its ``*args`` or ``**kwargs``.
     """
     function, bound = _unwrap(callee)
-    if type(function) is not FunctionType or origins.of_function(function) is not None:
+    if type(function) is not FunctionType:
+        return None
+    is_installed = origins.of_function(function) is not None
+    if is_installed and not installed.may_follow(walk, obj, function):
         return None
     code = function.__code__
     parameter = _parameter_at(code, len(bound) + position if isinstance(position, int) else position)
@@ -107,13 +99,14 @@ def uses_of_argument(walk: Walker, obj: object, callee: object, position: int | 
     arguments = {}
     if bound and code.co_argcount:
         arguments[code.co_varnames[0]] = bound[0]
-    return uses_of_parameter(walk, obj, function, parameter, arguments)
+    uses = uses_of_parameter(walk, obj, function, parameter, arguments)
+    return uses | {installed.MARKER} if is_installed else uses
 
 
 def uses_of_parameter(
     walk: Walker, obj: object, function: FunctionType, parameter: str, other_arguments: Mapping[str, object]
 ) -> frozenset[Use]:
-    """The uses that a function makes of the object, when the object is the value of this parameter."""
+    """The uses that a function makes of the object, which is the value of this parameter or closure variable."""
     ignoring.mark(walk, function, parameter, obj)
     uses = flow_of(function.__code__).variables.get(parameter, frozenset())
     if not any(isinstance(use.end, Passed) for use in uses):

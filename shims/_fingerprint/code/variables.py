@@ -19,7 +19,7 @@ import os
 import re
 import sys
 from collections import defaultdict
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import Any, Collection, Dict, Hashable, Iterable
 
 from ..._base import import_hook, origins
@@ -29,7 +29,7 @@ from ..bytecode.analysis import flow_of
 from ..bytecode.flow import ESCAPES, ITSELF_STORED, UNREAD, Scope, Use
 from ..bytecode.summaries import IDENTIFIER, DottedName, Summary, summarize
 from ..graph import FIELDS, DescribedLast, Node, Parts, Reference, Walker
-from . import ignoring, patches, scopes, source
+from . import ignoring, installed, patches, scopes, source
 from .narrowing import narrowed
 
 Globals = Dict[str, Any]  # a module's namespace
@@ -130,20 +130,10 @@ def _add_global(
         add_module(walk, fields, label, value, uses)
     elif value is ABSENT and name in vars(builtins):
         builtin = vars(builtins)[name]
-        if _is_changed_builtin(name, builtin):
+        if patches.is_changed_builtin(name, builtin):
             fields[label] = builtin
     else:
         fields[label] = narrowed(value, uses, holder=global_reference(walk, namespace, name))
-
-
-def _is_changed_builtin(name: str, value: object) -> bool:
-    """Whether the program has added or replaced this builtin. Python's own builtins need no field."""
-    if name == "_":
-        return True  # gettext adds it
-    if not (callable(value) or value is NotImplemented or value is ...):
-        return True
-    # Jobs patch print to be quiet on all ranks but one, and the ranks must share a key.
-    return name != "print" and patches.wraps_users_code(value)
 
 
 # Variables that hold a module
@@ -152,9 +142,13 @@ def _is_changed_builtin(name: str, value: object) -> bool:
 def add_module(walk: Walker, fields: dict[str, object], label: str, module: object, uses: Iterable[Use]) -> None:
     """Add to ``fields`` what these uses reach of a loaded module."""
     namespace = namespace_of(module)
-    if origins.of_module(namespace.get("__name__")) is not None:
+    origin = origins.of_module(namespace.get("__name__"))
+    if origin is not None:
         fields[label] = module
         fields.update(installed_attributes(walk, label, module, uses))
+        if installed.is_readable(origin):
+            fields[label] = narrowed(module, ())  # with no uses, as those are accounted for here
+            fields.update(_settings_of_attributes(walk, label, module, uses))
         return
 
     for name, rest in by_attribute(uses):
@@ -177,6 +171,22 @@ def installed_attributes(walk: Walker, label: str, module: object, uses: Iterabl
             fields.update(installed_attributes(walk, f"{label}.{name}", value, rest))
         elif value is not ABSENT and patches.counts_by_value(walk, module, name, value):
             fields[f"{label}.{name}"] = narrowed(value, rest)
+    return fields
+
+
+def _settings_of_attributes(walk: Walker, label: str, module: object, uses: Iterable[Use]) -> dict[str, object]:
+    """Survey the used attributes of an installed module; see `installed`."""
+    fields: dict[str, object] = {}
+    if not installed.is_surveying(walk):
+        return fields
+    # A lazy module has an attribute only after its first use, so its attributes are all taken to be missing.
+    namespace = namespace_of(module) if type(module) is ModuleType else {}
+    for name, rest in by_attribute(uses):
+        value = namespace.get(name, ABSENT)
+        if is_module(value):
+            fields.update(_settings_of_attributes(walk, f"{label}.{name}", value, rest))
+        else:
+            fields.update({f"{label}.{name}.{key}": each for key, each in installed.settings(walk, value).items()})
     return fields
 
 
