@@ -75,6 +75,7 @@ ONLY_READ_A = {
     "an enum and a dataclass": "class E(str, enum.Enum):\n    A = 'a'\n"
     "@dataclasses.dataclass\nclass D:\n    n: int = 0\n    items: list = dataclasses.field(default_factory=list)\n"
     "def make(o): return lambda x: (E.A.value, repr(D()), o.a)",
+    "a named tuple": "P = collections.namedtuple('P', 'x y')\ndef make(o): return lambda x: (P(x, x).y, o.a)",
     "a context manager": "@contextlib.contextmanager\ndef quiet(): yield\n"
     "def make(o):\n    def f(x):\n        with quiet(): return o.a\n    return f",
 }

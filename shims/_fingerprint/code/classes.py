@@ -90,7 +90,7 @@ def _class_by_name(walk: Walker, cls: type, module: str, origin: Origin | None) 
             fields.update(installed.settings(walk, cls, _members_reached(walk, cls)))
         # That survey covers the inherited members, so the bases have no uses of their own.
         for label, base in _base_fields(cls).items():
-            if installed.is_readable(origins.of_module(base.__module__)):
+            if installed.is_readable(origins.of_module(definitions.module_of(base))):
                 fields[label] = Narrowed(base, frozenset())
     return Parts("installed class", FIELDS, fields)
 

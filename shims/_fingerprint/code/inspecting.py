@@ -1,11 +1,15 @@
-"""What a live function holds, and whether its name says all there is to say about it."""
+"""Small facts about live functions and descriptors, which both narrowing and the survey of installed code need."""
 
 from __future__ import annotations
 
-from types import FunctionType
+from collections import namedtuple
+from types import FunctionType, MemberDescriptorType
 
 from ..._base import definitions, origins
 from . import patches
+
+# The descriptors of `__slots__` and of a named tuple's fields, which only fetch a value from the instance.
+SLOT_TYPES = (MemberDescriptorType, type(vars(namedtuple("_", "field"))["field"]))
 
 
 def cells_of(function: FunctionType) -> dict[str, object]:

@@ -19,15 +19,16 @@ The standard library and the shimmed libraries are neither followed nor surveyed
 from __future__ import annotations
 
 import builtins
+import collections
 import logging
 import re
 from enum import Enum
 from functools import cached_property, lru_cache
-from types import BuiltinFunctionType, FunctionType, GetSetDescriptorType, MemberDescriptorType, ModuleType
+from types import BuiltinFunctionType, FunctionType, GetSetDescriptorType, ModuleType
 from typing import Any, Iterable
 
 from ..._base import catalog, definitions, origins
-from ..._base.definitions import ABSENT, is_module, namespace_of
+from ..._base.definitions import ABSENT, is_module, module_of, namespace_of
 from ..._base.origins import Origin
 from ..._base.replacements import NativeLike
 from .. import packages
@@ -37,7 +38,7 @@ from ..bytecode.summaries import DottedName, Summary, stable_constant, summarize
 from ..facts import Facts
 from ..graph import Walker
 from . import patches
-from .inspecting import cells_of, is_published
+from .inspecting import SLOT_TYPES, cells_of, is_published
 
 # This marker is among the uses that installed code makes of an object. It reads nothing; see `reads.follow`.
 MARKER = Use((), UNREAD, Scope({}, {}))
@@ -47,12 +48,12 @@ _MAX_VALUES = 2000  # in one survey
 _DYNAMIC_BUILTINS = frozenset({"__import__", "delattr", "eval", "exec", "globals", "import_module", "setattr"})
 _DYNAMIC_ATTRIBUTES = frozenset({"__import__", "import_module"})
 _PROCESS_STATE = frozenset({("sys", "argv"), ("sys", "modules")})
-_STATELESS = (logging.Logger, logging.LoggerAdapter, MemberDescriptorType, GetSetDescriptorType)
+_STATELESS = (logging.Logger, logging.LoggerAdapter, GetSetDescriptorType, *SLOT_TYPES)
 # What Python keeps on a class about the class itself.
 _BOOKKEEPING = frozenset(
     {"__annotate_func__", "__annotations__", "__annotations_cache__", "__dataclass_fields__", "__dataclass_params__"}
     | {"__doc__", "__orig_bases__", "__parameters__", "__slotnames__", "__slots__", "__static_attributes__"}
-    | {"_abc_impl"}
+    | {"_abc_impl", "_field_defaults", "_field_types"}
 )
 
 
@@ -161,7 +162,7 @@ class _Survey:
                 self._set(f"{label}.<code>", summarize(value.__code__).digest)  # two lambdas have one name
             self._open_function(value, is_in_graph=False)
         elif issubclass(kind, type):
-            self._set_name(label, value, origins.of_module(value.__module__))
+            self._set_name(label, value, origins.of_module(module_of(value)))
             self._open_class(value, None)
         elif kind is BuiltinFunctionType and (value.__self__ is None or is_module(value.__self__)):
             origin = origins.of_module(value.__module__)
@@ -261,18 +262,20 @@ class _Survey:
     def _open_class(self, cls: type, names: set[str] | None) -> None:
         """Add the members with these names, or all members for None, of the class and of its readable bases."""
         for base in (*cls.__mro__, *type(cls).__mro__):
-            if is_readable(origins.of_module(base.__module__)) and (names is not None or self._is_new(base)):
+            if is_readable(origins.of_module(module_of(base))) and (names is not None or self._is_new(base)):
                 for name, value in vars(base).copy().items():
                     is_reached = _is_written(base, name, value) if names is None else name in names
                     if is_reached:
-                        self._todo.append((f"{base.__module__}.{base.__qualname__}.{name}", value))
+                        self._todo.append((f"{module_of(base)}.{base.__qualname__}.{name}", value))
 
 
 def _is_written(cls: type, name: str, value: object) -> bool:
     """Whether a member of a class is its author's, and not one that Python, `enum` or `dataclasses` has added."""
     functions = list(definitions.functions_in(value))
     if functions:
-        return not functions[-1].__code__.co_filename.startswith("<")
+        is_generated = functions[-1].__code__.co_filename.startswith("<")
+        is_of_named_tuple = functions[-1].__globals__ is vars(collections)
+        return not is_generated and not is_of_named_tuple
     if issubclass(cls, Enum) and name.startswith("_") and name.endswith("_"):  # `enum` reserves these names
         return False
     return name not in _BOOKKEEPING

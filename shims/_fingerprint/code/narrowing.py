@@ -44,6 +44,7 @@ from ..bytecode.flow import ESCAPES, ITSELF_ESCAPES, ITSELF_STORED, CallAccess, 
 from ..graph import FIELDS, KEYS, SCALARS, Narrowed, Parts, Walker
 from ..ignore import ignored_fields
 from . import installed, reads, scopes
+from .inspecting import SLOT_TYPES
 from .reads import Config, CountsWhole, Reader
 from .scopes import Member
 
@@ -157,7 +158,7 @@ def _describe_instance(walk: Walker, obj: object, uses: frozenset[Use]) -> Parts
     content = {}
     for name in sorted(read.fields):
         in_class = member(cls, name)
-        is_slot = type(in_class) in reads.SLOT_TYPES
+        is_slot = type(in_class) in SLOT_TYPES
         value = getattr(obj, name, _MISSING) if is_slot else attributes.get(name, _MISSING)
 
         if value is _MISSING and in_class is ABSENT and member(cls, "__getattr__") is not ABSENT:

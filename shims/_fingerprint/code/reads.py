@@ -17,22 +17,21 @@ here raises `CountsWhole`. That is always safe.
 
 from __future__ import annotations
 
-from collections import defaultdict, namedtuple
+from collections import defaultdict
 from functools import cached_property
-from types import FunctionType, MemberDescriptorType, SimpleNamespace
+from types import FunctionType, SimpleNamespace
 from typing import Any, Callable, Iterable, Iterator, NamedTuple
 
 from ..._base.definitions import ABSENT, member, namespace_of
 from ..bytecode.flow import STORED, SUPER, UNREAD, CallAccess, Item, Passed, Use
 from ..graph import Walker
 from . import installed, scopes
+from .inspecting import SLOT_TYPES
 from .scopes import Member
 
 Config = Any  # a dict, or a library's config object that has a `kit.reader`
 Reader = Callable[[Config, Any], object]
 
-# The descriptors of `__slots__` and of a named tuple's fields, which only fetch a value from the instance.
-SLOT_TYPES = (MemberDescriptorType, type(vars(namedtuple("_", "field"))["field"]))
 _PLAIN_GETATTRIBUTES = [base.__getattribute__ for base in (object, SimpleNamespace, tuple)]
 _PLAIN_SETATTRS = [base.__setattr__ for base in (object, SimpleNamespace)]
 # This marker is the first access of a class's use that comes through an instance. The metaclass has no say in such a
