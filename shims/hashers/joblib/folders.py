@@ -17,12 +17,11 @@ from __future__ import annotations
 import inspect
 import os
 import re
-from typing import TYPE_CHECKING
+from typing import Any
 
 from xxhash import xxh3_64_hexdigest
 
-if TYPE_CHECKING:
-    from .calls import MemorizedFunc
+MemorizedFunc = Any  # an instance of `joblib.memory.MemorizedFunc`
 
 _NAME = re.compile(r"__main__-(?P<relative>[0-9a-f]{16})-(?P<absolute>[0-9a-f]{16})")
 _SCRIPT = "_shims_script"  # an attribute of the cached function, so that it travels to workers with `func_id`
