@@ -371,7 +371,8 @@ def test_a_copied_project_hits_and_reads_its_own_files(project):
 
 
 CLEARS = """
-    @joblib.Memory(sys.argv[1], verbose=0).cache
+    given = joblib.Memory(sys.argv[1], verbose=0)
+    @given.cache
     def fit(): return note("fit") or "done"
     if sys.argv[2:]:
         fit.clear()

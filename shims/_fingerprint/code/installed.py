@@ -53,7 +53,7 @@ _STATELESS = (logging.Logger, logging.LoggerAdapter, GetSetDescriptorType, *SLOT
 _BOOKKEEPING = frozenset(
     {"__annotate_func__", "__annotations__", "__annotations_cache__", "__dataclass_fields__", "__dataclass_params__"}
     | {"__doc__", "__orig_bases__", "__parameters__", "__slotnames__", "__slots__", "__static_attributes__"}
-    | {"_abc_impl", "_field_defaults", "_field_types"}
+    | {"_abc_impl", "_field_defaults", "_field_types", "_fields_defaults"}
 )
 
 
