@@ -6,7 +6,9 @@ characters that would rewrite the terminal, or may be a credential, as in a dict
 
 from __future__ import annotations
 
+import contextlib
 import re
+import sys
 
 # Control characters, characters that reorder or break a line, and lone surrogates. Other text, in any script, stays.
 _CONTROL = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -17,6 +19,13 @@ _LIKE_A_CREDENTIAL = re.compile(r"[A-Za-z0-9-]{28,}|(?=[A-Za-z-]*[0-9])[A-Za-z0-
 def escaped(text: str) -> str:
     """Return a text with each control character written as Python would write it in a string literal."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def say(line: str) -> None:
+    """Tell the user of something, in one write, as several ranks may share a terminal. The stream may be closed."""
+    with contextlib.suppress(AttributeError, OSError, ValueError):
+        sys.stderr.write(f"shims: {escaped(line)}\n")
+        sys.stderr.flush()
 
 
 def as_name(text: str) -> str:

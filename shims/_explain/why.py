@@ -23,10 +23,12 @@ from typing import Sequence
 from xxhash import xxh3_64_hexdigest
 
 from .._base.errors import ShimsError
+from .._base.printing import say
 from .._base.switches import is_on
 from .._fingerprint.bytecode.summaries import summarize
 from .._fingerprint.walk import Walk
 from .._inputs import listeners, questions
+from .._inputs.checkpoints import NOTHING_KEPT, Kept
 from .._loader import workers
 from . import misses, notes
 from .explanation import of_walk
@@ -93,17 +95,17 @@ class Report:
         if self._is_noted and not notes.has_outline(self._key):
             notes.save_outline(self._key, of_walk(walk, digest, for_notes=True))
 
-    def on_decision(self, hit: bool, reasons: list[str]) -> None:
+    def on_decision(self, hit: bool, reasons: list[str], kept: Kept = NOTHING_KEPT) -> None:
         """Note and print the outcome. At a miss, this stops the program if the user asked for that.
 
         ``reasons`` are those that the cache knows by itself, such as a changed input file. If a miss comes with none,
-        they are looked for in the notes.
+        they are looked for in the notes. ``kept`` adds a line on the rows that earlier runs have kept.
         """
         note = self._new_note()
         with listeners.unwatched():
             if not hit and not reasons:
                 reasons = self._reasons_from_notes(note)
-            lines = self._lines(hit, reasons)
+            lines = self._lines(hit, reasons, kept.line)
             is_forbidden = not hit and is_on("SHIMS_MUST_HIT")
             ends_dry_run = not hit and self._is_dry_run
             if self._is_noted:
@@ -115,6 +117,8 @@ class Report:
             raise ShimsError(f"{report}\nSHIMS_MUST_HIT forbids computing it. Run once without.")
         if self._prints and (self._is_noted or not hit):
             print("\n".join(lines), file=sys.stderr, flush=True)
+        elif kept.is_news:
+            say(f"{self._title}: {kept.line}")
         if ends_dry_run:
             print(f"{_PREFIX}the dry run stops here", file=sys.stderr, flush=True)
             raise SystemExit(DRY_RUN_STATUS)
@@ -137,10 +141,10 @@ class Report:
             return ["no result is stored for this call"]
         return misses.reasons_for(note, self._log(), self._title)
 
-    def _lines(self, hit: bool, reasons: list[str]) -> list[str]:
+    def _lines(self, hit: bool, reasons: list[str], last_line: str) -> list[str]:
         outcome = "hit" if hit else "miss"
         lines = [f"{_PREFIX}{self._title}: {outcome}"]
-        lines += [f"  {reason}" for reason in at_most(reasons, _MAX_REASONS)]
+        lines += [f"  {reason}" for reason in (*at_most(reasons, _MAX_REASONS), last_line) if reason]
         return [printable(line) for line in lines]
 
     def _log(self) -> str:

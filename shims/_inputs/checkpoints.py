@@ -42,6 +42,9 @@ class Kept(NamedTuple):
     is_all: bool = False  # whether nothing is left to compute, so that the step is a hit after all
 
 
+NOTHING_KEPT = Kept()
+
+
 class Checkpoint(NamedTuple):
     record: Record
     first_call: str = ""  # the digest of the values after the first call, if that call must be made again

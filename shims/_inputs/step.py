@@ -39,6 +39,7 @@ from .._fingerprint.graph import Named
 from .._fingerprint.graph_hash import hash_graph
 from .._fingerprint.walk import Walk
 from . import conditions, draws, files, hit, if_loaded, listeners, private, record, settings, walks
+from .checkpoints import NOTHING_KEPT, Kept
 from .if_loaded import IfLoaded
 from .job import Job
 from .lookup import Lookup
@@ -77,10 +78,14 @@ class Step:
         """Return the cache's own hash of the step. This is called if some part of the step can't be fingerprinted."""
         raise NotImplementedError
 
+    def prepare(self, found: Lookup) -> Kept:
+        """After a miss, choose what `compute` will use of earlier runs. Change nothing: a dry run may end next."""
+        return NOTHING_KEPT
+
     def compute(self, job: Job, found: Lookup) -> tuple[Result, list[Record]]:
         """Run the step under ``job``. Returns the result, and the finished records of all its shards or of none.
 
-        The step may reuse ``found.shards``, and should remove ``found.outdated``.
+        The step should remove ``found.outdated``.
         """
         raise NotImplementedError
 
@@ -123,7 +128,7 @@ class Step:
     def on_key(self, walk: Walk, digest: bytes) -> None:
         """Called with the hashed walk from which the key is taken."""
 
-    def on_decision(self, hit: bool, reasons: list[str]) -> None:
+    def on_decision(self, hit: bool, reasons: list[str], kept: Kept = NOTHING_KEPT) -> None:
         """Called once, when the step is known to hit or to miss. ``reasons`` say why a record could not be used."""
 
 
@@ -341,7 +346,9 @@ def _compute(attempt: _Attempt) -> Result:
     job = attempt.job
     assert job is not None
     generators = draws.states()
-    step.on_decision(False, attempt.lookup.reasons)
+    with listeners.unwatched():
+        kept = step.prepare(attempt.lookup)
+    step.on_decision(kept.is_all, attempt.lookup.reasons, kept)
     try:
         result, records = step.compute(job, attempt.lookup)
     except Exception as error:

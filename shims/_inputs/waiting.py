@@ -27,6 +27,7 @@ import time
 from typing import Iterator
 
 from .._base import guard
+from .._base.printing import say
 from . import listeners
 
 PATIENCE_SECONDS = 30.0  # how long a holder may show no progress
@@ -96,7 +97,7 @@ class _Lock:
         while _is_locked_by_another(self._descriptor):
             if not self.has_waited:
                 self.has_waited = True
-                _say(f"shims: {step_name}: waiting for another process that computes it")
+                say(f"{step_name}: waiting for another process that computes it")
             time.sleep(_POLL_SECONDS)
             if not self._is_in_place():
                 return
@@ -151,10 +152,3 @@ def _is_locked_by_another(descriptor: int) -> bool:
     except OSError as error:
         return error.errno in (errno.EACCES, errno.EAGAIN)
     return False
-
-
-def _say(line: str) -> None:
-    """Write a line in one piece, as several ranks may share a terminal. The stream may be missing or closed."""
-    with contextlib.suppress(AttributeError, OSError, ValueError):
-        sys.stderr.write(f"{line}\n")
-        sys.stderr.flush()

@@ -163,8 +163,10 @@ class DillSender(Sender):
             return self._reduce_class(obj)
         if obj.__globals__ is names.main_globals():
             is_ours = any(map(self._goes_along, self._reach(obj)))
-        else:  # dill would import the module, to see whether these globals are that module's
-            is_ours = names.is_being_imported(str(obj.__globals__.get("__name__")))
+        else:  # dill would import these modules, to look for the function and its globals. A wrapper has two.
+            is_ours = any(
+                names.is_being_imported(str(name)) for name in (obj.__module__, obj.__globals__.get("__name__"))
+            )
         return self._function(obj) if is_ours else NotImplemented
 
     def _reduce_class(self, cls: type) -> Reduced:

@@ -25,12 +25,6 @@ def _reduce(built: Built) -> Any:
     return built.function, built.args
 
 
-def marked(name: str, value: Any) -> Any:
-    """The value of a header or a parameter. Services name their keys as they like, so any of these may hold one."""
-    known = kit.mark_secrets({name: value})[name]
-    return kit.secret(value, counts=True) if known is value else known
-
-
 def joined(*parts: str) -> str:
     return "".join(parts)
 

@@ -16,7 +16,8 @@ from typing import Any
 import shims
 from shims import kit
 
-from ._clients import absolute, marked
+from ._clients import absolute
+from ._headers import marked
 
 _TRANSPORTS = ("HTTPTransport", "AsyncHTTPTransport")
 _CLIENTS = ("Client", "AsyncClient")

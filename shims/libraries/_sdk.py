@@ -17,7 +17,7 @@ import shims
 from shims import kit
 
 from . import _httpx
-from ._clients import marked
+from ._headers import marked
 
 Client = Any  # a library's BaseClient
 

@@ -15,7 +15,7 @@ import multidict
 import shims
 from shims import kit
 
-from ._clients import marked
+from ._headers import marked
 
 # Headers and requests
 

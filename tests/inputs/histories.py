@@ -1,6 +1,7 @@
 """Small programs put together at random, with a series of edits and reruns for each."""
 
 import random
+import re
 from typing import NamedTuple
 
 
@@ -127,11 +128,15 @@ class History:
     def text(self):
         """As `Copy.write` takes it."""
         code = HELPERS + "".join(self._filled(name, part.definition) + "\n" for name, part in self.parts.items())
-        lines = ["results = []"]
+        lines = [self._start()]
         for number, step in enumerate(self.steps):
             lines += [self._filled(name, self.parts[name].reset) for name in step.parts if step.resets]
             use = " + ".join(self._filled(name, self.parts[name].use) for name in step.parts)
-            text = step.text.replace("WORKERS", f"num_proc={step.workers or None}").replace("NUMBER", str(number))
+            text = (
+                self._code_of(step)
+                .replace("WORKERS", f"num_proc={step.workers or None}")
+                .replace("NUMBER", str(number))
+            )
             lines.append(text.replace("USE", use))
         shown = "".join(f"{self._filled(name, part.shown)}, " for name, part in self.parts.items() if part.shown)
         script = "\n".join([*lines, f"show(ds, *results, {shown}random.random(), files())\n"])
@@ -142,5 +147,68 @@ class History:
         )
         return f"from h import *\n{script}--- h.py\n{code}{files}" if self.is_imported else code + script + files
 
+    def _start(self):
+        return "results = []"
+
+    def _code_of(self, step):
+        return step.text
+
     def _filled(self, name, text):
         return text.replace("@", name).replace("$", str(self.settings[name]))
+
+
+# The run breaks off where AT says, as in "kill 1 4": in step 1, at the row with id 4. Every row gets a checkpoint.
+ROUGH_START = """\
+import os, shims, signal, sys
+os.setpgid(0, 0)
+AT = os.environ.get('AT', '').split()
+if 'shims.auto' in sys.modules:
+    from shims.hashers.datasets.pieces import keeper
+    keeper.TICK_SECONDS = keeper.PAUSE_PER_COST = 0
+@shims.ignore('AT')
+def may_break(step, row):
+    if AT[1:] == [str(step), str(row['id'])]:
+        os.killpg(0, signal.SIGKILL) if AT[0] == 'kill' else [][0]
+    return 0
+ds = Dataset.from_list(ROWS)
+ds.save_to_disk(ds._fingerprint) if not os.path.exists(ds._fingerprint) else None
+ds = load_from_disk(ds._fingerprint)
+results = []"""
+
+
+class RoughHistory(History):
+    """A history whose runs also break off, whose data is edited, and whose stateless steps may be rowwise."""
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.rows = [{"id": number, "text": "ab"[number % 2]} for number in range(5)]
+        self.is_rowwise = self.random.random() < 0.5
+
+    def _step(self):
+        return super()._step()._replace(text=self.random.choice(STEPS[:3]))
+
+    def where_to_break(self):
+        return f"{self.random.choice(['kill', 'raise'])} {self.random.randrange(3)} {self.random.randrange(1, 5)}"
+
+    def edit(self):
+        kind = self.random.randrange(8)
+        if kind == 0:
+            self.random.choice(self.rows)["text"] += "c"
+        elif kind == 1:
+            self.random.shuffle(self.rows)
+        elif kind == 2:  # A row comes or goes.
+            number = self.random.randrange(3, 6)
+            others = [row for row in self.rows if row["id"] != number]
+            self.rows = others if others != self.rows else [*others, {"id": number, "text": "d"}]
+        elif kind < 6:
+            return super().edit()
+        return ""
+
+    def _start(self):
+        return ROUGH_START.replace("ROWS", repr(self.rows))
+
+    def _code_of(self, step):
+        code = step.text.replace("USE", "USE + may_break(NUMBER, row)")
+        if self.is_rowwise and all(self.parts[name] in STATELESS for name in step.parts):
+            return re.sub(r"(lambda .*?)(, batched.*|, WORKERS\))$", r"shims.rowwise(\1)\2", code)
+        return code

@@ -85,7 +85,7 @@ class Job:
         self.errors = run.errors
         truth = self._judge.truth(self._text, self._side)
         is_right = run.rows == truth  # pytest would take long to compare them
-        assert is_right, f"{run.errors.replace('<row>', '')}\n{os.path.commonprefix([run.rows or '', truth])[-300:]}"
+        assert is_right, f"{run.errors.replace('<row>', '')}\n{os.path.commonprefix([run.rows or '', truth])[-300:]}"  # noqa: RUF071
         assert "ShimsWarning" not in run.errors, run.errors
         return run.errors.count("<row>")
 

@@ -9,7 +9,8 @@ import shutil
 import pytest
 
 from ..support import needs
-from .histories import History
+from .histories import History, RoughHistory
+from .jobs import KEEPS_ROWS
 
 pytestmark = needs("datasets", "joblib")
 
@@ -63,3 +64,41 @@ def test_a_run_gives_what_it_would_with_no_cache(judge, seed):
 @pytest.mark.parametrize("name", BROKEN)
 def test_the_histories_show_it_when_the_rule_is_broken(judge, name):
     assert any(first_wrong_run(judge, seed, BROKEN[name]) for seed in range(40))
+
+
+def first_wrong_rough_run(judge, seed, sabotage=""):
+    """The same for a history in which a run that breaks off comes before each edit."""
+    history = RoughHistory(seed)
+    cached = judge.new_copy(cached=True)
+    uncached = judge.new_copy(cached=False)
+    preamble = f"from shims._inputs import checkpoints, lookup\n{sabotage}\n" if sabotage else ""
+    for _ in range(3):
+        for _ in range(2):
+            cached.write(preamble + history.text()).run(AT=history.where_to_break())
+        tamper_with_outputs(cached.folder / "out", history.edit())
+        # The run with no cache starts from the files that the broken runs have left.
+        shutil.rmtree(uncached.folder / "out", ignore_errors=True)
+        if (cached.folder / "out").exists():
+            shutil.copytree(cached.folder / "out", uncached.folder / "out")
+        truth = uncached.write(history.text()).run()
+        run = cached.write(preamble + history.text()).run()
+        assert truth.rows is not None or "ZeroDivisionError" in truth.errors, truth.errors
+        assert "shims failed" not in run.errors
+        if run.rows != truth.rows:
+            return f"{history.text()}\nwith shims: {run.rows}\nno cache:   {truth.rows}\n{run.errors}"
+        history.settings[history.random.choice(list(history.parts))] = history.random.randint(1, 3)
+    return None
+
+
+@KEEPS_ROWS[-1]
+@pytest.mark.parametrize("seed", range(int(os.environ.get("TEST_HISTORIES", 20))))
+def test_a_run_after_kills_and_edits_of_the_data_gives_what_it_would_with_no_cache(judge, seed):
+    wrong = first_wrong_rough_run(judge, seed)
+    if wrong:
+        pytest.fail(wrong, pytrace=False)
+
+
+@KEEPS_ROWS[-1]
+def test_the_rough_histories_show_it_when_state_is_not_restored(judge):
+    sabotage = "checkpoints.restore = lambda *args: None"
+    assert any(first_wrong_rough_run(judge, seed, sabotage) for seed in range(20))

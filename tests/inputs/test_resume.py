@@ -23,7 +23,7 @@ def has_async():
 def test_only_the_other_rows_are_computed(job, how):
     job.write(PLAIN).breaks(f"{how} 360")
     assert job.computes() == 40
-    assert "shims: map(<lambda>): it goes on, with 360 of 400 rows kept" in job.errors
+    assert re.match(r"shims: map.<lambda> at main.py:\d+.: it goes on, with 360 of 400 rows kept\n<row>", job.errors)
     assert job.leftovers() == []
     assert job.computes() == 0
 
@@ -40,7 +40,10 @@ STEPS = {
     "workers": ("ds.map(lambda row, rank: {'m': work(row['n']) + rank}, with_rank=True, num_proc=2)", 40),
     "numpy": ("ds.with_format('numpy').map(lambda row: {'m': np.float32(work(row['n']))})", 40),
     "arrow": ("ds.with_format('arrow').map(lambda t: t.slice(work(t['n'][0].as_py()) * 0))", 40),
-    "features": ("ds.map(lambda r: {'n': work(r['n'])}, features=Features(n=Value('int16'), text=Value('string')))", 40),
+    "features": (
+        "ds.map(lambda r: {'n': work(r['n'])}, features=Features(n=Value('int16'), text=Value('string')))",
+        40,
+    ),
     "filter": ("ds.filter(lambda row: work(row['n']) % 3)", 40),
     "filter in workers": ("ds.filter(lambda n: work(n) % 3, input_columns='n', num_proc=2)", 40),
     "filter in batches": ("ds.filter(lambda b: [work(n) % 3 for n in b['n']], batched=True, batch_size=50)", 50),
@@ -66,7 +69,8 @@ def test_an_async_step_goes_on(job, verb, result):
 
 
 @pytest.mark.parametrize(
-    "step", [PLAIN, PLAIN[:-1] + ", writer_batch_size=64, num_proc=2)", "ds = ds.filter(lambda row: work(row['n']) % 3)"]
+    "step",
+    [PLAIN, PLAIN[:-1] + ", writer_batch_size=64, num_proc=2)", "ds = ds.filter(lambda row: work(row['n']) % 3)"],
 )
 def test_a_killed_step_goes_on_from_its_last_checkpoint(job, step):
     job.write(step).breaks("kill 360")
@@ -80,6 +84,27 @@ def test_a_step_can_break_again_and_again(job):
         job.breaks(f"raise {row}")
         assert len(job.files("*.piece")) == len(job.files("*.rows")) == 1
     assert job.computes() == 40
+
+
+def test_a_step_goes_on_after_its_source_was_saved_again(job):
+    job.write("""
+        with open("rows.jsonl", "w") as file:
+            file.writelines(json.dumps(row) + "\\n" for row in ds)
+        ds = load_dataset("json", data_files="rows.jsonl", split="train")
+        ds = ds.map(lambda row: {"m": work(row["n"])})
+    """).breaks("raise 360")
+    assert job.computes() == 40
+    assert job.leftovers() == job.files("*-pieces") == []
+
+
+def test_a_step_with_its_own_file_name_goes_on_from_memory_too(job):
+    job.write("""
+        ds = Dataset.from_dict(ds[:]).map(lambda row: {"m": work(row["n"])}, cache_file_name="m.arrow")
+    """).breaks("raise 100")
+    job.breaks("raise 360")
+    assert job.errors.count("<row>") == 260
+    assert job.computes() == 40
+    assert job.leftovers() == []
 
 
 VALUES = {
@@ -101,7 +126,9 @@ def test_the_types_are_those_of_an_unbroken_run(job, name):
 
 
 def test_a_type_that_datasets_had_chosen_stays(job):
-    job.write("ds = ds.map(lambda row: {'m': float(work(row['n'])) if row['n'] > 200 else work(row['n'])}, writer_batch_size=99)")
+    job.write(
+        "ds = ds.map(lambda row: {'m': float(work(row['n'])) if row['n'] > 200 else work(row['n'])}, writer_batch_size=99)"
+    )
     assert job.breaks("raise 360").computes() == 40
 
 

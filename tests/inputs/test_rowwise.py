@@ -184,7 +184,9 @@ def test_a_forced_step_replaces_its_rows(job):
     assert first != forced == later
 
 
-@pytest.mark.parametrize("loading", ["global model; model = model or re.compile('r')", "cache.setdefault(0, re.compile('r'))"])
+@pytest.mark.parametrize(
+    "loading", ["global model; model = model or re.compile('r')", "cache.setdefault(0, re.compile('r'))"]
+)
 def test_a_lazy_model_is_no_state(job, loading):
     step = f"""
 import re
@@ -224,16 +226,21 @@ def test_the_switch_names_the_function(job):
 
 
 def test_the_command_line_sets_the_switches_and_tells_of_a_wrong_name(project):
-    project.write("job.py", """
+    project.write(
+        "job.py",
+        """
         import datasets, os
         def size(row): return {"m": 1}
         datasets.Dataset.from_dict({"n": [1]}).map(size)
         print(os.environ["SHIMS_KEEP_ROWS"])
-    """)
+    """,
+    )
     done = project.python("-m", "shims", "run", "--keep-rows", "--rowwise=Size", "job.py")
     assert done.stdout == "1\n"
     assert "names Size, which no map or filter has run. These have: size." in done.stderr
-    assert "needs the name of a function" in project.python("-m", "shims", "run", "--rowwise", "job.py", status=2).stderr
+    assert (
+        "needs the name of a function" in project.python("-m", "shims", "run", "--rowwise", "job.py", status=2).stderr
+    )
 
 
 @pytest.mark.parametrize("function", ["Steps().size", "Steps()", "functools.partial(scaled, by=2)"])

@@ -35,6 +35,8 @@ def test_a_notebooks_dataset_and_lambda_reach_a_loader_and_its_failures_are_expl
     class Stream(IterableDataset):
         def __init__(self):
             self.episodes = (n for n in range(3))
+        def __iter__(self):
+            return self.episodes
 
     def load(data, collate, method):
         options = {"num_workers": 1, "multiprocessing_context": method, "worker_init_fn": lambda worker: None}

@@ -20,6 +20,7 @@ from ..._explain.notes import Operation
 from ..._explain.why import Report
 from ..._fingerprint.walk import Walk
 from ..._inputs import listeners, waiting
+from ..._inputs.checkpoints import NOTHING_KEPT, Kept
 from ..._inputs.lookup import Lookup
 from ..._inputs.record import Record
 from ..._inputs.skipped import Layout
@@ -129,13 +130,9 @@ class DatasetsStep(Step):
         if self._report is not None:
             self._report.on_key(walk, digest)
 
-    def on_decision(self, hit: bool, reasons: list[str]) -> None:
-        if self._report is None:
-            return
-        if hit:
-            self._report.on_decision(hit, [])
-        else:
-            self._report.on_decision(hit, self._reasons_to_always_miss() or reasons)
+    def on_decision(self, hit: bool, reasons: list[str], kept: Kept = NOTHING_KEPT) -> None:
+        if self._report is not None:
+            self._report.on_decision(hit, [] if hit else self._reasons_to_always_miss() or reasons, kept)
 
     def _reasons_to_always_miss(self) -> list[str]:
         """The lines that explain why this call misses whatever its key is. Empty for a call that could hit."""

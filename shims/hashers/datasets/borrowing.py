@@ -21,7 +21,7 @@ from typing import Callable
 
 from ..._inputs import record
 from ..._inputs.lookup import Lookup
-from ..._inputs.record import Record
+from . import results
 from .content import read_small_file, write_small_file
 
 _MAX_FOLDERS = 8  # for one key
@@ -33,6 +33,10 @@ def announce(cache: str, key: str, folder: str) -> None:
     inside = os.path.join(cache, "")
     entries = [path[len(inside) :] if path.startswith(inside) else path for path in [folder, *others]]
     write_small_file(_index_path(cache, key), json.dumps(entries[:_MAX_FOLDERS]).encode())
+
+
+def withdraw(cache: str, key: str) -> None:
+    record.remove(_index_path(cache, key))
 
 
 def lenders(cache: str, key: str, folder: str) -> list[str]:
@@ -50,7 +54,7 @@ def borrow(lender: str, folder: str, look_in: Callable[[str], Lookup]) -> bool:
     """Bring the latest valid result from ``lender`` into ``folder``, and return whether that worked."""
     lookup = look_in(lender)
     records = next(lookup.results(), [])
-    if not records or records[0].obstacle or not all(map(_names_a_results_file, records)):
+    if not records or records[0].obstacle or not all(map(results.names_a_results_file, records)):
         return False
 
     name = os.urandom(8).hex()  # so that no file is ever overwritten
@@ -69,11 +73,6 @@ def borrow(lender: str, folder: str, look_in: Callable[[str], Lookup]) -> bool:
             for copy in copies:
                 record.remove(os.path.join(folder, copy.file))
     return is_whole
-
-
-def _names_a_results_file(shard: Record) -> bool:
-    has_results_name = shard.file.startswith(f"cache-{shard.result}") and shard.file.endswith(".arrow")
-    return bool(shard.result) and has_results_name and os.path.basename(shard.file) == shard.file
 
 
 def _link_or_copy(old_path: str, new_path: str) -> None:

@@ -33,8 +33,9 @@ from ..._inputs.job import Job
 from ..._inputs.lookup import Lookup
 from ..._inputs.record import Record
 from ..._inputs.skipped import Layout
-from . import context, history, roots, rows, shards
+from . import context, history, roots, rows
 from .base import CACHE_FOLDER_PATTERN, SAMPLE_SIZE, DatasetsStep
+from .calls import CALLS_TO_COUNT
 from .library_types import Arguments, Dataset
 
 RowGenerator = Callable[..., Iterable[Any]]  # the user's generator function
@@ -246,7 +247,7 @@ def _generate(job: Job, parts_folder: str, generator: RowGenerator, /, **kwargs:
     with Around(guard, lambda: _watching_part(job, parts_folder, generator, kwargs)):
         generated_rows = iter(generator(**kwargs))
         # To the job, each row is one call. Only the first calls are counted, so the other rows pass at full speed.
-        for row in islice(generated_rows, max(0, shards.CALLS_TO_COUNT - job.calls)):
+        for row in islice(generated_rows, max(0, CALLS_TO_COUNT - job.calls)):
             with guard:
                 job.called()
             yield row

@@ -16,6 +16,7 @@ import datasets
 from xxhash import xxh3_64_hexdigest
 
 from ..._base.errors import ShimsError
+from ..._base.printing import say
 from ..._fingerprint.walk import Walk
 from ..._inputs import listeners, step
 from ..._inputs.job import Job
@@ -24,15 +25,16 @@ from ..._inputs.record import Record
 from ..._inputs.skipped import Layout
 from . import content, history, loaded, results, rows
 from .library_types import Dataset
-from .transforms import Transform
+from .resumable import ResumableTransform
 
 
-class NamedTransform(Transform):
+class NamedTransform(ResumableTransform):
     """A `Transform` whose `compute` runs on every call, and leaves it to datasets to load or to compute."""
 
     _result_path: str  # the file that the user has named
     # The `new_fingerprint` for a call with only a `cache_file_name`. `on_key` sets it, if the step has a key.
     _default_fingerprint = "unread"
+    _has_whole_key = True  # without that, no rows are kept
     _records: list[Record] | None = None  # None unless some are known to describe the result
 
     def run(self) -> Dataset:
@@ -88,7 +90,9 @@ class NamedTransform(Transform):
         stem, extension = map(re.escape, os.path.splitext(file_name))
         file_or_its_shards = rf"{stem}(_\d+_of_\d+)?{extension}/"
         self.own_paths.append(Layout(self.folder, file_or_its_shards))
-        return step.run_named(self, file_name)
+        result = step.run_named(self, file_name)
+        self.end_plan()
+        return result
 
     def on_key(self, walk: Walk, digest: bytes) -> None:
         super().on_key(walk, digest)
@@ -99,6 +103,12 @@ class NamedTransform(Transform):
         # Without a `new_fingerprint`, datasets would make one by hashing our wrappers around the function.
         fingerprint = self.arguments.get("new_fingerprint", self._default_fingerprint)
         path = self._result_path
+        if self._has_whole_key:
+            with listeners.unwatched():
+                kept = self.make_plan(found, may_go_by_row=False)
+            if kept.is_news:
+                say(f"{self.name}: {kept.line}")
+            self.begin_plan()
         result, records = self.call_watched(job, path, [], new_fingerprint=fingerprint, cache_file_name=path)
         if not records:
             return result, []
@@ -106,4 +116,5 @@ class NamedTransform(Transform):
 
     def fallback_key(self, error: ShimsError) -> str:
         """Users give a name just because a function can't be hashed, so a failed fingerprint is no cause to warn."""
+        self._has_whole_key = False
         return ""

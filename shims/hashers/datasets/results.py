@@ -60,7 +60,7 @@ def remove_files_of_job(folder: str, job: str) -> None:
         record.remove(path)
 
 
-def _names_a_results_file(shard: Record) -> bool:
+def names_a_results_file(shard: Record) -> bool:
     """A record is untrusted, so we link to or remove its file only if that has the name of a result's file."""
     has_results_name = shard.file.startswith(f"cache-{shard.result}") and shard.file.endswith(".arrow")
     return bool(shard.result) and has_results_name and os.path.basename(shard.file) == shard.file
@@ -79,7 +79,7 @@ def reusing(folder: str, name: str, shards: list[Record]) -> Iterator[list[Recor
     """
     reused = []
     try:
-        for shard in filter(_names_a_results_file, shards):
+        for shard in filter(names_a_results_file, shards):
             link = _renamed(shard, name)
             reused.append(link)
             old_path = os.path.join(folder, shard.file)
@@ -119,7 +119,7 @@ def keep(folder: str, key: str, table: DatasetsTable, records: list[Record], out
         _move_file(old_path, new_path, blocks)
 
     unwanted = replaced + [shard for shard in outdated if shard.result in free_names]
-    for shard in filter(_names_a_results_file, unwanted):
+    for shard in filter(names_a_results_file, unwanted):
         path = os.path.join(folder, shard.file)
         if path not in new_paths.values():
             record.remove(path)

@@ -32,7 +32,7 @@ from .library_types import Arguments, Dataset
 from .pieces import columns, tables
 from .pieces.keeping import Rowwise
 from .pieces.plans import RowwisePlan
-from .transforms import Transform
+from .resumable import ResumableTransform
 
 _names_of_functions: set[str] = set()  # of the steps so far, while SHIMS_ROWWISE is set
 
@@ -71,13 +71,15 @@ def _warn_of_unused_names(wanted_names: list[str]) -> None:
         warn_gently(f"--rowwise or SHIMS_ROWWISE names {name}, which no map or filter has run. These have: {known}.")
 
 
-class RowwiseTransform(Transform):
+class RowwiseTransform(ResumableTransform):
     def __init__(self, original: Original, dataset: Dataset, arguments: Arguments) -> None:
         super().__init__(original, dataset, arguments)
         self._key_parts = self._key_parts._replace(source=self.verb)
         self._folder_of_pieces = os.path.join(os.path.abspath(datasets.config.HF_DATASETS_CACHE), "shims", "rows")
-        self._is_in_memory = not self.folder or bool(arguments.get("keep_in_memory"))
-        if not self.folder:  # the rows pass through a file all the same
+        # A result that is to be in memory passes through a file all the same.
+        self._is_in_memory = self.is_kept_in_memory or not self.folder
+        self.is_kept_in_memory = False
+        if not self.folder:
             self.folder = self._folder_of_pieces
             self.own_paths.append(Layout(self.folder, results.FILE_PATTERN))
 
@@ -102,9 +104,9 @@ class RowwiseTransform(Transform):
                 os.makedirs(self._folder_of_pieces, exist_ok=True)
             except OSError as error:
                 warn_once(f"{self.name} can't keep its rows ({error}). Set HF_DATASETS_CACHE to a writable folder.")
-                return Transform(self.original, self.dataset, self.arguments).run()
+                return ResumableTransform(self.original, self.dataset, self.arguments).run()
         self.start_report()
-        return self._run_with_pieces()
+        return self.run_with_record()
 
     def on_key(self, walk: Walk, digest: bytes) -> None:
         super().on_key(walk, digest)
@@ -122,7 +124,7 @@ class RowwiseTransform(Transform):
         return differs
 
     def prepare(self, found: Lookup) -> Kept:
-        plan = self._plan = RowwisePlan(self._as_call(self._folder_of_pieces), self._rowwise)
+        plan = self._plan = RowwisePlan(self.as_call(self._folder_of_pieces)._replace(cache=""), self._rowwise)
         plan.choose(found, [], may_load=self.may_load)
         line = f"{plan.kept_count:,} of {len(self.dataset):,} rows are kept"
         if plan.kept_count < len(self.dataset) and plan.objection and self.may_load:
@@ -140,9 +142,9 @@ class RowwiseTransform(Transform):
                 )
             raise
 
-    def _keep(self, job: Job, result: Dataset, records: list[Record], outdated: list[Record]) -> list[Record]:
+    def keep(self, job: Job, result: Dataset, records: list[Record], outdated: list[Record]) -> list[Record]:
         if not self._is_in_memory:
-            return super()._keep(job, result, records, outdated)
+            return super().keep(job, result, records, outdated)
         attribute = "_indices" if self.verb == "filter" else "_data"
         setattr(result, attribute, InMemoryTable.from_buffer(tables.as_stream(getattr(result, attribute).table)))
         results.remove_files_of_job(self.folder, job.name)

@@ -22,7 +22,6 @@ from typing import TYPE_CHECKING, Any, Callable, Iterator, NamedTuple
 from ..._base import ledger
 from ..._base.guard import Around, Guard
 from . import context, roots
-from .calls import CALLS_TO_COUNT as CALLS_TO_COUNT  # TEMP
 from .pieces import bars, writers
 
 if TYPE_CHECKING:

@@ -15,27 +15,22 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
-from typing import Callable
+from typing import Callable, NamedTuple
 
 import datasets
 
-from ..._base.errors import ShimsError
-from ..._base.guard import Guard
 from ..._base.replacements import Original
-from ..._fingerprint.walk import Walk
-from ..._inputs import checkpoints, draws, finishing, listeners, record, step
-from ..._inputs.checkpoints import CannotGoOn, Kept
+from ..._inputs import listeners, record, step
+from ..._inputs.checkpoints import NOTHING_KEPT, Kept
 from ..._inputs.job import Job
 from ..._inputs.lookup import Lookup
 from ..._inputs.record import Record
-from ..._inputs.search import KeyParts
 from ..._inputs.skipped import Layout
 from . import context, history, results, roots, rows, shards
 from .base import DatasetsStep
 from .calls import Calls
 from .library_types import Arguments, Dataset
-from .pieces import assembly, bars, places, resuming
-from .pieces.plans import Call, Plan
+from .pieces.keeping import Keeping
 from .samples import Sampler
 
 NAMING_OPTIONS = ("cache_file_name", "new_fingerprint")  # by these, the user names the result; see `named`
@@ -45,7 +40,11 @@ _BATCHING_OPTIONS = ("batch_size", "drop_last_batch")  # these change no rows un
 # For a call without a function. Keys hold the name of a function of ours, so these must stay lambdas.
 _DEFAULT_FUNCTIONS: dict[str, Callable[..., object]] = {"map": lambda row: row, "filter": lambda *row: True}
 
-_AFTER_THE_RESULT = Guard("removing the pieces of a step")
+
+class Computed(NamedTuple):
+    result: Dataset  # its files have the job's name
+    records: list[Record]  # the provisional ones of its shards, or none
+    reused: list[Record]  # of the finished shards that were linked to that name
 
 
 class Transform(DatasetsStep):
@@ -61,6 +60,7 @@ class Transform(DatasetsStep):
         self.source = f"{self.verb} {self.key_of_input()}"
         self.workers = int(min(arguments.get("num_proc") or 0, len(dataset)))  # datasets starts at most one for a row
         self.may_load = arguments.get("load_from_cache_file") is None or bool(arguments["load_from_cache_file"])
+        self.is_kept_in_memory = bool(arguments.get("keep_in_memory"))  # whether no file is written at all
         self.is_batched = bool(arguments.get("batched"))
 
         self.folder = ""  # stays empty for a dataset that is in memory
@@ -69,9 +69,7 @@ class Transform(DatasetsStep):
             self.folder = os.path.dirname(input_files[0])
             self.own_paths += [*input_files, Layout(self.folder, results.FILE_PATTERN)]
         self.root = roots.of_call({**self._options_in_key(), "function": self.function}, "function")
-        self._key_parts = KeyParts(self.source, "", "")
-        self._plan: Plan | None = None  # after a miss, unless no pieces are kept
-        self._reusable: list[Record] = []
+        self.finished_shards: list[Record] = []  # of an earlier run, which datasets is to load after a miss
 
     def _options_in_key(self) -> Arguments:
         """The options that can change the rows, each in one spelling, so that calls that mean the same get one key."""
@@ -92,7 +90,7 @@ class Transform(DatasetsStep):
         return options
 
     @property
-    def _shard_count(self) -> int:
+    def shard_count(self) -> int:
         """The number of shards that this call asks for."""
         return max(self.workers, 1)
 
@@ -108,64 +106,22 @@ class Transform(DatasetsStep):
         if self.why_never_cached:
             self.on_decision(False, [])
             return self._compute_without_record()
-        return self._run_with_pieces()
+        return self.run_with_record()
 
-    def _run_with_pieces(self) -> Dataset:
-        result = step.run(self)
-        with _AFTER_THE_RESULT, listeners.unwatched():
-            if self._plan is not None:
-                self._plan.end()
-            places.count_ended(self._kind_of_call())
-        return result
-
-    def on_key(self, walk: Walk, digest: bytes) -> None:
-        super().on_key(walk, digest)
-        self._key_parts = self._key_parts.with_digest(digest.hex())
-
-    def fallback_key(self, error: ShimsError) -> str:
-        fallback = super().fallback_key(error)
-        self._key_parts = self._key_parts._replace(fallback=fallback)
-        return fallback
+    def run_with_record(self) -> Dataset:
+        return step.run(self)
 
     # A miss
 
     def prepare(self, found: Lookup) -> Kept:
-        self._reusable = self._reusable_shards(found)
-        if self.arguments.get("keep_in_memory") or not shards.keeps_pieces(type(self.dataset)):
-            return Kept()
-        plan = self._plan = Plan(self._as_call(self.folder))
-        plan.choose(found, self._reusable, may_load=self.may_load)
-        if plan.starts:  # datasets would cut the rows as the finished shards are cut
-            self._reusable = [shard for shard in self._reusable if shard.shards == self._shard_count]
-        if plan.kept_count:
-            return Kept(f"it goes on, with {plan.kept_count:,} of {len(self.dataset):,} rows kept", is_news=True)
-        if plan.objection and self.may_load:
-            return Kept(f"the rows of a run that broke off are not used, as {plan.objection}", is_news=True)
-        return Kept()
-
-    def _as_call(self, folder_of_pieces: str) -> Call:
-        return Call(
-            name=self.name,
-            dataset=self.dataset,
-            options=self.arguments,
-            is_filter=self.verb == "filter",
-            workers=self.workers,
-            key_parts=self._key_parts,
-            place=places.of(self._kind_of_call()),
-            folder=folder_of_pieces,
-            result_folder=self.folder,
-        )
-
-    def _kind_of_call(self) -> str:
-        return places.kind_of(self._key_parts.source, self.root)
+        self.finished_shards = self._reusable_shards(found)
+        return NOTHING_KEPT
 
     def compute(self, job: Job, found: Lookup) -> tuple[Dataset, list[Record]]:
-        """Compute the rows that aren't kept, under the job's random name, and then give the result its own."""
-        with listeners.unwatched():
-            print(self.prepare(found), file=__import__("sys").stderr)  # TEMP
-        if self.arguments.get("keep_in_memory") and self._plan is None:
+        """Compute the result under the job's random name, and then give it its own."""
+        if self.is_kept_in_memory:
             return self._compute_without_record(), []
-        result, records, reused = self._compute_rows(job)
+        result, records, reused = self.compute_rows(job)
         with listeners.unwatched():
             digest = self._digest_of_rows(result)
         if not digest:  # the function returns nothing, so datasets has written no file
@@ -178,68 +134,26 @@ class Transform(DatasetsStep):
                 for link in reused:
                     record.remove(os.path.join(self.folder, link.file))
             digest = step.result_digest(digest, job.key, records)
-            records = self._keep(job, result, [replace(shard, rows=digest) for shard in records], found.outdated)
+            records = self.keep(job, result, [replace(shard, rows=digest) for shard in records], found.outdated)
         self.set_fingerprint(result, digest)
         return result, records
 
-    def _keep(self, job: Job, result: Dataset, records: list[Record], outdated: list[Record]) -> list[Record]:
+    def keep(self, job: Job, result: Dataset, records: list[Record], outdated: list[Record]) -> list[Record]:
         """Give the result's files their lasting name, and return the records to store."""
         if not records:
             return []
         table = result._indices if self.verb == "filter" else result._data
         return results.keep(self.folder, job.key, table, records, outdated)
 
-    def _compute_rows(self, job: Job) -> tuple[Dataset, list[Record], list[Record]]:
-        """Return the result, the provisional records of its shards, and those among them that were only linked."""
-        plan = self._plan
-        if plan is not None:
-            with listeners.unwatched():
-                plan.begin()
-            listeners.adopt(plan.kept_records)
-        if plan is not None and plan.selection is not None:
-            generators = draws.states()
-            try:
-                return (*self._compute_by_row(job, plan), [])
-            except CannotGoOn as objection:
-                resuming.say(f"{self.name} computes its kept rows again, as {objection}")
-            with listeners.unwatched():
-                plan.give_up_selection(job.name)
-                checkpoints.undo(job, generators)
-
+    def compute_rows(self, job: Job) -> Computed:
         path = results.path_of(self.folder, job.name)
-        with results.reusing(self.folder, job.name, self._reusable) as reused:
-            return (*self.call_watched(job, path, reused, **self._options_that_name(job.name)), reused)
+        with results.reusing(self.folder, job.name, self.finished_shards) as reused:
+            result, records = self.call_watched(job, path, reused, **self.options_that_name(job.name))
+        return Computed(result, records, reused)
 
-    def _compute_by_row(self, job: Job, plan: Plan) -> tuple[Dataset, list[Record]]:
-        """Have datasets compute the rows that the plan's selection lacks, and put all rows together in one file."""
-        selection = plan.selection
-        assert selection is not None
-        path = results.path_of(self.folder, job.name)
-        new_name = f"{job.name}-new"
-        new = None
-        records: list[Record] = []
-        try:
-            if len(selection.missing):
-                rest = self.dataset.select(selection.missing, keep_in_memory=True, new_fingerprint=f"{job.name}-rest")
-                new_path = results.path_of(self.folder, new_name)
-                result, records = self.call_watched(job, new_path, [], rest, **self._options_that_name(new_name))
-                new = assembly.NewRows(rest, result)
-            with listeners.unwatched():
-                if plan.objects_to_state and any(shard.is_stateful for shard in records):
-                    raise CannotGoOn("the function has begun to change values")
-                write = assembly.write_filtered if self.verb == "filter" else assembly.write_mapped
-                write(path, self.dataset, selection, new, self.arguments)
-        finally:
-            with listeners.unwatched():
-                results.remove_files_of_job(self.folder, new_name)
-
-        with listeners.unwatched():
-            result = self.call_datasets(self.dataset, computes=True, num_proc=None, **self._options_that_name(job.name))
-            if new is not None and not records:  # what the new rows have read is unknown
-                return result, []
-            whole = finishing.joined([*plan.kept_records, *records])
-            size = os.path.getsize(path)
-        return result, [replace(whole, workers=self.workers, result=job.name, file=os.path.basename(path), size=size)]
+    def keeping(self) -> Keeping | None:
+        """What the shards are told about pieces."""
+        return None
 
     def _reusable_shards(self, found: Lookup) -> list[Record]:
         """The finished shards of earlier runs that datasets can use, which must all be of one shard count.
@@ -268,17 +182,16 @@ class Transform(DatasetsStep):
         possible_counts = dict.fromkeys([max(workers, 1), *(shard.shards for shard in reused)])
         shard_files = {count: results.shard_files(path, suffix_template, count) for count in possible_counts}
         calls = Calls(job)
-        keeping = self._plan.keeping() if self._plan else None
+        keeping = self.keeping()
         order = shards.Order(calls, self.function, self.workers, shard_files, keeping)
         keywords = {**(self.arguments.get("fn_kwargs") or {}), shards.ORDER_KEYWORD: order}
         function = calls.wrap(self.function, is_rowwise=bool(keeping and keeping.rowwise))
         if some_rows is not None and workers:
             naming_options["num_proc"] = workers  # datasets would warn that there are more workers than rows
         try:
-            with bars.starting_at(self._plan.kept_count if self._plan else 0, len(self.dataset)):
-                result = self.call_datasets(
-                    dataset, computes=some_rows is None, function=function, fn_kwargs=keywords, **naming_options
-                )
+            result = self.call_datasets(
+                dataset, computes=some_rows is None, function=function, fn_kwargs=keywords, **naming_options
+            )
         except Exception as error:
             self.original.error = error  # no fault of ours, even if the call went past `Original`
             raise
@@ -316,7 +229,7 @@ class Transform(DatasetsStep):
         num_proc = first_shard.shards if is_sharded else None
         parallelism = os.environ.get("TOKENIZERS_PARALLELISM")
         with listeners.unwatched():
-            naming_options = self._options_that_name(first_shard.result)
+            naming_options = self.options_that_name(first_shard.result)
             result = self.call_datasets(self.dataset, num_proc=num_proc, **naming_options)
         if is_sharded and not self.workers:
             # datasets sets this variable for workers that it then doesn't start, and that the user didn't ask for.
@@ -328,13 +241,13 @@ class Transform(DatasetsStep):
 
     def has_other_batches(self, records: list[Record]) -> bool:
         stored_count = records[0].shards
-        if not self.is_batched or stored_count == self._shard_count:
+        if not self.is_batched or stored_count == self.shard_count:
             return False
         sampler = self._sampler()
-        return sampler.batches(stored_count) != sampler.batches(self._shard_count)
+        return sampler.batches(stored_count) != sampler.batches(self.shard_count)
 
     def depends_on_batches(self, result: Dataset, records: list[Record]) -> bool:
-        return self._sampler().depends_on_batches(result, records[0].shards, self._shard_count)
+        return self._sampler().depends_on_batches(result, records[0].shards, self.shard_count)
 
     def sample_differs(self, result: Dataset, records: list[Record]) -> bool:
         return self._sampler().differs(result, records[0])
@@ -352,7 +265,7 @@ class Transform(DatasetsStep):
         finally:
             context.filtered_dataset_id.reset(token)
 
-    def _options_that_name(self, name: str) -> Arguments:
+    def options_that_name(self, name: str) -> Arguments:
         """The options that make datasets load the files of this name, and compute those that are missing."""
         path = results.path_of(self.folder, name)
         return {"new_fingerprint": name, "cache_file_name": path, "load_from_cache_file": True, "keep_in_memory": False}

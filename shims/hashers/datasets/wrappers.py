@@ -14,6 +14,7 @@ import os
 from typing import TYPE_CHECKING, Any, Callable
 
 from ..._base import forks
+from ..._base.errors import warn_once
 from ..._base.replacements import Original, by_itself, wrap
 from ..._declare import patching
 from . import context, history
@@ -35,7 +36,7 @@ def install(cls: DatasetClass) -> None:
 def _transform(original: Original, /, *args: object, **kwargs: object) -> Dataset:
     """Wraps ``Dataset.map`` and ``Dataset.filter``."""
     with forks.must_wait:
-        from . import named, rowwise, transforms
+        from . import named, resumable, rowwise, transforms
 
     arguments = _given_arguments(original.function, args, kwargs)
     if arguments is None:
@@ -48,9 +49,11 @@ def _transform(original: Original, /, *args: object, **kwargs: object) -> Datase
         function = rowwise.function_of(arguments)
         if function is not None:
             return rowwise.RowwiseTransform(original, dataset, {**arguments, "function": function}).run()
-        return transforms.Transform(original, dataset, arguments).run()
+        return resumable.ResumableTransform(original, dataset, arguments).run()
     if "function" not in arguments:  # datasets' own `flatten_indices` calls `map` with a name and no function
         return original(*args, **kwargs)
+    if rowwise.function_of(arguments) is not None:
+        warn_once("a step with its own cache_file_name or new_fingerprint is not rowwise. Drop that argument.")
     return named.NamedTransform(original, dataset, arguments).run()
 
 

@@ -10,6 +10,7 @@ import contextlib
 import inspect
 import os
 import sys
+import threading
 import time
 from dataclasses import replace
 from typing import TYPE_CHECKING, Iterator
@@ -78,8 +79,8 @@ class Keeper:
     @contextlib.contextmanager
     def following(self) -> Iterator[None]:
         """Follow the calls and the writer of ``_map_single`` during the block, and store a piece if the block fails."""
-        fingerprint = self._arguments["new_fingerprint"]
-        writers.awaited[fingerprint] = self._follow
+        its_writer = threading.get_ident(), self._arguments["new_fingerprint"]
+        writers.awaited[its_writer] = self._follow
         self._calls.report_to(self)
         try:
             yield
@@ -88,7 +89,7 @@ class Keeper:
             raise
         finally:
             self._calls.report_to(None)
-            writers.awaited.pop(fingerprint, None)
+            writers.awaited.pop(its_writer, None)
             if self._followed is not None:
                 self._followed.stop()
 

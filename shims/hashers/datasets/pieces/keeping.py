@@ -36,6 +36,7 @@ class Keeping(NamedTuple):
     is_filter: bool
     is_batched: bool  # as the user sees it: datasets runs every `filter` in batches
     workers: int
+    cache: str  # the root of the cache in whose index the folder is to be entered, or empty
     starts: dict[tuple[int, int], Start]  # by the first position of the shard, and the one after its last
     rowwise: Rowwise | None = None
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
-from typing import Iterable, NamedTuple
+from typing import Callable, Iterable, NamedTuple
 
 import numpy as np
 from xxhash import xxh3_64_hexdigest
@@ -21,7 +21,7 @@ from ...._inputs.if_loaded import IfLoaded
 from ...._inputs.lookup import Lookup
 from ...._inputs.record import Record
 from ...._inputs.search import KeyParts
-from .. import results
+from .. import borrowing, results
 from ..library_types import Arguments, Dataset, NumpyArray
 from . import assembly, row_keys, store
 from .keeping import Keeping, Rowwise, Start
@@ -41,6 +41,9 @@ class Call(NamedTuple):
     place: str
     folder: str  # of the pieces
     result_folder: str
+    cache: str  # the root of the cache whose other folders may have pieces of this step, or empty
+    may_borrow: Callable[[], bool]  # whether those can be used
+    may_go_by_row: bool = True
 
 
 class Plan:
@@ -60,6 +63,7 @@ class Plan:
         self.selection: Selection | None = None  # if they are used by row
         self.kept_records: list[Record] = []  # of all pieces that are used
 
+        self._folders = [call.folder]  # in which to look
         self._names: list[store.Name] = []
         self._edited_key = ""  # of the run that broke off before the last edit
         self._loaded: IfLoaded | None = None  # what lazy loads that earlier hits have skipped would make of the values
@@ -71,7 +75,12 @@ class Plan:
 
     def choose(self, lookup: Lookup, finished_shards: list[Record], *, may_load: bool) -> None:
         """``finished_shards`` are those that datasets will load by itself."""
-        self._names, markers = store.listing(self.call.folder)
+        if self.call.cache:
+            lenders = borrowing.lenders(self.call.cache, store.index_key(self._key), "")
+            lenders = [folder for folder in lenders if folder != self.call.folder]
+            if lenders and self.call.may_borrow():
+                self._folders += lenders
+        self._names, markers = store.listing(*self._folders)
         self._look_at_broken_runs([marker for marker in markers if marker.place == self.call.place])
         valid = self._valid_pieces(lookup)
         if may_load:
@@ -95,7 +104,11 @@ class Plan:
         self._ending_keys |= keys - {name.key for name in self._names if name.job in live_jobs}
 
     def _may_be_running(self, piece: Piece) -> bool:
-        return bool(piece.temporary) and store.may_be_in_use(os.path.join(self.call.result_folder, piece.temporary))
+        return bool(piece.temporary) and store.may_be_in_use(os.path.join(self._result_folder(piece), piece.temporary))
+
+    def _result_folder(self, piece: Piece) -> str:
+        """Where the run that made a piece was writing its result, as far as we know."""
+        return self.call.result_folder if piece.name.folder == self.call.folder else piece.name.folder
 
     def _valid_pieces(self, lookup: Lookup) -> list[tuple[Start, Piece]]:
         """The oldest comes first."""
@@ -150,8 +163,8 @@ class Plan:
         if all((piece.name.start, piece.stop) in shards and not piece.has_keys for piece in pieces):
             return
         options = self.call.options
-        if any(options.get(name) for name in ("batched", "with_indices", "with_rank")):
-            self.objection = "num_proc differs, and the function takes batches, indices or ranks"
+        if any(options.get(name) for name in ("batched", "with_indices", "with_rank")) or not self.call.may_go_by_row:
+            self.objection = "num_proc differs, and this step can only go on with the same shards"
             return
         stateless = self._contents(piece for piece in pieces if not piece.record.is_stateful)
         selection = Selection(stateless, len(dataset), lambda _: row_keys.of_positions(np.arange(len(dataset))))
@@ -176,7 +189,7 @@ class Plan:
         call = self.call
         is_batched = bool(call.options.get("batched"))
         keeping = Keeping(
-            call.name, call.key_parts, self._marker, call.is_filter, is_batched, call.workers, self.starts
+            call.name, call.key_parts, self._marker, call.is_filter, is_batched, call.workers, call.cache, self.starts
         )
         if self.selection is not None and not call.is_filter:
             features = assembly.features_of_kept_rows(call.dataset, self.selection, call.options)
@@ -202,7 +215,9 @@ class Plan:
 
     def end(self) -> None:
         """Remove the pieces, and what else the broken runs have left."""
-        names, markers = store.listing(self.call.folder)
+        names, markers = store.listing(*self._folders)
+        if self.call.cache and names:
+            borrowing.withdraw(self.call.cache, store.index_key(self._key))
         self._end_pieces([name for name in names if name.key in self._ending_keys])
         for marker in markers:
             if marker.place == self.call.place and marker.key in self._ending_keys:
@@ -215,11 +230,12 @@ class Plan:
 
     def _remove_leftovers(self) -> None:
         """Those are datasets' temporary files, and the shards that were finished, with their provisional records."""
-        folder = self.call.result_folder
         for piece in self._dead_pieces:
             if piece.temporary:
-                record.remove(os.path.join(folder, piece.temporary))
-        for job, key in {(piece.name.job, piece.name.key) for piece in self._dead_pieces}:
+                record.remove(os.path.join(self._result_folder(piece), piece.temporary))
+        for folder, job, key in {
+            (self._result_folder(each), each.name.job, each.name.key) for each in self._dead_pieces
+        }:
             step.forget(folder, key, [shard for _, shard in record.read(folder, key) if shard.result == job])
             results.remove_files_of_job(folder, job)
 

@@ -6,14 +6,13 @@ kept rows reach its result through `outputs`. If they turn out not to fit, all i
 
 from __future__ import annotations
 
-import sys
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Callable, Iterator, Tuple
 
 import datasets
 
 from ...._base.guard import Guard
-from ...._base.printing import escaped
+from ...._base.printing import say
 from ...._inputs import checkpoints, draws, listeners
 from ...._inputs.checkpoints import CannotGoOn
 from ...._inputs.record import Record
@@ -30,10 +29,6 @@ if TYPE_CHECKING:
 Progress = Tuple[Any, bool, Any]  # the rank; whether the shard is done; and then the shard, or else a number of rows
 
 _GUARD = Guard("keeping finished rows")
-
-
-def say(line: str) -> None:
-    print(escaped(f"shims: {line}"), file=sys.stderr, flush=True)
 
 
 class ShardRun:

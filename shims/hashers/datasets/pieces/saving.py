@@ -8,9 +8,10 @@ import time
 
 import numpy as np
 
-from ...._inputs import private, record
+from ...._inputs import conditions, private, record
 from ...._inputs.checkpoints import Checkpoint
 from ...._inputs.job import Job
+from .. import borrowing
 from ..library_types import Arguments, ArrowTable, NumpyArray
 from . import row_keys, store
 from .columns import Columns
@@ -70,6 +71,8 @@ class Saver:
         name = self._name
         its_record = checkpoint.record
         its_record.workers = self._keeping.workers
+        # A named step has its key as a condition. A piece has it in its name, where SHIMS_KEEP_ROWS can excuse it.
+        its_record.conditions = {name: each for name, each in its_record.conditions.items() if name != conditions.KEY}
         key_parts = self._keeping.key_parts
         if self._job.is_driver and checkpoint.only_loads and its_record.after != key_parts.digest:
             name = name._replace(loaded_key=key_parts.with_digest(its_record.after).key())
@@ -92,11 +95,18 @@ class Saver:
                 checksum=checksum,
                 temporary=temporary,
             )
-            self._keeping.marker.write()
+            if self._stored is None or self._stored.name.job != name.job:
+                self._announce()
             store.write(piece, tables, keys)
             replaced, self._stored, self._keys = self._stored, piece, keys
             if replaced is not None:
                 store.remove_replaced(replaced, piece)
+
+    def _announce(self) -> None:
+        """Let the next run find this run's pieces after an edit, or from another folder."""
+        self._keeping.marker.write()
+        if self._keeping.cache:
+            borrowing.announce(self._keeping.cache, store.index_key(self._name.key), self._name.folder)
 
     def _rows_in_file(self) -> tuple[int, str, str]:
         """Return `Piece.size`, `checksum` and `temporary`."""

@@ -192,19 +192,25 @@ class Marker(NamedTuple):
         open(self.path, "wb").close()
 
 
-def listing(folder: str) -> tuple[list[Name], list[Marker]]:
-    """The pieces and the markers in a folder, in no order."""
+def listing(*folders: str) -> tuple[list[Name], list[Marker]]:
+    """The pieces and the markers in these folders, in no order."""
     names = []
     markers = []
-    with contextlib.suppress(OSError):
-        for file in os.listdir(folder):
-            if not file.endswith((".piece", ".begun")):  # there may be very many others
-                continue
-            if match := _PIECE_NAME.fullmatch(file):
-                names.append(Name(folder, match[1], match[2], match[3], int(match[4])))
-            elif match := _MARKER_NAME.fullmatch(file):
-                markers.append(Marker(folder, match[1], match[2], match[3]))
+    for folder in folders:
+        with contextlib.suppress(OSError):
+            for file in os.listdir(folder):
+                if not file.endswith((".piece", ".begun")):  # there may be very many others
+                    continue
+                if match := _PIECE_NAME.fullmatch(file):
+                    names.append(Name(folder, match[1], match[2], match[3], int(match[4])))
+                elif match := _MARKER_NAME.fullmatch(file):
+                    markers.append(Marker(folder, match[1], match[2], match[3]))
     return names, markers
+
+
+def index_key(key: str) -> str:
+    """Under what the cache's index (see `borrowing`) lists the folders that have pieces of ``key``."""
+    return f"{key}-pieces"
 
 
 def age_order(stored: Name | Marker) -> tuple[int, str]:

@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import copy
 import sys
+import threading
 from typing import Any, Callable
 
 import pyarrow as pa
@@ -23,8 +24,9 @@ from ..library_types import ArrowTable, ArrowWriter
 _WRITING_METHODS = ("write", "write_row", "write_batch", "write_table")
 _REPLACED_METHODS = (*_WRITING_METHODS, "finalize", "_build_writer")
 
-# What to call with the writer of each shard that is being computed, by the `new_fingerprint` that datasets gives it.
-awaited: dict[str, Callable[[ArrowWriter], None]] = {}
+# What to call with the writer of each shard that is being computed, by the thread and by the `new_fingerprint` that
+# datasets gives the writer.
+awaited: dict[tuple[int, str], Callable[[ArrowWriter], None]] = {}
 
 
 def install() -> None:
@@ -32,7 +34,7 @@ def install() -> None:
 
 
 def _enter(original: Original, writer: ArrowWriter) -> object:
-    follow = awaited.pop(writer.fingerprint, None)
+    follow = awaited.pop((threading.get_ident(), writer.fingerprint), None)
     if follow is not None:
         follow(writer)
     return original(writer)
