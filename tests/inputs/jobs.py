@@ -9,9 +9,9 @@ import textwrap
 
 import pytest
 
-from ..support import LANE, needs
+from ..support import LANE
 
-KEEPS_ROWS = [needs("datasets"), pytest.mark.skipif(LANE == "2022", reason="rows are kept from datasets 2.14 on")]
+keeps_rows = pytest.mark.skipif(LANE == "2022", reason="rows are kept from datasets 2.14 on")
 
 START = """\
 import asyncio, glob, json, os, random, shims, signal, time

@@ -10,7 +10,7 @@ import pytest
 
 from ..support import needs
 from .histories import History, RoughHistory
-from .jobs import KEEPS_ROWS
+from .jobs import keeps_rows
 
 pytestmark = needs("datasets", "joblib")
 
@@ -90,7 +90,7 @@ def first_wrong_rough_run(judge, seed, sabotage=""):
     return None
 
 
-@KEEPS_ROWS[-1]
+@keeps_rows
 @pytest.mark.parametrize("seed", range(int(os.environ.get("TEST_HISTORIES", 20))))
 def test_a_run_after_kills_and_edits_of_the_data_gives_what_it_would_with_no_cache(judge, seed):
     wrong = first_wrong_rough_run(judge, seed)
@@ -98,7 +98,7 @@ def test_a_run_after_kills_and_edits_of_the_data_gives_what_it_would_with_no_cac
         pytest.fail(wrong, pytrace=False)
 
 
-@KEEPS_ROWS[-1]
+@keeps_rows
 def test_the_rough_histories_show_it_when_state_is_not_restored(judge):
     sabotage = "checkpoints.restore = lambda *args: None"
     assert any(first_wrong_rough_run(judge, seed, sabotage) for seed in range(20))

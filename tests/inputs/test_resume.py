@@ -5,9 +5,9 @@ import re
 import pytest
 
 from ..support import needs
-from .jobs import KEEPS_ROWS
+from .jobs import keeps_rows
 
-pytestmark = KEEPS_ROWS
+pytestmark = [needs("datasets"), keeps_rows]
 
 PLAIN = "ds = ds.map(lambda row: {'m': 2 * work(row['n'])})"
 ASYNC = "async def f(row):\n    await asyncio.sleep(0)\n    return {}\nds = ds.{}(f)"
@@ -99,7 +99,7 @@ def test_a_step_goes_on_after_its_source_was_saved_again(job):
 
 def test_a_step_with_its_own_file_name_goes_on_from_memory_too(job):
     job.write("""
-        ds = Dataset.from_dict(ds[:]).map(lambda row: {"m": work(row["n"])}, cache_file_name="m.arrow")
+        ds = Dataset.from_dict(ds[:]).map(lambda row: {"m": work(row["n"])}, cache_file_name="to/m.arrow")
     """).breaks("raise 100")
     job.breaks("raise 360")
     assert job.errors.count("<row>") == 260

@@ -8,9 +8,9 @@ import pytest
 import shims
 
 from ..support import needs
-from .jobs import KEEPS_ROWS
+from .jobs import keeps_rows
 
-pytestmark = KEEPS_ROWS
+pytestmark = [needs("datasets"), keeps_rows]
 
 LOAD = """
 rows = [{"n": n, "text": f"row {n}", "note": "old"} for n in range(400)]
