@@ -3,10 +3,12 @@
 import ctypes
 import os
 import re
+import statistics
 import sys
 import tempfile
 import threading
 import time
+from unittest import mock
 
 import datasets
 import numpy as np
@@ -16,6 +18,7 @@ from fingerprint import ms, table
 
 import shims
 from shims.hashers.datasets import shards
+from shims.hashers.datasets.pieces import keeper
 
 
 def texts(folder, count, edited_share=0.0):
@@ -43,29 +46,37 @@ def seconds(work):
     return time.perf_counter() - start
 
 
-def keeping(rounds=7):
-    """Each step runs for some seconds, and so through several checkpoints. The other side has the pieces turned off."""
-    keeps_pieces = shards.keeps_pieces
-    with tempfile.TemporaryDirectory() as folder:
-        small, large = texts(folder, 100_000), texts(folder, 3_000_000)
-        forced = {"load_from_cache_file": False}
-        steps = {
-            "`map` of 100,000 rows": lambda: small.map(count_words, **forced),
-            "the same with 2 workers": lambda: small.map(count_words, num_proc=2, **forced),
-            "batched `map` of 3,000,000": lambda: large.map(count_in_batches, batched=True, **forced),
-            "`filter` of 3,000,000": lambda: large.filter(lambda text: "1" in text, input_columns="text", **forced),
-        }
+def keeping(rounds=50):
+    """The two costs are below the noise of a long run, so each is measured by itself.
 
-        def once(step, is_keeping):
-            shards.keeps_pieces = keeps_pieces if is_keeping else lambda cls: False
-            return seconds(step)
+    Following each row: the median ratio of short runs, in pairs, with pieces on and off.
+    Checkpoints: the time spent in them, as a share of a run that is 40 times as long.
+    """
+    forced = {"load_from_cache_file": False}
+    steps = {
+        "A `map` that counts words": (5000, lambda data: data.map(count_words, **forced)),
+        "The same in batches": (100_000, lambda data: data.map(count_in_batches, batched=True, **forced)),
+        "A `filter` for a letter": (100_000, lambda data: data.filter(lambda row: "1" in row["text"], **forced)),
+    }
+    tick = keeper.Keeper._tick
 
-        def row(name, step):
-            on, off = map(min, zip(*[(once(step, True), once(step, False)) for _ in range(rounds)]))
-            return name, ms(on), ms(off), f"{on / off - 1:+.1%}"
+    def row(name, count, step):
+        def without_pieces():
+            with mock.patch.object(shards, "keeps_pieces", lambda cls: False):
+                return seconds(lambda: step(short))
 
-        table(["Step", "Keeping rows", "Not keeping", "Difference"], map(row, steps, steps.values()))
-    shards.keeps_pieces = keeps_pieces
+        with tempfile.TemporaryDirectory() as folder:
+            short, long = texts(folder, count), texts(folder, 40 * count)
+            ratios = [seconds(lambda: step(short)) / without_pieces() for _ in range(rounds)]
+            ratios += [1 / (without_pieces() / seconds(lambda: step(short))) for _ in range(rounds)]  # the other order
+            ratio = statistics.median(ratios)
+            ticks = []
+            with mock.patch.object(keeper.Keeper, "_tick", lambda self: ticks.append(seconds(lambda: tick(self)))):
+                whole = seconds(lambda: step(long))
+        return name, f"{whole / len(long) * 1e6:.1f} µs", f"{ratio - 1:+.1%}", f"{sum(ticks) / whole:+.1%}"
+
+    header = ["Step", "A row takes", "Following the rows", "Checkpoints"]
+    table(header, (row(name, *step) for name, step in steps.items()))
 
 
 def second_step(folder, count, is_shuffled):

@@ -99,7 +99,7 @@ def test_a_step_goes_on_after_its_source_was_saved_again(job):
 
 def test_a_step_with_its_own_file_name_goes_on_from_memory_too(job):
     job.write("""
-        ds = Dataset.from_dict(ds[:]).map(lambda row: {"m": work(row["n"])}, cache_file_name="to/m.arrow")
+        ds = Dataset.from_dict(ds[:]).map(lambda row: {"m": work(row["n"])}, cache_file_name="data/m.arrow")
     """).breaks("raise 100")
     job.breaks("raise 360")
     assert job.errors.count("<row>") == 260
@@ -188,6 +188,7 @@ def test_a_file_that_only_the_failing_row_has_read_may_be_mended(job):
     text = """
         def f(row):
             name = "%d.txt" % row["n"]
+            time.sleep(0.001)
             return {"m": work(row["n"]) + (int(open(name).read()) if row["n"] in (7, 360) else 0)}
         ds = ds.map(f)
         --- 7.txt

@@ -15,9 +15,10 @@ pytestmark = [needs("datasets"), keeps_rows]
 LOAD = """
 rows = [{"n": n, "text": f"row {n}", "note": "old"} for n in range(400)]
 EDIT
-ds = Dataset.from_list(rows)
-ds.save_to_disk(ds._fingerprint) if not os.path.exists(ds._fingerprint) else None
-ds = load_from_disk(ds._fingerprint)
+folder = str(__import__("zlib").crc32(repr(rows).encode()))
+if not os.path.exists(folder):
+    Dataset.from_list(rows).save_to_disk(folder)
+ds = load_from_disk(folder)
 """
 MAP = "ds = ds.map(shims.rowwise(lambda row: {'size': len(row['text']) + work(row['n'])}), OPTIONS)"
 

@@ -33,8 +33,8 @@ if TYPE_CHECKING:
 
 TICK_SECONDS = 1.0  # how often progress is shown to waiting processes, and the shortest pause between checkpoints
 PAUSE_PER_COST = 55  # so checkpoints take at most 1.8% of the time
-# A filter that is slower than this for a row has each verdict noted, as its batch of 1,000 rows may take hours.
-_SLOW_ROW_SECONDS = 50e-6
+# Rows that take longer than this are followed one by one. For quicker ones, that would cost more than 1%.
+_SLOW_ROW_SECONDS = 100e-6
 
 _GUARD = Guard("keeping finished rows")
 
@@ -62,7 +62,8 @@ class Keeper:
         if arguments["batched"] and arguments["drop_last_batch"]:
             self._row_count -= self._row_count % self._rows_per_call
         self._done = kept.piece.done if kept else 0  # the rows whose results datasets has written
-        self._verdicts: list[object] = []  # of a filter, for single rows after those
+        # Of a filter, for single rows after those. datasets gives it batches of 1,000 rows, which may take hours.
+        self._verdicts: list[object] = []
 
         self._is_async = inspect.iscoroutinefunction(arguments["function"])
         has_single_calls = not (keeping.is_batched or self._is_async or arguments["shard"]._format_type)
@@ -73,7 +74,7 @@ class Keeper:
         self._is_over = False  # whether no further piece is to be stored
         self._take_mark = self._job.shard.watch.mark
         self._mark = self._take_mark()  # from the end of the last finished row
-        self._last_write = time.monotonic()
+        self._last_write = time.monotonic()  # the last that we were told of
         self._next_tick = self._due = self._due_with_held_rows = self._last_write + TICK_SECONDS
 
     @contextlib.contextmanager
@@ -111,21 +112,36 @@ class Keeper:
             if self._followed is None and self.saver.output.owes_kept_rows:
                 raise CannotGoOn("the function returns nothing for the next row")
 
-    def _wrote(self, followed: FollowedWriter) -> None:
-        """This runs for each row of a ``map`` that isn't batched."""
-        self._done += self._rows_per_call
-        self._mark = self._take_mark()
-        now = time.monotonic()
-        if self._may_note_verdicts:
-            self._verdicts = []
-            self.notes_verdicts = now - self._last_write > _SLOW_ROW_SECONDS * self._rows_per_call
-            self._last_write = now
-            self._calls.report_to(self)
-        elif self._keeping.rowwise and not self._keeping.is_filter:
+    def progressed(self) -> None:
+        """Called whenever datasets tells of its progress, some 20 times a second. The rows may have become slow."""
+        if self._followed is not None:
+            self._followed.follow_single_rows(True)
+
+    def _wrote(self) -> None:
+        followed = self._followed
+        assert followed is not None
+        done_before = self._done
+        self._done = self._done + self._rows_per_call if self._arguments["batched"] else self._single_rows_written()
+        self._verdicts = []
+        if self._keeping.rowwise and self._keeping.is_batched and not self._keeping.is_filter:
             self._check_row_count(len(followed.writer))
         followed.is_writing = False
+        mark_before, self._mark = self._mark, self._take_mark()
+
+        now = time.monotonic()
+        are_rows_slow = now - self._last_write > _SLOW_ROW_SECONDS * (self._done - done_before)
+        self._last_write = now
+        if self._may_note_verdicts:
+            self.notes_verdicts = are_rows_slow
+            self._calls.report_to(self)
+        elif not self._is_async:  # whose rows come in bursts
+            followed.follow_single_rows(are_rows_slow or self._mark != mark_before)
         if now >= self._next_tick:
             self._tick()
+
+    def _single_rows_written(self) -> int:
+        assert self._followed is not None
+        return len(self._followed.writer) + self.saver.output.owed_row_count
 
     def _tick(self) -> None:
         with _GUARD, listeners.unwatched():
@@ -144,9 +160,13 @@ class Keeper:
         self._next_tick = time.monotonic() + TICK_SECONDS
 
     def _failed(self) -> None:
-        is_in_write = self._followed is not None and self._followed.is_writing
-        if not is_in_write and not isinstance(sys.exc_info()[1], CannotGoOn):
+        followed = self._followed
+        if not (followed and followed.is_writing) and not isinstance(sys.exc_info()[1], CannotGoOn):
             with _GUARD, listeners.unwatched(), contextlib.suppress(ShimsError):  # the program's own error comes first
+                if followed and not self._arguments["batched"] and self._single_rows_written() != self._done:
+                    # We weren't told of the last, quick rows. So we can't tell their files from the failing row's.
+                    self._is_over |= self._take_mark() != self._mark
+                    self._done = self._single_rows_written()
                 self._store_first_rows(Mark(*self._mark))
         self._is_over = True
 

@@ -27,6 +27,11 @@ class Output:
         self._arguments = arguments
         self.owes_kept_rows = kept is not None  # False once datasets has been given them
 
+    @property
+    def owed_row_count(self) -> int:
+        """How many kept rows of a ``map`` the writer has yet to be given."""
+        return 0
+
     def changed_arguments(self) -> Arguments:
         """What ``_map_single`` is to get in place of the given arguments."""
         raise NotImplementedError
@@ -59,6 +64,10 @@ class MapOutput(Output):
         self._are_types_set = kept is not None and kept.piece.size > 0  # datasets has written rows, and so has chosen
         self.owes_kept_rows = bool(self._kept_tables)
 
+    @property
+    def owed_row_count(self) -> int:
+        return sum(map(len, self._kept_tables))
+
     def changed_arguments(self) -> Arguments:
         return {"features": self._features} if self._are_types_set else {}
 
@@ -71,7 +80,7 @@ class MapOutput(Output):
             # The types are inferred from as many rows as in an unbroken run.
             batch_size = writer.writer_batch_size
             if self._kept_tables:
-                writer.writer_batch_size = max(batch_size - sum(map(len, self._kept_tables)), 1)
+                writer.writer_batch_size = max(batch_size - self.owed_row_count, 1)
             followed.before_types_are_set(functools.partial(self._widen, batch_size))
 
     def _widen(self, batch_size: int, inferred: Features) -> None:

@@ -100,6 +100,8 @@ class ShardRun:
                 _, is_done, _ = progress
                 if is_done and output.owes_kept_rows:
                     raise CannotGoOn("datasets has not taken them")
+                if not is_done:
+                    keeper.progressed()
                 yield progress
 
     def _call_first(self) -> None:

@@ -21,8 +21,10 @@ from ...._base import replacements
 from ...._base.replacements import Original
 from ..library_types import ArrowTable, ArrowWriter
 
-_WRITING_METHODS = ("write", "write_row", "write_batch", "write_table")
-_REPLACED_METHODS = (*_WRITING_METHODS, "finalize", "_build_writer")
+_ROW_METHODS = ("write", "write_row")
+_BATCH_METHODS = ("write_batch", "write_table")
+_FLUSHING_METHODS = ("write_examples_on_file", "write_rows_on_file")
+_REPLACED_METHODS = (*_ROW_METHODS, *_BATCH_METHODS, *_FLUSHING_METHODS, "finalize", "_build_writer")
 
 # What to call with the writer of each shard that is being computed, by the thread and by the `new_fingerprint` that
 # datasets gives the writer.
@@ -43,22 +45,12 @@ def _enter(original: Original, writer: ArrowWriter) -> object:
 class FollowedWriter:
     """Tells of each write that has ended, and of the moment before datasets tidies up after an exception."""
 
-    def __init__(
-        self, writer: ArrowWriter, on_write: Callable[[FollowedWriter], None], on_failure: Callable[[], None]
-    ) -> None:
+    def __init__(self, writer: ArrowWriter, on_write: Callable[[], None], on_failure: Callable[[], None]) -> None:
         self.writer = writer
         self.is_writing = False  # stays True after a write that was cut short, as the rows are then in doubt
+        self.follows_single_rows = False
+        self._on_write = on_write
         error_around_step = sys.exc_info()[1]
-
-        def followed(method: Callable[..., None]) -> Callable[..., None]:
-            def write(*args: object, **kwargs: object) -> None:
-                if self.is_writing:  # the methods call each other
-                    return method(*args, **kwargs)
-                self.is_writing = True
-                method(*args, **kwargs)
-                return on_write(self)  # this sets `is_writing` back, once it has counted the rows
-
-            return write
 
         def finalize(*args: object, **kwargs: object) -> object:
             if sys.exc_info()[1] is not error_around_step:
@@ -67,9 +59,40 @@ class FollowedWriter:
             self.is_writing = True
             return type(writer).finalize(writer, *args, **kwargs)
 
-        for name in _WRITING_METHODS:
-            setattr(writer, name, followed(getattr(writer, name)))
         writer.finalize = finalize
+        for name in _FLUSHING_METHODS:
+            self._follow(name, self._end_write)
+        for name in _BATCH_METHODS:
+            self._follow(name, on_write)
+        self.follow_single_rows(True)
+
+    def _follow(self, name: str, then: Callable[[], None]) -> None:
+        """``then`` sets `is_writing` back, once it has counted the rows."""
+        method = getattr(type(self.writer), name)
+
+        def write(*args: object, **kwargs: object) -> None:
+            if self.is_writing:  # the methods call each other
+                method(self.writer, *args, **kwargs)
+            else:
+                self.is_writing = True
+                method(self.writer, *args, **kwargs)
+                then()
+
+        setattr(self.writer, name, write)
+
+    def _end_write(self) -> None:
+        self.is_writing = False
+
+    def follow_single_rows(self, is_wanted: bool) -> None:
+        """Choose whether to tell of each row's write. That costs a microsecond, which a quick function would feel."""
+        if is_wanted == self.follows_single_rows:
+            return
+        self.follows_single_rows = is_wanted
+        for name in _ROW_METHODS:
+            if is_wanted:
+                self._follow(name, self._on_write)
+            else:
+                delattr(self.writer, name)
 
     def stop(self) -> None:
         _unfollow(self.writer)
