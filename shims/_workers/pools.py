@@ -112,12 +112,15 @@ class _Watch:
                 self._latest = None
                 self._fail(pool, _Loss(list(pool._cache.values()), deaths.describe(worker)))
             else:
-                self._look_for_loss(pool, deaths.describe(worker))
+                # With status 1, the worker has printed its own error. After Ctrl-C, a warning would only mislead.
+                self._look_for_loss(pool, deaths.describe(worker), warns=worker.exitcode != 1)
 
-    def _look_for_loss(self, pool: Pool, reason: str) -> None:
+    def _look_for_loss(self, pool: Pool, reason: str, *, warns: bool = True) -> None:
         if pool is None or pool._state == "TERMINATE" or not pool._cache:
             return
-        warn_gently(f"{reason}\nThe pool's other tasks go on, and then a lost one raises.", about=f"pool {id(pool)}")
+        if warns:
+            warning = f"{reason}\nThe pool's other tasks go on, and then a lost one raises."
+            warn_gently(warning, about=f"pool {id(pool)}")
         # A closed pool ends with its last job, and would strand a roll call. This job is failed with the lost ones.
         self._new_job(pool)
         self._latest = _Loss(list(pool._cache.values()), reason)

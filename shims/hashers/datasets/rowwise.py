@@ -8,6 +8,7 @@ the step's key without its input.
 from __future__ import annotations
 
 import atexit
+import contextlib
 import functools
 import os
 from typing import Any
@@ -100,11 +101,15 @@ class RowwiseTransform(ResumableTransform):
                     "Drop that option, and give each row its own id in a column. ",
                 )
         with listeners.unwatched():
-            try:
+            with contextlib.suppress(OSError):
                 os.makedirs(self._folder_of_pieces, exist_ok=True)
-            except OSError as error:
-                warn_once(f"{self.name} can't keep its rows ({error}). Set HF_DATASETS_CACHE to a writable folder.")
-                return ResumableTransform(self.original, self.dataset, self.arguments).run()
+            is_writable = os.access(self._folder_of_pieces, os.W_OK | os.X_OK)
+        if not is_writable:
+            warn_once(
+                f"{self.name} computes all rows, as it can't write to {self._folder_of_pieces}. "
+                "Set HF_DATASETS_CACHE to a folder that you can write to."
+            )
+            return ResumableTransform(self.original, self.dataset, self.arguments).run()
         self.start_report()
         return self.run_with_record()
 

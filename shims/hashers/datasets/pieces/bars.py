@@ -17,7 +17,7 @@ def install() -> None:
     arrow_dataset = sys.modules["datasets.arrow_dataset"]
     if hasattr(arrow_dataset, "hf_tqdm"):
         wrap(arrow_dataset.hf_tqdm, "__init__", _make_bar)
-    else:  # before datasets 2.15
+    else:  # before datasets 2.16
         wrap(type(arrow_dataset.logging.tqdm), "__call__", _make_bar)
 
 

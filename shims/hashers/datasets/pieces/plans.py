@@ -11,6 +11,7 @@ import os
 import sys
 from typing import Callable, Iterable, NamedTuple
 
+import datasets.table
 import numpy as np
 from xxhash import xxh3_64_hexdigest
 
@@ -93,14 +94,14 @@ class Plan:
         if others and is_on("SHIMS_KEEP_ROWS"):
             self._edited_key = others[-1].key
             self._ending_keys.add(self._edited_key)
-        elif others:
-            self.objection = "they are from before an edit. If that changes none of them, run with --keep-rows"
         # With another command line, another key may well be wanted too, as in a sweep or an array job.
         keys = {marker.key for marker in others if marker.command == self._marker.command}
         pieces = [store.describe(name) for name in self._names if name.key in keys | self._ending_keys]
         pieces_of_broken_runs = [piece for piece in pieces if piece is not None]
         live_jobs = {piece.name.job for piece in pieces_of_broken_runs if self._may_be_running(piece)}
         self._dead_pieces = [piece for piece in pieces_of_broken_runs if piece.name.job not in live_jobs]
+        if any(piece.name.key not in self._ending_keys for piece in self._dead_pieces):
+            self.objection = "they are from before an edit. If that changes none of them, run with --keep-rows"
         self._ending_keys |= keys - {name.key for name in self._names if name.job in live_jobs}
 
     def _may_be_running(self, piece: Piece) -> bool:
@@ -149,7 +150,7 @@ class Plan:
         counts = {
             shards[each.rank]: _length(shards[each.rank]) for each in finished_shards if each.shards == len(shards)
         }
-        if dataset.list_indexes():  # datasets selects no rows of such a dataset
+        if not _can_map_some_rows(dataset):
             valid = []
         for start, piece in sorted(valid, key=lambda each: each[1].done, reverse=True):
             shard = piece.name.start, piece.stop
@@ -265,7 +266,7 @@ class RowwisePlan(Plan):
         pieces = [piece for _, piece in valid if piece.has_keys]
         self._edited_pieces = [piece for piece in pieces if piece.name.key == self._edited_key]
         self._rowwise = self._rowwise._replace(known_as_loaded=frozenset(piece.record.after for piece in pieces))
-        if not pieces or self.call.dataset.list_indexes():
+        if not pieces or not _can_map_some_rows(self.call.dataset):
             return
         selection = self._select(self._contents(pieces))
         if selection.kept_count:
@@ -298,6 +299,13 @@ class RowwisePlan(Plan):
         for piece in loading:
             if piece.name.key == self._key:
                 if_loaded.by_digest[self.call.key_parts.digest] = IfLoaded(piece.record.after, piece.record.inputs)
+
+
+def _can_map_some_rows(dataset: Dataset) -> bool:
+    """datasets selects no rows of a dataset with a search index. And before 2.17, it garbles a selected `Array2D`."""
+    garbles_arrays = hasattr(datasets.table, "array_concat")
+    has_arrays = any("extension<" in str(kind) for kind in dataset._data.schema.types)
+    return not (dataset.list_indexes() or (garbles_arrays and has_arrays))
 
 
 def _length(shard: tuple[int, int]) -> int:
