@@ -30,6 +30,7 @@ Code, files and data:
     sites         Whether a path lies in site-packages.
     origins       Which installed package some code belongs to, if any. (late)
     file_times    When a file last changed.
+    rowwise       `shims.rowwise`, which only marks a function. (late)
     stamps        Whether a file has changed, judged by `os.stat`. (late)
     hashing       Hashes large data on several threads. (late)
 """

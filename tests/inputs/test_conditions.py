@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from ..support import needs
+from ..support import LANE, needs
 
 pytestmark = needs("datasets")
 
@@ -88,24 +88,24 @@ def computed_rows(copy):
     return found
 
 
-@pytest.mark.parametrize(("side", "computed"), [(1, "345"), (2, "012345")])
+@pytest.mark.parametrize(("side", "computed"), [(1, "5"), (2, "0125")])
 def test_a_shard_that_survived_a_crash_is_used_if_its_inputs_hold(judge, side, computed):
     copy = judge.copy.write(CRASH)
     assert copy.run(RANK="1").rows is None
     computed_rows(copy)
     assert copy.write(CRASH, side).run().rows == judge.truth(CRASH, side)
+    if LANE == "2022":  # only whole shards are kept there
+        computed = computed.replace("5", "345")
     assert computed_rows(copy) == computed
     assert copy.run().computed == 0
 
 
 def test_also_when_the_rerun_has_no_workers_if_datasets_can_do_that(judge):
-    import datasets
-
     copy = judge.copy.write(CRASH)
     assert copy.run(RANK="1").rows is None
     computed_rows(copy)
     assert copy.write(CRASH.replace("num_proc=2", "")).run().rows == judge.truth(CRASH)
-    assert computed_rows(copy) == ("345" if int(datasets.__version__.split(".")[0]) >= 4 else "012345")
+    assert computed_rows(copy) == ("012345" if LANE == "2022" else "5")
     assert copy.run().computed == 0
 
 

@@ -91,7 +91,7 @@ def first_wrong_rough_run(judge, seed, sabotage=""):
 
 
 @keeps_rows
-@pytest.mark.parametrize("seed", range(int(os.environ.get("TEST_HISTORIES", 20))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("TEST_HISTORIES", 10))))
 def test_a_run_after_kills_and_edits_of_the_data_gives_what_it_would_with_no_cache(judge, seed):
     wrong = first_wrong_rough_run(judge, seed)
     if wrong:

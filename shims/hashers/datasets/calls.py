@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import functools
 import inspect
-from typing import TYPE_CHECKING, Any, Callable
+from typing import TYPE_CHECKING, Any, Callable, Protocol
 
 from ..._base.guard import Guard
 
 if TYPE_CHECKING:
     from ..._inputs.job import Job
-    from .pieces.keeper import Keeper
+    from .pieces.columns import Columns
 
 Function = Callable[..., Any]
 
@@ -23,6 +23,15 @@ Function = Callable[..., Any]
 CALLS_TO_COUNT = 2
 
 _GUARD = Guard("Dataset.map")
+
+
+class Keeper(Protocol):
+    """The part of `pieces.keeper.Keeper` that hears of calls."""
+
+    notes_verdicts: bool  # whether it wants to hear of every one
+    columns: Columns | None  # of a rowwise step
+
+    def returned(self, result: object) -> None: ...
 
 
 class Calls:
@@ -67,7 +76,7 @@ async def _call_async(calls: Calls, function: Function, /, *args: object, **kwar
 
 
 def _call_rowwise(calls: Calls, function: Function, row: object, /, *args: object, **kwargs: object) -> object:
-    columns = calls.keeper.saver.columns if calls.keeper else None
+    columns = calls.keeper.columns if calls.keeper else None
     result = function(columns.watched(row) if columns else row, *args, **kwargs)
     if columns:
         columns.returned(row, result)
@@ -78,7 +87,7 @@ def _call_rowwise(calls: Calls, function: Function, row: object, /, *args: objec
 async def _call_rowwise_async(
     calls: Calls, function: Function, row: object, /, *args: object, **kwargs: object
 ) -> object:
-    columns = calls.keeper.saver.columns if calls.keeper else None
+    columns = calls.keeper.columns if calls.keeper else None
     result = await function(columns.watched(row) if columns else row, *args, **kwargs)
     if columns:
         columns.returned(row, result)

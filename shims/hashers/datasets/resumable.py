@@ -17,7 +17,7 @@ from ..._inputs.job import Job
 from ..._inputs.lookup import Lookup
 from ..._inputs.record import Record
 from ..._inputs.search import KeyParts
-from . import content, results, shards
+from . import results, shards
 from .library_types import Arguments, Dataset
 from .pieces import assembly, bars, places
 from .pieces.keeping import Keeping
@@ -78,7 +78,6 @@ class ResumableTransform(Transform):
             folder=folder_of_pieces,
             result_folder=self.folder,
             cache=self._input_key.cache,
-            may_borrow=lambda: not content.points_to_files(self.dataset),
         )
 
     def _kind_of_call(self) -> str:

@@ -13,7 +13,7 @@ import sys
 import threading
 import time
 from dataclasses import replace
-from typing import TYPE_CHECKING, Iterator
+from typing import Iterator
 
 from ...._base.errors import ShimsError
 from ...._base.guard import Guard
@@ -21,15 +21,13 @@ from ...._inputs import advice, checkpoints, listeners, waiting
 from ...._inputs.checkpoints import CannotGoOn, Checkpoint
 from ...._inputs.record import Record
 from ...._inputs.watch import Mark
+from ..calls import Calls
 from ..library_types import Arguments, ArrowWriter
 from . import writers
 from .keeping import Keeping
 from .saving import Saver
 from .store import Content
 from .writers import FollowedWriter
-
-if TYPE_CHECKING:
-    from ..calls import Calls
 
 TICK_SECONDS = 1.0  # how often progress is shown to waiting processes, and the shortest pause between checkpoints
 PAUSE_PER_COST = 55  # so checkpoints take at most 1.8% of the time
@@ -56,6 +54,7 @@ class Keeper:
         self._keeping = keeping
         self._arguments = arguments
         self.saver = Saver(self._job, keeping, arguments, kept)
+        self.columns = self.saver.columns
 
         self._rows_per_call = rows_per_call(arguments)
         self._row_count = len(arguments["shard"])

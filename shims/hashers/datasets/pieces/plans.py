@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
-from typing import Callable, Iterable, NamedTuple
+from typing import Iterable, NamedTuple
 
 import datasets.table
 import numpy as np
@@ -22,7 +22,7 @@ from ...._inputs.if_loaded import IfLoaded
 from ...._inputs.lookup import Lookup
 from ...._inputs.record import Record
 from ...._inputs.search import KeyParts
-from .. import borrowing, results
+from .. import borrowing, content, results
 from ..library_types import Arguments, Dataset, NumpyArray
 from . import assembly, row_keys, store
 from .keeping import Keeping, Rowwise, Start
@@ -43,7 +43,6 @@ class Call(NamedTuple):
     folder: str  # of the pieces
     result_folder: str
     cache: str  # the root of the cache whose other folders may have pieces of this step, or empty
-    may_borrow: Callable[[], bool]  # whether those can be used
     may_go_by_row: bool = True
 
 
@@ -79,7 +78,7 @@ class Plan:
         if self.call.cache:
             lenders = borrowing.lenders(self.call.cache, store.index_key(self._key), "")
             lenders = [folder for folder in lenders if folder != self.call.folder]
-            if lenders and self.call.may_borrow():
+            if lenders and not content.points_to_files(self.call.dataset):
                 self._folders += lenders
         self._names, markers = store.listing(*self._folders)
         self._look_at_broken_runs([marker for marker in markers if marker.place == self.call.place])
@@ -259,7 +258,7 @@ class RowwisePlan(Plan):
         self._needless = []
         while used := self._select(contents).pieces if contents else []:
             self._needless += used
-            contents = [content for content in contents if content.piece not in used]
+            contents = [each for each in contents if each.piece not in used]
         self._keys_by_columns.clear()
 
     def _choose_among(self, valid: list[tuple[Start, Piece]], finished_shards: list[Record]) -> None:

@@ -7,7 +7,7 @@ kept rows reach its result through `outputs`. If they turn out not to fit, all i
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Callable, Iterator, Tuple
+from typing import Any, Callable, Iterator, Tuple
 
 import datasets
 
@@ -17,14 +17,12 @@ from ...._inputs import checkpoints, draws, listeners
 from ...._inputs.checkpoints import CannotGoOn
 from ...._inputs.record import Record
 from .. import history
+from ..calls import Calls
 from ..library_types import Arguments, Dataset
 from . import store
 from .keeper import Keeper, rows_per_call
 from .keeping import Keeping, Start
 from .outputs import faults_start_over
-
-if TYPE_CHECKING:
-    from ..calls import Calls
 
 Progress = Tuple[Any, bool, Any]  # the rank; whether the shard is done; and then the shard, or else a number of rows
 

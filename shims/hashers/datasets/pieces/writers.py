@@ -95,7 +95,9 @@ class FollowedWriter:
                 delattr(self.writer, name)
 
     def stop(self) -> None:
+        """Also end the circles of references, which would keep the step's objects alive."""
         _unfollow(self.writer)
+        del self._on_write
 
     def before_types_are_set(self, act: Callable[[Any], None]) -> None:
         """Have ``act(features)`` called with what the writer has inferred. It may call `set_features` and write."""
