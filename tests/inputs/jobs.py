@@ -51,6 +51,12 @@ ds = load_from_disk("numbers")
 """
 
 
+def has_async():
+    import datasets
+
+    return hasattr(datasets.config, "MAX_NUM_RUNNING_ASYNC_MAP_FUNCTIONS_IN_PARALLEL")
+
+
 class Job:
     def __init__(self, judge):
         self._judge = judge

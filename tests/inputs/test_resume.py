@@ -5,18 +5,12 @@ import re
 import pytest
 
 from ..support import needs
-from .jobs import keeps_rows
+from .jobs import has_async, keeps_rows
 
 pytestmark = [needs("datasets"), keeps_rows]
 
 PLAIN = "ds = ds.map(lambda row: {'m': 2 * work(row['n'])})"
 ASYNC = "async def f(row):\n    await asyncio.sleep(0)\n    return {}\nds = ds.{}(f)"
-
-
-def has_async():
-    import datasets
-
-    return hasattr(datasets.config, "MAX_NUM_RUNNING_ASYNC_MAP_FUNCTIONS_IN_PARALLEL")
 
 
 @pytest.mark.parametrize("how", ["raise", "interrupt", "exit"])

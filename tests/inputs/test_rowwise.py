@@ -8,7 +8,7 @@ import pytest
 import shims
 
 from ..support import needs
-from .jobs import keeps_rows
+from .jobs import has_async, keeps_rows
 
 pytestmark = [needs("datasets"), keeps_rows]
 
@@ -133,6 +133,30 @@ def test_the_types_are_those_of_a_run_with_no_cache(job, name):
     step = f"value = lambda n: {value}\nds = ds.map(shims.rowwise(lambda row: {{'m': value(work(row['n']))}}))"
     job.write(script(step)).computes()
     assert job.write(script(step, edit)).computes() == computed
+
+
+def test_a_sample_that_is_in_doubt_leaves_the_other_rows_kept(job):
+    step = "ds = ds.map(shims.rowwise(lambda row: {'m': 'x' if work(row['n']) == 7 else None}))"
+    assert job.write(script(step)).computes() == 400
+    assert job.write(script(step, "del rows[5:]")).computes() == 5
+    assert job.write(script(step, ADDED)).computes() == 4
+
+
+@pytest.mark.parametrize("mark", ["", "shims.rowwise"])
+def test_a_semaphore_is_no_state(job, mark):
+    if not has_async():
+        pytest.skip("this datasets takes no async function")
+    step = f"""
+limit = asyncio.Semaphore(8)
+async def ask(row):
+    async with limit:
+        await asyncio.sleep(0.001)
+        return {{"m": work(row["n"])}}
+ds = ds.map({mark}(ask))
+"""
+    job.write(script(step)).breaks("raise-later 360")
+    assert job.computes() == 40
+    assert job.computes() == 0
 
 
 @needs("PIL")

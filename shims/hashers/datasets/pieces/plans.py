@@ -202,10 +202,16 @@ class Plan:
         return keeping._replace(gaps=_ranges(self.selection.missing))
 
     def give_up_selection(self, job: str) -> None:
-        """Forget the pieces that were to be used by row, and those that ``job`` has made to go with them."""
+        """Forget the pieces that were to be used by row, and remove those that ``job`` has made to go with them.
+
+        The pieces that this run will mostly replace go too, or they would raise the same doubt each time. A large one
+        must not go for a run on a small sample.
+        """
         assert self.selection is not None
         names, _ = store.listing(self.call.folder)
-        for name in {*(piece.name for piece in self.selection.pieces), *(name for name in names if name.job == job)}:
+        counts = self.selection.used_counts
+        replaced = [piece.name for piece in self.selection.pieces if 2 * counts[piece.name] > piece.done]
+        for name in [*replaced, *(name for name in names if name.job == job)]:
             store.remove(name)
         self.selection = None
         self.kept_count = 0

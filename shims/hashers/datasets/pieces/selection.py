@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 from typing import Callable, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow as pa
 from ..library_types import ArrowTable, Features, NumpyArray
 from . import column_types, row_keys
 from .row_keys import NOT_FOUND
-from .store import Content, Piece
+from .store import Content, Name, Piece
 
 
 class Source(NamedTuple):
@@ -38,6 +39,7 @@ class Selection:
         self.source_of = np.full(row_count, NOT_FOUND, np.int32)  # for each row, an index into `sources`
         self.index_in_source = np.zeros(0, np.int64)  # is made later, when matching no longer needs the memory
         self.pieces: list[Piece] = []  # those that are used
+        self.used_counts: dict[Name, int] = collections.Counter()  # of the rows of each piece
         self.partly_used: list[Source] = []  # the tables that also have rows which the input lacks
 
         found_in_source = []
@@ -72,8 +74,9 @@ class Selection:
         for part in parts:
             used_count = np.count_nonzero(is_used[start : start + len(part.table)])
             start += len(part.table)
-            if used_count and not (self.pieces and self.pieces[-1] is part.piece):
+            if used_count and not self.used_counts[part.piece.name]:
                 self.pieces.append(part.piece)
+            self.used_counts[part.piece.name] += used_count
             if 0 < used_count < len(part.table):
                 self.partly_used.append(Source(part.table, features, columns))
 
