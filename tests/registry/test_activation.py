@@ -133,5 +133,5 @@ def test_a_users_own_recipe_serves_subclasses_and_gives_way_to_their_own_reduce(
 def test_the_public_names_are_these():
     users = {"ShimsError", "ShimsWarning", "diff", "explain", "fingerprint", "ignore", "install", "uninstall"}
     declaring = {"keeps", "opens", "recorded", "refuse", "settings", "unordered"}
-    assert set(shims.__all__) == users | {"File", "identity", "noise", "recipe", "stand_in"} | declaring
+    assert set(shims.__all__) == users | {"File", "identity", "noise", "recipe", "rowwise", "stand_in"} | declaring
     assert all(callable(getattr(shims, name)) for name in shims.__all__)
