@@ -139,7 +139,7 @@ class Lookup:
         return not reasons and not gone
 
     def objections_to(self, shard: Record) -> list[str]:
-        """Return the reasons why a record that isn't stored under the key is not valid. None means that it is."""
+        """Return the reasons why a record that isn't stored under the key is not valid. Empty if it is."""
         checker = Lookup(self._folder, self.key, self._workers, self._conditions, self._seed_of)
         checker._answers = self._answers
         with listeners.unwatched():

@@ -22,6 +22,7 @@ The names of the fields of `Record`, `Inputs` and `Files` are the stored format.
   fill in the default before it checks the shape. A dataclass default is not enough.
 - Say how the field is combined. `finishing.finish_records` takes only the fields that it lists from the driver. And
   `_merged` in `hashers.datasets.generator` takes each field that it doesn't list from just one worker.
+  `finishing.joined`, for kept rows and new ones, leaves each field that it doesn't list at its default.
 """
 
 from __future__ import annotations

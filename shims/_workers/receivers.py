@@ -85,9 +85,8 @@ class Unstarted(Receiver):
 
 
 at_start: weakref.WeakKeyDictionary[Process, Forked] = weakref.WeakKeyDictionary()  # `starting` fills this
-_pool = (
-    threading.local()
-)  # in a pool's sending thread: its `workers`, what it `has`, and the `oldest` with its `receiver`
+# In a pool's sending thread: its `workers`, what it `has`, and the `oldest` with its `receiver`.
+_pool = threading.local()
 
 
 def note_pool(workers: list[Process]) -> None:

@@ -15,8 +15,6 @@ from __future__ import annotations
 
 import json
 import os
-import shutil
-from dataclasses import replace
 from typing import Callable
 
 from ..._inputs import record
@@ -58,11 +56,11 @@ def borrow(lender: str, folder: str, look_in: Callable[[str], Lookup]) -> bool:
         return False
 
     name = os.urandom(8).hex()  # so that no file is ever overwritten
-    copies = [replace(shard, result=name, file=shard.file.replace(shard.result, name)) for shard in records]
+    copies = [results.renamed(shard, name) for shard in records]
     is_whole = False
     try:
         for shard, copy in zip(records, copies):
-            _link_or_copy(os.path.join(lender, shard.file), os.path.join(folder, copy.file))
+            _take_file(os.path.join(lender, shard.file), os.path.join(folder, copy.file))
         # A process that replaces a result removes the records first. If those are still there, we have their rows.
         if all(os.path.exists(lookup.path_of(shard)) for shard in records):
             is_whole = all(record.write(folder, lookup.key, copy) for copy in copies)
@@ -75,13 +73,10 @@ def borrow(lender: str, folder: str, look_in: Callable[[str], Lookup]) -> bool:
     return is_whole
 
 
-def _link_or_copy(old_path: str, new_path: str) -> None:
+def _take_file(old_path: str, new_path: str) -> None:
     if os.path.islink(old_path) or not os.access(old_path, os.R_OK):
         raise PermissionError(old_path)
-    try:
-        os.link(old_path, new_path)
-    except OSError:  # another file system, another user's file, or no hard links
-        shutil.copyfile(old_path, new_path)
+    results.link_or_copy(old_path, new_path)
 
 
 def _index_path(cache: str, key: str) -> str:

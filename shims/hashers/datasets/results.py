@@ -66,9 +66,16 @@ def names_a_results_file(shard: Record) -> bool:
     return bool(shard.result) and has_results_name and os.path.basename(shard.file) == shard.file
 
 
-def _renamed(shard: Record, name: str) -> Record:
+def renamed(shard: Record, name: str) -> Record:
     """A copy of a shard's record, for the same shard in the result of another name."""
     return replace(shard, result=name, file=shard.file.replace(shard.result, name))
+
+
+def link_or_copy(old_path: str, new_path: str) -> None:
+    try:
+        os.link(old_path, new_path)
+    except OSError:  # another file system, another user's file, or no hard links
+        shutil.copyfile(old_path, new_path)
 
 
 @contextlib.contextmanager
@@ -80,14 +87,9 @@ def reusing(folder: str, name: str, shards: list[Record]) -> Iterator[list[Recor
     reused = []
     try:
         for shard in filter(names_a_results_file, shards):
-            link = _renamed(shard, name)
+            link = renamed(shard, name)
             reused.append(link)
-            old_path = os.path.join(folder, shard.file)
-            new_path = os.path.join(folder, link.file)
-            try:
-                os.link(old_path, new_path)
-            except OSError:  # a file system without hard links
-                shutil.copyfile(old_path, new_path)
+            link_or_copy(os.path.join(folder, shard.file), os.path.join(folder, link.file))
         yield reused
     except BaseException:
         for link in reused:
@@ -113,7 +115,7 @@ def keep(folder: str, key: str, table: DatasetsTable, records: list[Record], out
     # The records go before the files, so that a killed process never leaves a record beside other rows.
     replaced = _remove_replaced_records(folder, key, outdated, [*free_names, name], new_rows)
 
-    kept = [_renamed(shard, name) for shard in records]
+    kept = [renamed(shard, name) for shard in records]
     new_paths = {os.path.join(folder, old.file): os.path.join(folder, new.file) for old, new in zip(records, kept)}
     for old_path, new_path in new_paths.items():
         _move_file(old_path, new_path, blocks)
