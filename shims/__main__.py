@@ -2,7 +2,7 @@
 
 There are two sorts of command. A *runner* (`run`, `why`) starts the user's program with the shims on. Its arguments are
 parsed by hand, because all that follows the script's name belongs to the script, even ``--help``. A *report* (`list`,
-`doctor`) is parsed by argparse, and made by `_explain.status`.
+`doctor`) is parsed by argparse, and made by `_explain.status`. `cache` and `clean` belong to `_cleaning`.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ import runpy
 import site
 import sys
 
-from ._base import switches
+from ._base import amounts, switches
 from ._base.errors import ShimsError
 
 _RUNNERS = {
@@ -33,7 +33,7 @@ def main() -> int:
     arguments = sys.argv[2:]
 
     if command == "why" and not arguments:
-        from ._explain.why import last_run
+        from ._explain.last_run import last_run
 
         return last_run()
 
@@ -46,6 +46,8 @@ def main() -> int:
         return _run(program, why=command == "why")
 
     # For a request for help, or an unknown command, argparse prints its answer and exits.
+    if command in ("cache", "clean"):
+        return _look_after_cache(command, parser.parse_args())
     return _report(command, parser)
 
 
@@ -65,7 +67,41 @@ def _make_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argumen
         report.add_argument("names", nargs="*", help="only these shims, whose libraries must then be installed")
         report.add_argument("--json", action="store_true", help="print JSON")
     commands.choices["list"].add_argument("--changes", action="store_true", help="show what each one changes")
+
+    summary = "list the cached results by script and step, with their sizes and their last use"
+    cache = commands.add_parser("cache", help=summary, description=summary)
+    cache.add_argument("--json", action="store_true", help="print JSON")
+    summary = "show the results that no script's last complete run has used; with --yes, delete them"
+    clean = commands.add_parser("clean", help=summary, description=summary)
+    clean.add_argument("-y", "--yes", action="store_true", help="delete them")
+    clean.add_argument("--older-than", type=_age, metavar="30d", help="instead, those that have been unused this long")
+    clean.add_argument("--max-size", type=_size, metavar="50GB", help="instead, the least used until the rest fit this")
     return parser, commands.choices
+
+
+def _age(text: str) -> float:
+    seconds = amounts.parse_duration(text)
+    if seconds is None:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is no length of time. Give a number and a unit, as in 90min, 12h, 30d, 2w, 6mo or 1y."
+        )
+    return seconds
+
+
+def _size(text: str) -> int:
+    size = amounts.parse_size(text)
+    if size is None:
+        raise argparse.ArgumentTypeError(f"{text!r} is no size. Give a number and a unit, as in 500MB, 1.5TB or 50GiB.")
+    return size
+
+
+def _look_after_cache(command: str, options: argparse.Namespace) -> int:
+    from ._cleaning import commands
+    from ._cleaning.choice import Limits
+
+    if command == "cache":
+        return commands.cache(as_json=options.json)
+    return commands.clean(Limits(options.older_than, options.max_size), deletes=options.yes)
 
 
 def _report(command: str, parser: argparse.ArgumentParser) -> int:

@@ -40,7 +40,7 @@ def test_a_package_imports_only_from_those_beneath_it():
     allowed = {name: LAYERS[: index + 1] for index, name in enumerate(LAYERS)}
     allowed["libraries"] = ["libraries", "kit", ""]  # the public API, as for a shim in another package
     allowed["_kit"].append("")  # for `shims.File`, which is loaded on first use
-    allowed["hashers"] = [name for name in LAYERS if name not in ("libraries", "_kit")]
+    allowed["hashers"] = [name for name in LAYERS if name not in ("libraries", "_kit", "_cleaning")]
     found = [(module, other) for module in FILES if layer(module) in LAYERS for other in IMPORTS[module]]
     assert len(found) > 300
     assert [(module, other) for module, other in found if layer(other) not in allowed[layer(module)]] == []

@@ -52,12 +52,14 @@ def is_fault(error: BaseException | None) -> bool:
     """
     if not isinstance(error, Exception) or isinstance(error, (ShimsError, ShimsWarning)):
         return False
+    return code_of_signal_handlers().isdisjoint(level.tb_frame.f_code for level in _traceback_levels(error))
+
+
+def code_of_signal_handlers() -> set[object]:
     signal = sys.modules.get("signal")
     if not signal:  # then the program has set no handler
-        return True
-    handlers = [signal.getsignal(number) for number in signal.valid_signals()]
-    code_of_handlers = {getattr(handler, "__code__", None) for handler in handlers}
-    return code_of_handlers.isdisjoint(level.tb_frame.f_code for level in _traceback_levels(error))
+        return set()
+    return {getattr(signal.getsignal(number), "__code__", None) for number in signal.valid_signals()}
 
 
 def count_fault(error: BaseException, where: str) -> str:

@@ -106,6 +106,11 @@ def _has_globals_of_a_module(function: FunctionType) -> bool:
     return namespace_of(module) is function.__globals__
 
 
+def is_installed_or_pythons(path: str) -> bool:
+    """A quick test, by a path's text alone. Unlike `of_path`, it takes any editable install for the user's code."""
+    return path.startswith((_SHIMS_FOLDER, *_STDLIB_FOLDERS)) or is_in_site(path)
+
+
 def release(version: str) -> str:
     """Return a version without a suffix that only names hardware.
 

@@ -35,8 +35,6 @@ WORDS = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false": 
 # The whole environment as shims found it, so that the variables which the program sets can be told from the rest.
 AT_IMPORT = dict(os.environ)
 
-_POWER_OF_UNIT = {"k": 1, "m": 2, "g": 3}
-
 
 def text(name: str) -> str:
     """Return a switch's value without the quotes and line ends that an env file leaves on it. Unset gives ""."""
@@ -94,16 +92,15 @@ def folders(name: str) -> list[str]:
 
 def size(name: str, *, when_on: int) -> int | None:
     """Return the bytes in a switch that is a size, such as 500MB or 1.5GiB. On gives ``when_on``, and off None."""
-    import re
+    from .amounts import parse_size
 
     value = text(name).lower() or "0"
     if value in WORDS:
         return when_on if WORDS[value] else None
-    match = re.fullmatch(r"(?P<number>\d+(?:\.\d+)?) ?(?P<unit>[kmg])(?P<binary>i?)b?", value)
-    if match is None:
+    limit = parse_size(value)
+    if limit is None:
         raise ShimsError(f"{name} is {text(name)!r}. Set it to 0, to 1, or to a size limit such as 500MB.")
-    base = 1024 if match["binary"] else 1000
-    return int(float(match["number"]) * base ** _POWER_OF_UNIT[match["unit"]])
+    return limit
 
 
 def check() -> None:

@@ -10,8 +10,11 @@ The answers come from the fingerprint's own graph, so they can't disagree with i
 - render.py: an explanation as a screenful of text.
 - diff.py: `shims.diff`, which compares two outlines.
 - notes.py: what each run keeps on disk for `why`.
-- why.py: reporting each step's hit or miss, during a run or after it.
-- misses.py: finding the reason for a miss in the notes, and warning of needless misses.
+- why.py: reporting each step's hit or miss. last_run.py prints the reports after the fact.
+- earlier.py: finding the same call in the notes of an earlier run.
+- misses.py: the reason for a miss, by comparison with that call; and warning of needless misses.
+- times.py: how long a step took last time, and the steps after it.
+- operations.py: where the input dataset changed. sources.py says how its files did.
 - status.py: the commands `list` and `doctor`.
 - trials.py: turning one shim on in a process of its own, for `doctor` and `list --changes`.
 """

@@ -29,6 +29,8 @@ _MAX_PATH_LENGTH = 400
 _KEPT_AT_EACH_END = 150  # characters of a longer path
 
 _CODE = ".<code>"
+_NAMES = ".<names>"  # those of a function's variables whose names count
+_VARIABLES = (".<globals>.", ".<closure>.")
 _MEMBER = ".<member>"  # the segment for any member of a set. A set of scalars lists no members.
 # Fields that are their owner's very content, so a difference in one is reported at the owner, in these words.
 _CONTENT_FIELDS = {
@@ -120,6 +122,8 @@ class _Comparison:
             new_children = {_MEMBER: added[0]}
 
         code_changed = old_children.get(_CODE) != new_children.get(_CODE)
+        if old.kind == new.kind == "function" and not code_changed:
+            old_children = _with_new_names(old_children, new_children)
         any_child_differs = False
         for segment in {**old_children, **new_children}:
             old_child = old_children.get(segment)
@@ -145,6 +149,19 @@ def _digest_of(parts: list[Part], child: Child | None) -> str | None:
     return parts[child].digest if isinstance(child, int) else child
 
 
+def _with_new_names(old: Children, new: Children) -> Children:
+    """A function's old children, with each variable under its new name, for code that is otherwise the same.
+
+    A variable that has been renamed keeps its place in the key, and so among the children.
+    """
+    if len(old) != len(new) or _NAMES not in new or old.get(_NAMES) != new[_NAMES]:
+        return old
+    return {
+        new_segment if old_segment.startswith(_VARIABLES) and new_segment.startswith(_VARIABLES) else old_segment: child
+        for (old_segment, child), new_segment in zip(old.items(), new)
+    }
+
+
 def _members_missing_from(
     parts: list[Part], members: Children, other_parts: list[Part], other_members: Children
 ) -> list[Child]:
@@ -168,7 +185,7 @@ def _difference_in_content(owner: Part, path: str, segment: str) -> Difference |
 
 def _follows_from_new_code(segment: str, old_child: Child | None, new_child: Child | None) -> bool:
     """Whether a difference in a function is to be expected once its code has changed, as a new global is."""
-    return old_child is None or new_child is None or segment in (".__doc__", ".__name__")
+    return old_child is None or new_child is None or segment in (".__doc__", ".__name__", _NAMES, ".<keywords>")
 
 
 def _what_happened(old_child: Child | None, new_child: Child | None) -> str:

@@ -1,8 +1,8 @@
 """Finding out why a step missed the cache, by comparing it with the same call in an earlier run.
 
-The earlier call is found in the script's log. Its note leads to the outline of its key, and `diff` compares that with
-the outline of the new key. The two notes also list the operations that made the input dataset, and the first of those
-that changed is named.
+The note of the earlier call leads to the outline of its key, and `diff` compares that with the new key's.
+`operations` compares the histories of the two inputs. If neither has changed, the reason is what the look-up has
+against the record that the earlier call used.
 
 Some misses are *needless*: the user changed nothing, yet the key moves, because the function reads a start time, say.
 Such a step will never hit, so the user is warned without having asked.
@@ -12,8 +12,9 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 import sys
-from typing import NamedTuple, Sequence
+from typing import NamedTuple
 
 from xxhash import xxh3_64
 
@@ -21,12 +22,15 @@ from .._base import origins
 from .._base.definitions import namespace_of
 from .._base.errors import warn_once
 from .._inputs import advice
-from . import notes
+from .._inputs.outcome import Miss
+from . import notes, operations
 from .diff import VALUE_DIFFERS, Difference, diff
 from .explanation import Explanation
-from .notes import Note, Operation
+from .notes import Note
+from .operations import Cause, Operation
 
 _MAX_CAUSES = 10
+_MAX_SOURCE_BYTES = 1 << 22  # a larger file is a native extension
 _MISSES_BEFORE_WARNING = 2  # in a row and for one cause, not counting the first run
 
 
@@ -35,65 +39,37 @@ class _Changes(NamedTuple):
 
     differences: list[Difference]  # in the function and its arguments
     in_plain_globals: list[Difference]  # those of the differences that `_in_plain_globals` picks
-    operation: Operation | None  # the first operation that changed the input dataset
+    in_input: list[Cause]
 
 
-class _Likeness(NamedTuple):
-    """The signs that an earlier note is for the same call. They compare as tuples do, so the strongest is first."""
-
-    same_lambda: bool = False
-    same_input: bool = False
-    same_number: bool = False
-
-
-def reasons_for(note: Note, log: str, title: str) -> list[str]:
-    """Why the step of this note missed, as lines for the user. ``title`` names the step in a warning.
+def reasons_for(note: Note, earlier: Note | None, miss: Miss) -> list[str]:
+    """Why the step of this note missed, as lines for the user.
 
     This also adds to ``note`` what the next run needs to recognize a needless miss: "edition", "causes" and "again".
     """
-    earlier = _earlier_note(note, log)
     note["edition"] = _digest_of_program()
     if earlier is None:
-        return ["there is no record of an earlier run of this call"]
+        return list(miss.reasons) or ["there is no record of an earlier run of this call"]
     changes = _changes_since(earlier, note)
-    _warn_if_needless(note, earlier, changes, title)
-    reasons = [str(difference) for difference in changes.differences]
-    if changes.operation is not None:
-        reasons.insert(0, _about_input(changes.operation))
+    if miss.reasons and changes.differences and all(".<arguments>." in each.where for each in changes.differences):
+        return list(miss.reasons)  # a memoized function has a result for these arguments too, and that is outdated
+    _warn_if_needless(note, earlier, changes)
+    reasons = [*(cause.text for cause in changes.in_input), *map(str, changes.differences)]
     if reasons:
         return reasons
     if earlier["key"] != note["key"]:
-        return ["its code or values changed, and the notes of the last run are gone"]
-    return ["nothing changed, but no result is stored: it was deleted, or the last run left none"]
+        return list(miss.reasons) or ["its code or values changed, and the notes of the last run are gone"]
 
-
-def _earlier_note(note: Note, log: str) -> Note | None:
-    """The latest of the notes that are most like this call. A call is not known by its line, which edits move."""
-    best = None
-    best_likeness = _Likeness()
-    for candidate in notes.read(log, containing=note["call"]):
-        with contextlib.suppress(KeyError, TypeError):  # a damaged note
-            if not candidate["ran"] or candidate["call"] != note["call"]:
-                continue
-            if candidate["run"] == note["run"] and note["script"]:  # only a notebook repeats a call within one run
-                continue
-            likeness = _Likeness(
-                same_lambda=bool(note["code"]) and candidate["code"] == note["code"],
-                same_input=_has_same_input(candidate, note),
-                same_number=candidate["number"] == note["number"],
-            )
-            if any(likeness) and likeness >= best_likeness:
-                best = candidate
-                best_likeness = likeness
-    return best
-
-
-def _has_same_input(earlier: Note, note: Note) -> bool:
-    """Whether the last operation before both steps had the same name and the same result."""
-    if not earlier["history"]:
-        return False
-    earlier_name_and_key = earlier["history"][-1][:2]  # an `Operation`, which JSON has turned into a list
-    return bool(note["history"]) and earlier_name_and_key == list(note["history"][-1][:2])
+    against_last_result = [reason for name in earlier["records"] for reason in miss.reasons_by_record.get(name, ())]
+    if against_last_result or miss.reasons:
+        return list(dict.fromkeys(against_last_result or miss.reasons))
+    if earlier["seconds"] < 0 and not earlier["records"]:
+        return ["nothing changed, but it didn't finish last time"]
+    if not earlier["records"]:
+        return ["nothing changed, but it stored no result last time, as when a function returns nothing"]
+    if earlier["place"] != note["place"]:
+        return [operations.why_in_another_folder(_history_of(earlier), _history_of(note))]
+    return ["nothing changed, but its result was deleted"]
 
 
 def _changes_since(earlier: Note, note: Note) -> _Changes:
@@ -105,10 +81,10 @@ def _changes_since(earlier: Note, note: Note) -> _Changes:
         if old is not None and new is not None:
             differences = list(diff(old, new))
             in_plain_globals = _in_plain_globals(differences, new)
-    operation = None
-    if earlier.get("source") != note["source"]:
-        operation = _first_changed_operation(_history_of(earlier), _history_of(note))
-    return _Changes(differences, in_plain_globals, operation)
+    in_input = []
+    if earlier["source"] != note["source"]:
+        in_input = operations.causes(_history_of(earlier), _history_of(note))
+    return _Changes(differences, in_plain_globals, in_input)
 
 
 def _history_of(note: Note) -> list[Operation]:
@@ -134,32 +110,13 @@ def _in_plain_globals(differences: list[Difference], new: Explanation) -> list[D
     return in_globals
 
 
-def _first_changed_operation(old: Sequence[Operation], new: Sequence[Operation]) -> Operation | None:
-    """The operation of the new history that follows the last result which both histories have."""
-    old_results = {operation.key for operation in old}
-    first_changed = 0
-    for index, operation in enumerate(new):
-        if operation.key in old_results:
-            first_changed = index + 1
-    if first_changed < len(new):
-        return new[first_changed]
-    # Nothing follows. So the input is the same, or an operation was taken away from the end.
-    if old and new and old[-1] != new[-1]:
-        return Operation(f"{old[-1].name}, which is no longer called", key="")
-    return None
-
-
-def _about_input(operation: Operation) -> str:
-    if operation.is_unseeded:
-        return f"the input dataset changed in {operation.name}, which has no seed: pass it seed=42"
-    return f"the input dataset changed in {operation.name}"
-
-
-def _warn_if_needless(note: Note, earlier: Note, changes: _Changes, title: str) -> None:
+def _warn_if_needless(note: Note, earlier: Note, changes: _Changes) -> None:
     """Warn of a miss that the user did nothing to cause: at once for a plain global, otherwise when it recurs."""
     causes = _suspect_causes(changes)
     note["causes"] = causes[:_MAX_CAUSES]
-    is_same_program = bool(note["script"]) and earlier.get("edition") == note["edition"]
+    is_same_program = (
+        bool(note["script"]) and earlier["script"] == note["script"] and earlier.get("edition") == note["edition"]
+    )
     if not is_same_program or not causes:
         return
     recurring = [cause for cause in causes if cause in earlier.get("causes", ())]
@@ -167,7 +124,7 @@ def _warn_if_needless(note: Note, earlier: Note, changes: _Changes, title: str) 
     if recurring:
         note["again"] += earlier.get("again", 0)
 
-    if changes.in_plain_globals and changes.operation is None:  # a start time, say, which will differ next time too
+    if changes.in_plain_globals and not changes.in_input:  # a start time, say, which will differ next time too
         what_happened = "missed the cache"
         cause = str(changes.in_plain_globals[0])
     elif note["again"] >= _MISSES_BEFORE_WARNING:
@@ -175,8 +132,8 @@ def _warn_if_needless(note: Note, earlier: Note, changes: _Changes, title: str) 
         cause = f"Each time, {recurring[0]}"
     else:
         return
-    message = f"{title} {what_happened}, though neither the code nor the command line changed. {cause}."
-    if changes.operation is None:  # for an operation without a seed, the cause already has the fix
+    message = f"{note['title']} {what_happened}, though neither the code nor the command line changed. {cause}."
+    if not changes.in_input:  # for an operation without a seed, the cause already has the fix
         message += f"\nMake that the same in every run or, if it changes no rows, {_how_to_ignore(changes)}."
     warn_once(message, about=f"the misses of {note['call']}")
 
@@ -186,10 +143,8 @@ def _suspect_causes(changes: _Changes) -> list[str]:
 
     New data, a new version of a package and another environment are good reasons, and are not among these.
     """
-    if changes.operation is not None:
-        if changes.operation.is_unseeded:
-            return [_about_input(changes.operation)]
-        return []
+    if changes.in_input:
+        return [cause.text for cause in changes.in_input if cause.is_unseeded]
     causes = []
     for difference in changes.differences:
         is_path = "." in difference.where or "[" in difference.where  # and not a package's or a variable's name
@@ -209,9 +164,9 @@ def _how_to_ignore(changes: _Changes) -> str:
 def _digest_of_program() -> str:
     """A digest of the command line and of the source files of the user's modules that are loaded."""
     digest = xxh3_64(ascii(sys.argv).encode())
-    for name, module in sorted(sys.modules.copy().items()):
-        path = namespace_of(module).get("__file__")
-        if isinstance(path, str) and origins.of_module(name) is None:
-            with contextlib.suppress(OSError), open(path, "rb") as file:
+    paths = {namespace_of(module).get("__file__") for module in list(sys.modules.values())}
+    for path in sorted(path for path in paths if isinstance(path, str) and not origins.is_installed_or_pythons(path)):
+        with contextlib.suppress(OSError), open(path, "rb") as file:
+            if os.fstat(file.fileno()).st_size <= _MAX_SOURCE_BYTES:
                 digest.update(file.read())
     return digest.hexdigest()

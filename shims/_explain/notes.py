@@ -2,9 +2,10 @@
 
 The ``why`` folder of the cache has two kinds of files, both zlib-compressed JSON that only their owner can read:
 
-- ``<key>`` is the outline of what a step's key was made from, as a `SavedExplanation`.
-- ``<digest>.log`` is the log of one script: a `Note` for each step of each run, oldest first. Each note is compressed
-  by itself and followed by an end mark, so a run only appends, and a note that was cut short spoils no earlier one.
+- ``<digest>`` is the outline of what a step's key was made from, as a `SavedExplanation`; or a list of `sources`.
+- ``<digest of the script's name>-<digest of its path>.log`` is the log of one script: a `Note` for each step of each
+  run, oldest first, and an `Ending` for each step that was computed. Each of those is compressed by itself and followed
+  by an end mark, so a run only appends, and one that was cut short spoils no earlier one.
 
 The notes are only a cache: the oldest are deleted, and trouble with the folder is no error.
 """
@@ -15,7 +16,7 @@ import contextlib
 import json
 import os
 import zlib
-from typing import Any, Iterator, NamedTuple, Sequence, TypedDict
+from typing import Any, Iterator, Mapping, Sequence, TypedDict
 
 from xxhash import xxh3_64_hexdigest
 
@@ -33,71 +34,101 @@ _END_MARK = b"\n<end>\n"
 # With zlib's defaults, each note would set up 256 kB.
 _NOTE_WINDOW_BITS = 10
 _NOTE_MEMORY_LEVEL = 2
+# The folder is brought within its limits at a run's first new file, and then whenever the run has added this share.
+_SHARE_BETWEEN_PRUNINGS = 0.1
+
+_share_added = _SHARE_BETWEEN_PRUNINGS
 
 
-class Operation(NamedTuple):
-    """One of the operations that made a step's input dataset. A note stores it as a list of these fields."""
+class Ending(TypedDict):
+    """What is known of a step once it has its result. `runs` merges this into the step's note."""
 
-    name: str
-    key: str  # datasets' `_fingerprint` of the operation's result; not a step's key
-    is_unseeded: bool = False
-
-
-class _NoteFromTheStart(TypedDict):
-    call: str  # such as "map(encode) on train". In a notebook, a digest of the input's columns is added.
-    number: int  # 1 for the first call of that name in the run, and so on. Always 0 in a notebook.
-    code: str  # a digest of the function's code if that is a lambda, which has no name to go by; otherwise empty
-    key: str  # the step's key, and so the name of its outline
     run: str  # when the run began, in seconds since the epoch
+    index: int  # of the step among those of its run
+    records: list[str]  # the names of the result's records
+    seconds: float  # that the result took to compute; -1 if the step didn't end, or that is unknown
+
+
+class _NoteOfEveryStep(Ending):
+    call: str  # such as "map(encode)"
+    code: str  # a digest of the function's code if that is a lambda, which has no name to go by; otherwise empty
+    file: str  # of the function, if it has one
+    line: int
+    number: int  # 1 for the first call of that function in the run, and so on. Always 0 in a notebook.
+    order: int  # the same among all calls of `map`, or of whichever the call is
+    is_inner: bool  # whether another step made the call
+    key: str  # the step's key, and so the name of its outline
     folder: str  # the working folder
     script: str | None  # None in a notebook
-    history: Sequence[Sequence[Any]]  # each `Operation` of the input, oldest first
 
+    # Of the input dataset. These are empty if there is none.
+    source: str  # a digest of its key
+    split: str
+    columns: str  # a digest of their names, in a notebook
+    place: str  # a digest of the folder in which the result lies
+    history: Sequence[Sequence[Any]]  # each of its `operations.Operation`s
 
-class Note(_NoteFromTheStart, total=False):
-    """What is kept of one step in one run, as JSON. This is a stored format."""
-
-    source: str  # a digest of the key of the step's input. Older notes lack it.
-    # `misses.reasons_for` adds these three at a miss; the last two only if it has an earlier note to compare with.
-    edition: str  # a digest of the command line and the user's source files
-    causes: list[str]  # those reasons for the miss that may be needless
-    again: int  # how many runs in a row have missed for one such cause
-    # These two are in every stored note.
+    title: str  # the call as the user is shown it
     said: list[str]  # the lines of the report, whether or not they were printed
     ran: bool  # False if the step was stopped at a miss, by a dry run or SHIMS_MUST_HIT
 
 
-def has_outline(key: str) -> bool:
-    """Whether an outline is saved for the key. Asking counts as a use, so that outline is the last to be deleted."""
+class Note(_NoteOfEveryStep, total=False):
+    """What is kept of one step in one run, as JSON. `misses.reasons_for` adds these three fields at a miss."""
+
+    edition: str  # a digest of the command line and the user's source files
+    causes: list[str]  # those reasons for the miss that may be needless
+    again: int  # how many runs in a row have missed for one such cause
+
+
+_FIELDS = frozenset(_NoteOfEveryStep.__annotations__)
+
+
+# Outlines and sources
+
+
+def has(digest: str) -> bool:
+    """Whether something is saved under the digest. Asking counts as a use, so that it is the last to be deleted."""
     try:
-        os.utime(_path(key))
+        os.utime(_path(digest))
     except OSError:
         return False
     return True
 
 
-def save_outline(key: str, explanation: Explanation) -> None:
-    _write(key, zlib.compress(json.dumps(explanation.to_dict()).encode(), zlib.Z_BEST_SPEED))
+def save(digest: str, data: object) -> None:
+    _write(digest, zlib.compress(json.dumps(data).encode(), zlib.Z_BEST_SPEED))
+
+
+def load(digest: str) -> Any:
+    """What is saved under the digest, or None if it is gone or damaged."""
+    try:
+        with open(_path(digest), "rb") as file:
+            return json.loads(zlib.decompress(file.read()))
+    except (OSError, ValueError, zlib.error):
+        return None
 
 
 def outline(key: str) -> Explanation | None:
-    """The outline that is saved for the key, or None if it is gone or damaged."""
     try:
-        with open(_path(key), "rb") as file:
-            return from_dict(json.loads(zlib.decompress(file.read())))
-    except (OSError, ValueError, KeyError, TypeError, ShimsError, zlib.error):
+        return from_dict(load(key))
+    except (KeyError, TypeError, ShimsError):
         return None
+
+
+# Logs
 
 
 def log_name(place: str, rank: str | None) -> str:
     """The name of the log for one rank of a program. ``place`` is the script's path, or a notebook's folder."""
-    return xxh3_64_hexdigest(ascii((place, rank)).encode()) + _LOG_SUFFIX
+    name = xxh3_64_hexdigest(ascii((os.path.basename(place), rank)).encode())
+    return f"{name}-{xxh3_64_hexdigest(ascii(place).encode())}{_LOG_SUFFIX}"
 
 
-def append(log: str, note: Note) -> None:
-    """Add a note to the log of this name."""
+def append(log: str, entry: Mapping[str, object]) -> None:
+    """Add a `Note` or an `Ending` to the log of this name."""
     compressor = zlib.compressobj(zlib.Z_BEST_SPEED, zlib.DEFLATED, _NOTE_WINDOW_BITS, _NOTE_MEMORY_LEVEL)
-    data = compressor.compress(json.dumps(note).encode()) + compressor.flush() + _END_MARK
+    data = compressor.compress(json.dumps(entry).encode()) + compressor.flush() + _END_MARK
     path = _path(log)
     try:
         descriptor = os.open(path, os.O_WRONLY | os.O_APPEND)
@@ -113,12 +144,8 @@ def append(log: str, note: Note) -> None:
                 _write(log, whole_notes)
 
 
-def read(log: str, containing: str = "") -> Iterator[Note]:
-    """The log's notes, oldest first. Those whose JSON lacks the text ``containing`` are skipped without being parsed.
-
-    A note that was cut short is skipped too. The fields are not checked, so the caller must expect any to be missing.
-    """
-    wanted = json.dumps(containing)[1:-1].encode()  # as JSON spells the text, without the quotes
+def read(log: str) -> Iterator[Any]:
+    """The log's entries, oldest first. Their fields are not checked, and an earlier release wrote fewer."""
     try:
         with open(_path(log), "rb") as file:
             content = file.read()
@@ -126,14 +153,22 @@ def read(log: str, containing: str = "") -> Iterator[Note]:
         return
     for compressed in content.split(_END_MARK):
         try:
-            text = zlib.decompress(compressed)
-            if wanted not in text:
-                continue
-            note: Note = json.loads(text)
+            entry = json.loads(zlib.decompress(compressed))
         except (ValueError, zlib.error):
             continue
-        if isinstance(note, dict):
-            yield note
+        if isinstance(entry, dict):
+            yield entry
+
+
+def runs(log: str) -> list[list[Note]]:
+    """The log's notes by run, the latest run first."""
+    by_run: dict[str, dict[int, Note]] = {}
+    for entry in read(log):
+        if entry.keys() >= _FIELDS:
+            by_run.setdefault(entry["run"], {})[entry["index"]] = entry
+        elif entry.get("index") in by_run.get(entry.get("run"), ()):
+            by_run[entry["run"]][entry["index"]].update(entry)
+    return [list(run.values()) for run in reversed(by_run.values())]
 
 
 def logs() -> list[str]:
@@ -141,14 +176,27 @@ def logs() -> list[str]:
     return [file.name for file in _newest_first() if file.name.endswith(_LOG_SUFFIX)]
 
 
+def namesakes(log: str) -> list[str]:
+    """The logs of the scripts that have the same name in other folders, the most recently written first."""
+    return [other for other in logs() if other != log and other.startswith(log.partition("-")[0])]
+
+
+# The folder
+
+
 def _path(name: str) -> str:
     return cache_folder(os.path.join(_FOLDER, name))
 
 
 def _write(name: str, content: bytes) -> None:
-    """Write a whole file, and then delete the oldest files if the folder is over its limits."""
+    """Write a whole file, and now and then delete the oldest files if the folder is over its limits."""
+    global _share_added
     with contextlib.suppress(OSError):
         write_privately(_path(name), content)
+        _share_added += max(1 / MAX_FILES, len(content) / MAX_BYTES)
+        if _share_added < _SHARE_BETWEEN_PRUNINGS:
+            return
+        _share_added = 0
         total_size = 0
         for count, file in enumerate(_newest_first(), 1):
             total_size += file.stat().st_size

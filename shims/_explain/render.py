@@ -23,6 +23,7 @@ from __future__ import annotations
 from collections import deque
 from typing import Dict, Iterable, Iterator, List, NamedTuple
 
+from .._base.amounts import as_size
 from .._base.printing import escaped
 from .._fingerprint.code.narrowing import UNREAD_WHY
 from .outline import ENVIRONMENT_PREFIX, SHARING_SEGMENT, Child, Part, Problem
@@ -247,18 +248,10 @@ def _describe(name: str, part: Part) -> str:
             entries //= 2
         details.append(f"{entries:,} entries")
     if part.size:
-        details.append(_in_units(part.size))
+        details.append(as_size(part.size))
     if part.shim:
         details.append(f"by the {part.shim} shim")
     return f"{name or 'function'}: {', '.join(filter(None, details))}"  # a step's function is its child with no name
-
-
-def _in_units(size: float) -> str:
-    for unit in ("B", "kB", "MB"):
-        if size < 1000:
-            return f"{size:.3g} {unit}"
-        size /= 1000
-    return f"{size:.3g} GB"
 
 
 def _listed(names: Iterable[str], limit: int) -> str:

@@ -1,10 +1,11 @@
 """Telling the user, for each step of datasets or joblib, whether it hit and, if not, what changed since it last ran.
 
-A hasher makes a `Report` for each step. It calls `Report.on_key` once the step has a key, and `Report.on_decision` once
-the cache has been asked. The report is a few lines::
+A hasher makes a `Report` for each step. It calls `Report.on_key` once the step has a key, and then either `on_hit`, or
+`on_miss` and `on_computed`. The report is a few lines::
 
     shims: map(scale): miss
       scale.<fn_kwargs>.factor: value differs
+      last time it took 12 min
 
 The lines go into the notes, from where `python -m shims why` prints them after the fact (`last_run`). They are printed
 at once if the program has imported `shims.why`. ``SHIMS_DRY_RUN`` and ``SHIMS_MUST_HIT`` stop the program at a miss.
@@ -14,186 +15,222 @@ from __future__ import annotations
 
 import collections
 import functools
+import itertools
 import os
 import sys
 import time
-from types import CodeType
-from typing import Sequence
+from types import CodeType, FunctionType, MethodType
+from typing import Callable, NamedTuple, Sequence
 
 from xxhash import xxh3_64_hexdigest
 
 from .._base.errors import ShimsError
 from .._base.printing import say
 from .._base.switches import is_on
-from .._fingerprint.bytecode.summaries import summarize
 from .._fingerprint.walk import Walk
 from .._inputs import listeners, questions
-from .._inputs.checkpoints import NOTHING_KEPT, Kept
+from .._inputs.outcome import Miss, Stored
 from .._loader import workers
-from . import misses, notes
+from . import misses, notes, times
+from .earlier import Past, digest_of_lambda
 from .explanation import of_walk
-from .notes import Note, Operation
+from .notes import Ending, Note
+from .operations import Operation
 from .render import at_most, printable
 
 DRY_RUN_STATUS = 3  # the exit status of a dry run that met a miss
 
 _PREFIX = "shims: "
 _MAX_REASONS = 10
-_MAX_NOTED_CALLS = 20  # of one name in a run. A step with a history, as a `map` or `filter` has, is always noted.
+# How many calls of one function are noted in a run. The lower limit is for those that a program makes by the thousand:
+# calls without an input dataset, and steps inside other steps.
+_MAX_NOTED_STEPS = 200
+_MAX_NOTED_CALLS = 20
 
-_THIS_RUN = f"{time.time():.6f}"
-_call_counts: collections.Counter[str] = collections.Counter()
+_counts: collections.Counter[str] = collections.Counter()  # of the calls so far, by function and by kind
+_indexes = itertools.count()
+
+
+class Input(NamedTuple):
+    """A step's input dataset."""
+
+    key: str = ""  # which can stay the same while the history changes
+    split: str = ""
+    columns: Sequence[str] = ()
+    folder: str = ""  # in which the step's result lies
+    history: Callable[[], Sequence[Operation]] = list
 
 
 class Report:
-    """The report on one step.
+    """The report on one step. ``call`` names the step, as in "map(encode)"."""
 
-    ``call`` names the step, as in "map(encode) on train". A later run finds this step's note by that text, so the text
-    must not depend on the data. What is only for the user to read belongs in ``_title``.
-
-    ``history`` has the operations that made the step's input. ``columns`` has the input's column names, which tell
-    calls apart in a notebook. ``source`` is the input's key, which can stay the same while the history changes.
-    """
-
-    def __init__(
-        self,
-        call: str,
-        function: object,
-        history: Sequence[Operation] = (),
-        columns: Sequence[str] = (),
-        source: str = "",
-    ) -> None:
+    def __init__(self, call: str, function: object, its_input: Input | None = None) -> None:
+        self._call = call
+        self._input = its_input or Input()
         self._script: str | None = getattr(sys.modules["__main__"], "__file__", None)  # None in a notebook
-        self._history = history
-        self._source = xxh3_64_hexdigest(ascii(source).encode())
+        self._code: CodeType | None = _code_of(function)
+        self._lambda_digest = digest_of_lambda(self._code) if self._code else ""
         self._key = ""
+        self._note: Note | None = None
 
-        self._title = call  # what the user is shown
-        self._lambda_digest = ""
-        code = _code_of_lambda(function)
-        if code:
-            self._lambda_digest = xxh3_64_hexdigest(ascii(summarize(code).digest).encode())
-            place = f"{os.path.basename(code.co_filename)}:{code.co_firstlineno}"
-            self._title = call.replace("<lambda>", f"<lambda> at {place}")
-
-        _call_counts[call] += 1
+        self._number = self._order = 0  # a notebook runs a cell again in the same process, so counts would tell nothing
         if self._script:
-            self._call = call
-            self._number = _call_counts[call]
-        else:  # a notebook runs a cell again in the same process, so counting the calls would tell nothing
-            self._call = f"{call} {xxh3_64_hexdigest(ascii(columns).encode())}"
-            self._number = 0
+            kind = call.partition("(")[0]
+            _counts[call + self._lambda_digest] += 1
+            _counts[kind] += 1
+            self._number = _counts[call + self._lambda_digest]
+            self._order = _counts[kind]
 
+        limit = _MAX_NOTED_STEPS if its_input and not listeners.active else _MAX_NOTED_CALLS
         self._is_dry_run = is_on("SHIMS_DRY_RUN")
         self._prints = self._is_dry_run or "shims.why" in sys.modules
-        wants_notes = self._prints or (is_on("SHIMS_NOTES", default=True) and not workers.is_worker())
-        self._is_noted = wants_notes and (self._number <= _MAX_NOTED_CALLS or bool(history))
+        self._is_noted = self._number <= limit and (self._prints or _wants_notes())
 
     def on_key(self, walk: Walk, digest: bytes) -> None:
         """Take the step's key, and save the outline of the walk that gave it, for a later run to compare with."""
         self._key = digest.hex()
-        if self._is_noted and not notes.has_outline(self._key):
-            notes.save_outline(self._key, of_walk(walk, digest, for_notes=True))
+        if self._is_noted and not notes.has(self._key):
+            notes.save(self._key, of_walk(walk, digest, for_notes=True).to_dict())
 
-    def on_decision(self, hit: bool, reasons: list[str], kept: Kept = NOTHING_KEPT) -> None:
-        """Note and print the outcome. At a miss, this stops the program if the user asked for that.
-
-        ``reasons`` are those that the cache knows by itself, such as a changed input file. If a miss comes with none,
-        they are looked for in the notes. ``kept`` adds a line on the rows that earlier runs have kept.
-        """
-        note = self._new_note()
+    def on_hit(self, stored: Stored, kept_line: str = "") -> None:
+        if not self._is_noted:
+            return
         with listeners.unwatched():
-            if not hit and not reasons:
-                reasons = self._reasons_from_notes(note)
-            lines = self._lines(hit, reasons, kept.line)
-            is_forbidden = not hit and is_on("SHIMS_MUST_HIT")
-            ends_dry_run = not hit and self._is_dry_run
-            if self._is_noted:
-                note["said"] = lines
-                note["ran"] = not (is_forbidden or ends_dry_run)  # the next run isn't compared with a stopped step
-                notes.append(self._log(), note)
+            note = self._new_note()
+            note.update(_ending(note, stored))  # type: ignore[typeddict-item]
+            self._keep(note, self._lines("hit", [kept_line]))
+        if self._prints:
+            print("\n".join(note["said"]), file=sys.stderr, flush=True)
+
+    def on_miss(self, miss: Miss) -> None:
+        """Note and print why the step computes. This stops the program if the user asked for that."""
+        if miss.kept.is_all:
+            self.on_hit(Stored([], -1.0), miss.kept.line)
+            return
+        is_forbidden = is_on("SHIMS_MUST_HIT")
+        is_stopped = is_forbidden or self._is_dry_run
+        if self._is_noted:
+            with listeners.unwatched():
+                lines = self._note_miss(miss, is_stopped=is_stopped)
+        elif is_stopped or self._prints:
+            reasons = at_most(list(miss.reasons), _MAX_REASONS) or ["no result is stored for this call"]
+            lines = self._lines("miss", [*reasons, miss.kept.line])
+
         if is_forbidden:
             report = "\n".join(lines)[len(_PREFIX) :]
             raise ShimsError(f"{report}\nSHIMS_MUST_HIT forbids computing it. Run once without.")
-        if self._prints and (self._is_noted or not hit):
+        if self._prints:
             print("\n".join(lines), file=sys.stderr, flush=True)
-        elif kept.is_news:
-            say(f"{self._title}: {kept.line}")
-        if ends_dry_run:
-            print(f"{_PREFIX}the dry run stops here", file=sys.stderr, flush=True)
+        elif miss.kept.is_news:
+            say(f"{self._title()}: {miss.kept.line}")
+        if self._is_dry_run:
+            print("\n".join([f"{_PREFIX}the dry run stops here", *self._later_steps()]), file=sys.stderr, flush=True)
             raise SystemExit(DRY_RUN_STATUS)
 
-    def _new_note(self) -> Note:
-        return {
-            "call": self._call,
-            "number": self._number,
-            "code": self._lambda_digest,
-            "key": self._key,
-            "run": _THIS_RUN,
-            "folder": _working_folder(),
-            "script": self._script,
-            "history": self._history,
-            "source": self._source,
-        }
+    def on_computed(self, stored: Stored) -> None:
+        if self._note is not None:
+            ending = _ending(self._note, stored)
+            self._note.update(ending)  # type: ignore[typeddict-item]
+            with listeners.unwatched():
+                notes.append(self._past().log, ending)
 
-    def _reasons_from_notes(self, note: Note) -> list[str]:
-        if not self._is_noted:
-            return ["no result is stored for this call"]
-        return misses.reasons_for(note, self._log(), self._title)
+    def _note_miss(self, miss: Miss, *, is_stopped: bool) -> list[str]:
+        note = self._new_note()
+        matches = self._past().matches(note)
+        last = next(matches, None)
+        earlier = last.note if last else None
+        reasons = list(miss.reasons) if miss.is_unconditional else misses.reasons_for(note, earlier, miss)
+        last_time = times.last_time(note, itertools.chain([last] if last else [], matches))
+        note["ran"] = not is_stopped  # the next run isn't compared with a stopped step
+        self._keep(note, self._lines("miss", [*at_most(reasons, _MAX_REASONS), miss.kept.line, last_time]))
+        return note["said"]
 
-    def _lines(self, hit: bool, reasons: list[str], last_line: str) -> list[str]:
-        outcome = "hit" if hit else "miss"
-        lines = [f"{_PREFIX}{self._title}: {outcome}"]
-        lines += [f"  {reason}" for reason in (*at_most(reasons, _MAX_REASONS), last_line) if reason]
+    def _later_steps(self) -> list[str]:
+        if self._note is None or not self._script:
+            return []
+        with listeners.unwatched():
+            lines = times.later_steps(self._note, self._past(), limits=(_MAX_NOTED_CALLS, _MAX_NOTED_STEPS))
         return [printable(line) for line in lines]
 
-    def _log(self) -> str:
-        return _log_name(self._script, os.environ.get("RANK"))
+    def _new_note(self) -> Note:
+        its_input = self._input
+        return {
+            "run": _this_run(),
+            "index": next(_indexes),
+            "records": [],
+            "seconds": -1.0,
+            "call": self._call,
+            "code": self._lambda_digest,
+            "file": self._code.co_filename if self._code else "",
+            "line": self._code.co_firstlineno if self._code else 0,
+            "number": self._number,
+            "order": self._order,
+            "is_inner": bool(listeners.active),
+            "key": self._key,
+            "folder": _working_folder(),
+            "script": self._script,
+            "source": _digest(its_input.key),
+            "split": its_input.split,
+            "columns": "" if self._script else _digest(its_input.columns),
+            "place": _digest(its_input.folder),
+            "history": its_input.history(),
+            "title": self._title(),
+            "said": [],
+            "ran": True,
+        }
+
+    def _keep(self, note: Note, lines: list[str]) -> None:
+        note["said"] = lines
+        self._note = note
+        past = self._past()
+        past.add(note)
+        notes.append(past.log, note)
+
+    def _title(self) -> str:
+        title = self._call
+        if self._code and self._lambda_digest:
+            place = f"{os.path.basename(self._code.co_filename)}:{self._code.co_firstlineno}"
+            title = title.replace("<lambda>", f"<lambda> at {place}")
+        return f"{title} on {self._input.split}" if self._input.split else title
+
+    def _lines(self, outcome: str, details: list[str]) -> list[str]:
+        lines = [f"{_PREFIX}{self._title()}: {outcome}", *(f"  {detail}" for detail in details if detail)]
+        return [printable(line) for line in lines]
+
+    def _past(self) -> Past:
+        return _past_of(self._script, os.environ.get("RANK"))
 
 
-def _code_of_lambda(function: object) -> CodeType | None:
-    if getattr(function, "__name__", None) == "<lambda>":
-        return getattr(function, "__code__", None)
-    return None
+def _code_of(function: object) -> CodeType | None:
+    if type(function) is MethodType:
+        function = function.__func__
+    return function.__code__ if type(function) is FunctionType else None
 
 
-# These two are cached, so a program that changes its folder midway keeps its log.
+def _wants_notes() -> bool:
+    return is_on("SHIMS_NOTES", default=True) and not workers.is_worker()
+
+
+def _digest(value: object) -> str:
+    return xxh3_64_hexdigest(ascii(value).encode()) if value else ""
+
+
+def _ending(note: Note, stored: Stored) -> Ending:
+    names = [os.path.basename(path) for path in stored.record_paths if path]
+    return {"run": note["run"], "index": note["index"], "records": names, "seconds": stored.seconds}
+
+
+# These are cached, so a program that changes its folder midway keeps its log.
+@functools.lru_cache(maxsize=None)
+def _this_run() -> str:
+    return f"{time.time():.6f}"
+
+
 @functools.lru_cache(maxsize=None)
 def _working_folder() -> str:
     return questions.working_folder()
 
 
 @functools.lru_cache(maxsize=None)
-def _log_name(script: str | None, rank: str | None) -> str:
-    place = os.path.abspath(script) if script else _working_folder()
-    return notes.log_name(place, rank)
-
-
-def last_run() -> int:
-    """Print the reports of the newest run in this folder, or else of the newest anywhere. Return an exit status."""
-    run = _newest_run()
-    if not run:
-        print("No run has left notes. Run a script with `import shims.auto`, or give one here.", file=sys.stderr)
-        return 1
-    first = run[0]
-    when = time.strftime("%Y-%m-%d %H:%M", time.localtime(float(first["run"])))
-    print(printable(f"{first['script'] or 'A notebook'}, run in {first['folder']} at {when}:"))
-    print("\n".join(printable(line) for note in run for line in note["said"]))
-    return 0
-
-
-def _newest_run() -> list[Note]:
-    """The notes of the run that `last_run` prints. Empty if there is none."""
-    newest_anywhere: list[Note] = []
-    for log in notes.logs():
-        run = _last_run_in(log)
-        if run and run[0]["folder"] == os.getcwd():
-            return run
-        if not newest_anywhere:
-            newest_anywhere = run
-    return newest_anywhere
-
-
-def _last_run_in(log: str) -> list[Note]:
-    usable = [note for note in notes.read(log) if {"run", "folder", "script", "said"} <= note.keys()]
-    return [note for note in usable if note["run"] == usable[-1]["run"]]
+def _past_of(script: str | None, rank: str | None) -> Past:
+    return Past(notes.log_name(os.path.abspath(script) if script else _working_folder(), rank))

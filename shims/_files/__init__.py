@@ -10,6 +10,7 @@ only moves. A copy of the model in a worker must be built from the same content,
 - embedding.py: carrying a file's bytes inside a pickle, and unpacking them.
 - opened.py: open files and memory maps, as a `File` and a position.
 - own_cache.py: the folder `SHIMS_CACHE`, and writing there.
+- locks.py: showing other processes that a file is in use.
 - progress.py: the progress bar for slow work on files.
 
 `File` gets its ``__reduce__`` from `_loader`, the layer above this one.

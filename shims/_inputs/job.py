@@ -63,6 +63,7 @@ class Job:
     def __init__(self, key: str, before: StepValues, setup: WatchSetup, step_conditions: Conditions) -> None:
         self.key = key
         self.name = os.urandom(8).hex()  # unique to this computation
+        self.mark = ""  # the path of the mark that claims the job's files; see `_usage.marks`
         self.before: StepValues | None = before  # A worker reads its own. None if that fails.
         self.after: StepValues | None = None  # set when the values are compared
         # The number of calls of the step's function. It starts at the limit, so that the hasher reports no call until
@@ -170,6 +171,7 @@ class Job:
 
     def watching(self) -> contextlib.ExitStack:
         """Start to watch the shard. The watch stops when the returned context is left, or on `close`."""
+        self.shard.watch.step_key = self.key
         self.shard.hooks.enter_context(self._setup.watching(self.shard.watch))
         return self.shard.hooks
 

@@ -130,6 +130,11 @@ def adopt(records: Iterable[Record]) -> None:
             notify(Watch.adopts, record)
 
 
+def keys_of_steps() -> tuple[str, ...]:
+    """The keys of the steps that are computing in this process."""
+    return tuple(watch.step_key for watch in active if watch.step_key)
+
+
 def skip(own_paths: Iterable[str | Layout]) -> None:
     """Keep the files of an inner step's cache out of the inputs and outputs of the steps around it."""
     for watch in active:

@@ -76,6 +76,7 @@ class Lookup:
 
         # What `results` has found so far.
         self.reasons: list[str] = []  # why the newest record can't be used
+        self.reasons_by_record: dict[str, list[str]] = {}  # the same for each record, by the name of its file
         self.shards: dict[ShardPosition, Record] = {}  # valid shards that can be reused without the others
         self.outdated: list[Record] = []  # the records that a new result replaces
         self.orphan: list[Record] = []
@@ -101,8 +102,9 @@ class Lookup:
             self._checked[path] = shard
             with listeners.unwatched():
                 reasons, gone = self._check(shard)
-            if not self.reasons:
-                self.reasons = reasons or [f"file {gone_path} {files.GONE}" for gone_path in gone]
+            its_reasons = reasons or [f"file {gone_path} {files.GONE}" for gone_path in gone]
+            self.reasons_by_record[os.path.basename(path)] = its_reasons
+            self.reasons = self.reasons or its_reasons
             if reasons:
                 continue
 
@@ -127,6 +129,9 @@ class Lookup:
     def reject(self, records: list[Record], reason: str, *, is_outdated: bool) -> None:
         """Give up a valid result that the step can't use after all. If ``is_outdated``, a new result replaces it."""
         self.reasons = [reason]
+        for path, checked in self._checked.items():
+            if checked.result == records[0].result and not self.reasons_by_record[os.path.basename(path)]:
+                self.reasons_by_record[os.path.basename(path)] = [reason]
         self.shards = {position: shard for position, shard in self.shards.items() if shard.result != records[0].result}
         self.orphan = []
         if is_outdated:

@@ -21,6 +21,7 @@ from __future__ import annotations
 import contextlib
 import marshal
 import os
+import time
 from typing import Callable, Iterator
 
 from xxhash import xxh3_128_digest
@@ -34,6 +35,7 @@ from . import conditions, draws, files, hit, listeners, private, record
 from .baselines import Baselines, DigestsByPlace
 from .job import Job
 from .lookup import Lookup
+from .outcome import Stored
 from .questions import conceal
 from .record import Record
 from .skipped import Layout
@@ -59,6 +61,7 @@ class Memo:
         self._baselines = Baselines(function, ARGUMENTS_FIELD)
         self._lookup: Lookup | None = None
         self._path_of_hit = ""  # the file of the record that the look-up found
+        self.stored = Stored([], -1.0)  # the result, once it has been found or computed
         self._reservation = ""  # from `record.reserve`
 
         with listeners.unwatched(), StepWalk(root) as walk:
@@ -77,7 +80,7 @@ class Memo:
     # Looking up
 
     def reasons_to_run(self, folder: str, *, only_asks: bool) -> list[str] | None:
-        """Return None for a hit, or else the reasons for the miss, of which there may be none.
+        """Return None for a hit, which sets `stored`; or else the reasons for the miss, of which there may be none.
 
         A hit replays the call's side effects, unless the program ``only_asks`` whether the call would hit.
         """
@@ -87,6 +90,7 @@ class Memo:
             return lookup.reasons
         stored = records[0]
         self._path_of_hit = lookup.path_of(stored)
+        self.stored = Stored([self._path_of_hit], stored.seconds)
 
         has_side_effects = bool(stored.obstacle or stored.edits or stored.ends)
         if not has_side_effects or stored.before != self._exact_digest(stored, draws.seed_of):
@@ -147,8 +151,10 @@ class Memo:
             held_paths = [*walk.facts.strings, *paths]
 
         job.begin(None)
+        began = time.monotonic()
         with job.watching():
             yield
+        seconds = round(time.monotonic() - began, 3)
 
         listeners.adopt([Record(self._inherited_inputs)])
         (new_record,) = job.finish([job.end()], uncompared=argument_places, is_memoized_call=True)
@@ -156,7 +162,8 @@ class Memo:
             self._account_for_baselines(new_record, job, digests_before)
             if self._script and _is_portable(new_record, held_paths, self._script):
                 new_record.conditions.pop(_PLACE, None)
-            self._write(new_record, folder, file)
+            new_record.seconds = seconds
+            self.stored = Stored([self._write(new_record, folder, file)], seconds)
 
     @contextlib.contextmanager
     def storing(self, folder: str) -> Iterator[None]:
@@ -186,15 +193,16 @@ class Memo:
         self._baselines.update(digests_before, job.after, new_record)
         new_record.inputs += self._inherited_inputs
 
-    def _write(self, new_record: Record, folder: str, file: str) -> None:
-        """Write the record, if the cache has stored the result and the folder is still reserved for this process."""
+    def _write(self, new_record: Record, folder: str, file: str) -> str:
+        """Call `record.write`, if the cache has stored the result and the folder is still reserved for this process."""
         new_record.result = self.key
         new_record.rows = self.key
         new_record.file = file
         state = files.state(os.path.join(folder, file))
         new_record.size = state.size
         if self._reservation and state.is_file:
-            record.write(folder, self.key, new_record, reserved=self._reservation)
+            return record.write(folder, self.key, new_record, reserved=self._reservation)
+        return ""
 
 
 def _is_portable(stored: Record, held_paths: list[str], script: str) -> bool:

@@ -141,7 +141,7 @@ def store(key: str, pickled: bytes) -> str:
     _prune_once()
     content = os.urandom(_SALT_BYTES) + pickled
     digest = _digest(content)
-    own_cache.write_privately(_path(key, digest), content)
+    own_cache.write_privately(path_of(key, digest), content)
     return digest
 
 
@@ -151,7 +151,7 @@ def load(key: str, digest: str, objects: Mapping[Hashable, object]) -> Any:
     Returns None if the file is gone, belongs to another user, is damaged, or has an address that ``objects`` lacks.
     """
     try:
-        with open(_path(key, digest), "rb") as file:
+        with open(path_of(key, digest), "rb") as file:
             is_mine = not hasattr(os, "geteuid") or os.fstat(file.fileno()).st_uid == os.geteuid()
             content = file.read() if is_mine else b""
         if _digest(content) != digest:
@@ -162,17 +162,17 @@ def load(key: str, digest: str, objects: Mapping[Hashable, object]) -> Any:
     except Exception:
         return None
     with contextlib.suppress(OSError):
-        os.utime(_path(key, digest))  # Keeps the file from being pruned.
+        os.utime(path_of(key, digest))  # Keeps the file from being pruned.
     return data
 
 
 def remove(key: str, digest: str) -> None:
     """Remove a private file if that is possible."""
     with contextlib.suppress(OSError):
-        os.unlink(_path(key, digest))
+        os.unlink(path_of(key, digest))
 
 
-def _path(key: str, digest: str) -> str:
+def path_of(key: str, digest: str) -> str:
     """Return a file's path. The key is in the name, so that a forged record can't replay another step's changes."""
     return os.path.join(own_cache.cache_folder(_FOLDER), f"{key}-{digest}")
 

@@ -29,6 +29,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import math
 import os
 import re
 import zlib
@@ -102,6 +103,10 @@ class Record:
     file: str = ""  # this shard's rows, relative to the record's folder
     size: int = 0  # of `file`
 
+    # For the user to read, of the whole result. These are -1 if unknown.
+    count: int = -1  # of rows
+    seconds: float = -1.0  # that the run which finished the result spent computing
+
     @property
     def has_effects(self) -> bool:
         """Whether the step did more than return rows, load something lazily, draw numbers and append to logs."""
@@ -125,8 +130,8 @@ class Record:
 # Writing and removing
 
 
-def write(folder: str, key: str, record: Record, *, reserved: str = "") -> bool:
-    """Write a record whole or not at all, and return whether that worked. Without a record, the next run just misses.
+def write(folder: str, key: str, record: Record, *, reserved: str = "") -> str:
+    """Write a record whole, and return its path; or write nothing, and return "". The next run then just misses.
 
     The file gets the default permissions, so that whoever may read the result may read the record. With a ``reserved``
     file from `reserve`, the record is written only if that file is still there.
@@ -143,8 +148,8 @@ def write(folder: str, key: str, record: Record, *, reserved: str = "") -> bool:
         os.replace(temporary_path, path)
     except OSError:
         remove(temporary_path)
-        return False
-    return True
+        return ""
+    return path
 
 
 def as_json(record: Record) -> dict[str, Any]:
@@ -181,7 +186,7 @@ def remove_all(folder: str) -> None:
 def clean(folder: str) -> None:
     """Remove the records, of any format, whose rows are gone; and the unfinished files that a killed process left."""
     for path in _paths(folder):
-        data = _read_json(path)
+        data = read_json(path)
         if files.state(os.path.join(folder, str(data.get("file")))).size != data.get("size"):
             remove(path)
 
@@ -199,11 +204,13 @@ def read(folder: str, key: str) -> Iterator[tuple[str, Record]]:
 
 def load(path: str) -> Record | None:
     """Return the record in a file, or None if the file is not a well-formed record of this format."""
-    return from_json(_read_json(path))
+    return from_json(read_json(path))
 
 
 def from_json(data: dict[str, Any]) -> Record | None:
     """The reverse of `as_json`, for untrusted data. This changes ``data``."""
+    data.setdefault("count", Record.count)
+    data.setdefault("seconds", Record.seconds)
     if data.pop("format", None) != FORMAT or not _has_shape_of_record(data):
         return None
     record = Record(**data)
@@ -218,14 +225,18 @@ def has_any(folder: str) -> bool:
 def _paths(folder: str, key: str = "") -> list[str]:
     """Return the paths of the records of ``key``, or of all keys. Unfinished files and reservations are among them."""
     prefix = f"{_PREFIX}{key}-" if key else _PREFIX
+    return [os.path.join(folder, name) for name in names_in(folder) if name.startswith(prefix) and _SUFFIX in name]
+
+
+def names_in(folder: str) -> list[str]:
+    """Return the names of the files that shims itself keeps in a folder: records, pieces, marks and so on."""
     try:
-        names = os.listdir(folder)
+        return [name for name in os.listdir(folder) if name.startswith(_PREFIX)]
     except OSError:
         return []
-    return [os.path.join(folder, name) for name in names if name.startswith(prefix) and _SUFFIX in name]
 
 
-def _read_json(path: str) -> dict[str, Any]:
+def read_json(path: str) -> dict[str, Any]:
     """Return a record's JSON, or an empty dict if the file is unfinished, is too large or has no JSON object."""
     if not path.endswith(_SUFFIX) or not 0 < files.state(path).size <= LIMIT:
         return {}
@@ -291,6 +302,8 @@ _has_shape_of_record = fields(
         "rows": _STR,
         "file": _STR,
         "size": _INT,
+        "count": _INT,
+        "seconds": lambda value: type(value) is float and math.isfinite(value),
     }
 )
 

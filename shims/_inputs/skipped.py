@@ -19,7 +19,7 @@ _SYSTEM_PREFIXES = (
     *("/etc/host", "/etc/resolv.conf", "/etc/os-release", "/etc/passwd", "/etc/machine-id", "/etc/ssl/", "/etc/pki/"),
     *("/run/secrets/", "/var/run/secrets/"),
 )
-_SHIMS_CACHE_PATTERN = r"(checksums|steps|why|files-\d+)/"
+_SHIMS_CACHE_PATTERN = r"(checksums|folders|runs|steps|why|files-\d+)/"
 _CREDENTIALS_IN_HOME = (".aws", ".azure", ".config/gcloud", ".kube", ".ssh", ".netrc", ".pgpass", ".git-credentials")
 _CREDENTIALS_IN_HF_HOME = ("token", "stored_tokens")
 # Each of these environment variables holds the path of a file with credentials.

@@ -27,6 +27,8 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
+import os
+import time
 from dataclasses import replace
 from typing import Any, Callable, ContextManager, Iterator
 
@@ -38,11 +40,13 @@ from .._base.switches import is_on
 from .._fingerprint.graph import Named
 from .._fingerprint.graph_hash import hash_graph
 from .._fingerprint.walk import Walk
+from .._usage import marks
 from . import conditions, draws, files, hit, if_loaded, listeners, private, record, settings, walks
 from .checkpoints import NOTHING_KEPT, Kept
 from .if_loaded import IfLoaded
 from .job import Job
 from .lookup import Lookup
+from .outcome import Miss, Stored
 from .record import Record
 from .search import Candidate, KeyParts, Search
 from .skipped import Layout
@@ -56,6 +60,7 @@ _AFTER_A_HIT = Guard("a cache hit")
 
 # Reasons for a miss, as `why` shows them.
 _OTHER_BATCHES = "num_proc differs, and the rows may depend on where batches are cut"
+_JUST_DELETED = "its result has just been deleted"
 _SAMPLE_DIFFERS = "a few rows were computed again, and differ"
 
 
@@ -128,8 +133,18 @@ class Step:
     def on_key(self, walk: Walk, digest: bytes) -> None:
         """Called with the hashed walk from which the key is taken."""
 
-    def on_decision(self, hit: bool, reasons: list[str], kept: Kept = NOTHING_KEPT) -> None:
-        """Called once, when the step is known to hit or to miss. ``reasons`` say why a record could not be used."""
+    def mark(self, name: str, key: str) -> str:
+        """Leave a mark on the result or job of this name, so that `clean` spares it. Return the mark's path."""
+        raise NotImplementedError
+
+    def on_hit(self, stored: Stored) -> None:
+        """Called when a stored result has been loaded."""
+
+    def on_miss(self, miss: Miss) -> None:
+        """Called before the step computes. This may stop the program."""
+
+    def on_computed(self, stored: Stored) -> None:
+        """Called after a miss, when the records have been saved."""
 
 
 def run(step: Step) -> Result:
@@ -258,6 +273,15 @@ def _try_candidates(attempt: _Attempt) -> Result | None:
             lookup.reject(records, hit.CHANGES_UNAVAILABLE, is_outdated=False)
             continue
 
+        # `clean` removes the records, and then looks for new marks. So if it misses this mark, we miss the records.
+        record_paths = [lookup.path_of(shard) for shard in records]
+        with listeners.unwatched():
+            step.mark(records[0].result, lookup.key)
+            is_still_stored = all(map(os.path.exists, record_paths))
+        if not is_still_stored:
+            lookup.reject(records, _JUST_DELETED, is_outdated=False)
+            continue
+
         result = step.load(records)
         if job and step.has_other_batches(records) and not _ignores_batch_cuts(step, job, result, records):
             lookup.reject(records, _OTHER_BATCHES, is_outdated=False)
@@ -270,7 +294,7 @@ def _try_candidates(attempt: _Attempt) -> Result | None:
         step.on_result(result, records)
         _replay(attempt, candidate, effects)
         with _AFTER_A_HIT:
-            step.on_decision(True, [])
+            step.on_hit(Stored(record_paths, records[0].seconds))
         return result
     return None
 
@@ -348,20 +372,23 @@ def _compute(attempt: _Attempt) -> Result:
     generators = draws.states()
     with listeners.unwatched():
         kept = step.prepare(attempt.lookup)
-    step.on_decision(kept.is_all, attempt.lookup.reasons, kept)
+    step.on_miss(Miss(attempt.lookup.reasons, attempt.lookup.reasons_by_record, kept))
+    began = time.monotonic()
     try:
-        result, records = step.compute(job, attempt.lookup)
+        result, records = _compute_marked(step, job, attempt.lookup)
     except Exception as error:
         orphan = _fall_back_on_orphan(attempt, job, error, generators)
         if orphan is None:
             raise
+        with listeners.unwatched():
+            step.mark(orphan[0].result, job.key)
         result = step.load(orphan)
         step.on_result(result, orphan)
         return result
 
     step.on_result(result, records)
     with listeners.unwatched():
-        _store(step, job.key, records)
+        step.on_computed(Stored(_store(step, job.key, records), time.monotonic() - began))
         if job.only_loads and len(records) == 1 and records[0].after != attempt.key_parts.digest:
             # The step only loaded a model, but that changed its key. So that a notebook's cell hits when it is run
             # again, the result gets a second record under the new key.
@@ -370,11 +397,27 @@ def _compute(attempt: _Attempt) -> Result:
     return result
 
 
-def _store(step: Step, key: str, records: list[Record]) -> None:
-    for shard in records:
-        record.write(step.folder, key, shard)
+def _compute_marked(step: Step, job: Job, found: Lookup) -> tuple[Result, list[Record]]:
+    """Call `Step.compute` under a mark that claims the job's files, and that then passes to the result."""
+    with listeners.unwatched():
+        job.mark = step.mark(job.name, job.key)
+    began = time.monotonic()
+    result, records = step.compute(job, found)
+    seconds = round(time.monotonic() - began, 3)
+    with listeners.unwatched():
+        if records:
+            marks.pass_on(job.mark, job.name, records[0].result)
+        elif not any(job.name in file["filename"] for file in result.cache_files):
+            record.remove(job.mark)
+    return result, [replace(shard, count=len(result), seconds=seconds) for shard in records]
+
+
+def _store(step: Step, key: str, records: list[Record]) -> list[str]:
+    """Save the records, and return their paths."""
+    paths = [record.write(step.folder, key, shard) for shard in records]
     if records:
         step.on_stored(key)
+    return paths
 
 
 def _fall_back_on_orphan(
@@ -445,7 +488,7 @@ def _serve_named(attempt: _Attempt, given_name: str) -> Result:
     job = attempt.job
     assert job is not None
     candidate = next(attempt.candidates, None) if step.may_load else None
-    result, records = step.compute(job, lookup)
+    result, records = _compute_marked(step, job, lookup)
 
     if records:  # datasets computed the result, and so overwrote any earlier one.
         with listeners.unwatched():
@@ -465,6 +508,8 @@ def _serve_named(attempt: _Attempt, given_name: str) -> Result:
     if not records:  # Even a stale record tells what the step did when it made these rows.
         with listeners.unwatched():
             records = [shard for _, shard in record.read(step.folder, lookup.key) if shard.has_file(step.folder)]
+            for name in {shard.result for shard in records}:
+                step.mark(name, lookup.key)
     step.on_result(result, records)
     return result
 

@@ -73,6 +73,7 @@ class Watch:
 
         # Set and used by `listeners`.
         self.token = object()  # what a thread carries to show that it works for this step
+        self.step_key = ""
         self.background: Watch | None = None  # collects the events of threads that work for no step
         self.concurrent: Watch | None = None  # collects the events of other steps that run meanwhile
 

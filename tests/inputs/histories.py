@@ -97,6 +97,15 @@ class Step(NamedTuple):
     resets: bool = False
 
 
+class Edit(NamedTuple):
+    kind: str
+    part: str  # if the kind is "setting"
+    step: int  # if it is "step", "reset" or "workers"
+
+
+EDITS = ("setting", "setting", "step", "reset", "workers", "delete", "spoil", "nothing")
+
+
 class History:
     def __init__(self, seed):
         self.random = random.Random(seed)
@@ -115,6 +124,7 @@ class History:
         """Changes the program or not, and returns what to do to its outputs: nothing, "delete" or "spoil"."""
         kind, index = self.random.randrange(8), self.random.randrange(len(self.steps))
         name, step = self.random.choice(list(self.parts)), self.steps[index]
+        self.last_edit = Edit(EDITS[kind], name, index)
         if kind < 2:
             self.settings[name] = self.random.choice([each for each in (1, 2, 3) if each != self.settings[name]])
         elif kind == 2:

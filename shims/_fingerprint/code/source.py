@@ -45,6 +45,11 @@ def compile_statements(statements: list[ast.stmt]) -> CodeType:
         return compile(ast.Module(statements, []), "<source>", "exec", dont_inherit=True)
 
 
+def compile_file(path: str) -> CodeType:
+    with open(path, "rb") as file, _without_warnings():
+        return compile(file.read(), path, "exec", dont_inherit=True)
+
+
 @contextlib.contextmanager
 def _without_warnings() -> Iterator[None]:
     """The real import gives the source's warnings. They must not come twice, or become errors here."""

@@ -56,6 +56,9 @@ def install() -> None:
     hasher.install()
     paths.install()
     if switches.is_on("SHIMS_STEPS", default=True):
+        from ..._usage import runs
+
+        runs.install()
         shards.install(arrow_dataset.Dataset)
         wrappers.install(arrow_dataset.Dataset)
         loaded.install(arrow_dataset.Dataset)

@@ -8,7 +8,9 @@ load and compare results. `DatasetsStep` has the methods that are the same for e
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
+import re
 from typing import Callable, ContextManager
 
 import datasets
@@ -16,15 +18,17 @@ import datasets
 from ..._base.errors import ShimsError
 from ..._base.replacements import Original
 from ..._base.switches import is_on
-from ..._explain.notes import Operation
-from ..._explain.why import Report
+from ..._explain import sources
+from ..._explain.operations import Operation
+from ..._explain.why import Input, Report
 from ..._fingerprint.walk import Walk
 from ..._inputs import listeners, waiting
-from ..._inputs.checkpoints import NOTHING_KEPT, Kept
 from ..._inputs.lookup import Lookup
+from ..._inputs.outcome import Miss, Stored
 from ..._inputs.record import Record
 from ..._inputs.skipped import Layout
 from ..._inputs.step import Step
+from ..._usage import marks, runs
 from .._common import give_up
 from . import borrowing, content, hasher, history, loaded, roots
 from .library_types import Arguments, Dataset
@@ -34,12 +38,15 @@ SAMPLE_SIZE = 16  # the number of rows that are computed again to check a cached
 # datasets' own files in a cache folder: downloads, locks, and each builder's name/config/version/; and ours.
 # This is a pattern for a `Layout`, in which every name ends with a slash, even a file's.
 CACHE_FOLDER_PATTERN = r"downloads/|shims/(folders|rows)/|[^/]*\.lock/|[^/]+/[^/]+/\d+\.\d+\.\d+/"
+# A result's name in the path of its rows. Those of `from_generator` lie in a folder of that name.
+_RESULT_IN_PATH = re.compile(r"(?:cache|default)-([0-9a-f]{16})")
 
 
 class DatasetsStep(Step):
     """One call of the method ``original``, with the ``arguments`` that aren't at their defaults."""
 
     verb: str  # "map", "filter" or "from_generator"
+    kind_of_mark: str
     dataset: Dataset = None  # the input; `from_generator` has none
     why_never_cached = ""  # the reason, if datasets stores no result for this call
     _input_key = content.InputKey("", "")
@@ -112,27 +119,49 @@ class DatasetsStep(Step):
             return waiting.turn(self.folder, key, self.name)
         return contextlib.nullcontext(False)
 
+    def mark(self, name: str, key: str) -> str:
+        runs.note_use_of(os.path.abspath(datasets.config.HF_DATASETS_CACHE), with_subfolders=True)
+        runs.note_use_of(self.folder, with_subfolders=self.dataset is None)
+        return marks.leave(self.folder, name, self.use(self.kind_of_mark, key, self.names_needed()))
+
+    def use(self, kind: str, key: str, needs: list[str]) -> marks.Use:
+        step = f"{self.name} on {self._split}" if self._split else self.name
+        return marks.Use(kind, step, key, tuple(needs), listeners.keys_of_steps())
+
+    def names_needed(self) -> list[str]:
+        """The names of the results that hold this step's input."""
+        paths = " ".join(file["filename"] for file in getattr(self.dataset, "cache_files", ()))
+        return sorted(set(_RESULT_IN_PATH.findall(paths)))
+
+    @property
+    def _split(self) -> str:
+        return str(getattr(self.dataset, "split", None) or "")
+
     def start_report(self) -> None:
         """Begin the report from which `why` tells whether this step hit, and what changed if it didn't."""
-        call = self.name
-        split = getattr(self.dataset, "split", None)
-        if split:
-            call += f" on {split}"
-        operations = []
+        described = None
         if self.dataset is not None:
-            for operation in history.operations_behind(self.dataset._fingerprint):
-                operations.append(Operation(operation.name, operation.fingerprint, operation.is_unseeded))
-        columns = getattr(self.dataset, "column_names", ())
-        self._report = Report(call, self.root.fields[roots.FUNCTION], operations, columns, self.source)
+            operations = functools.partial(_operations_behind, self.dataset._fingerprint)
+            described = Input(self.source, self._split, self.dataset.column_names, self.folder, operations)
+        self._report = Report(self.name, self.root.fields[roots.FUNCTION], described)
 
     def on_key(self, walk: Walk, digest: bytes) -> None:
         roots.warn_of_stale_files(walk)
         if self._report is not None:
             self._report.on_key(walk, digest)
 
-    def on_decision(self, hit: bool, reasons: list[str], kept: Kept = NOTHING_KEPT) -> None:
+    def on_hit(self, stored: Stored) -> None:
         if self._report is not None:
-            self._report.on_decision(hit, [] if hit else self._reasons_to_always_miss() or reasons, kept)
+            self._report.on_hit(stored)
+
+    def on_miss(self, miss: Miss) -> None:
+        reasons = self._reasons_to_always_miss()
+        if self._report is not None:
+            self._report.on_miss(Miss(reasons, kept=miss.kept, is_unconditional=True) if reasons else miss)
+
+    def on_computed(self, stored: Stored) -> None:
+        if self._report is not None:
+            self._report.on_computed(stored)
 
     def _reasons_to_always_miss(self) -> list[str]:
         """The lines that explain why this call misses whatever its key is. Empty for a call that could hit."""
@@ -155,3 +184,17 @@ class DatasetsStep(Step):
                 return str(datasets.fingerprint.Hasher.hash(self.root.fields))
         except Exception:  # datasets by itself then takes a random key too; or raises, in `from_generator`
             return os.urandom(16).hex()
+
+
+def _operations_behind(fingerprint: str) -> list[Operation]:
+    """A dataset's history, as the notes keep it. A result whose ``_fingerprint`` is only a name goes by its rows."""
+    operations = []
+    for past, inputs in history.operations_behind(fingerprint):
+        if past.sources is not None:
+            sources.save(*past.sources)
+        key = history.with_rows(past.fingerprint)
+        input_keys = [history.with_rows(each) for each in inputs]
+        operations.append(
+            Operation(past.name, key, past.is_unseeded, input_keys, past.sources.digest if past.sources else "")
+        )
+    return operations

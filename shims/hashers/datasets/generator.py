@@ -33,6 +33,7 @@ from ..._inputs.job import Job
 from ..._inputs.lookup import Lookup
 from ..._inputs.record import Record
 from ..._inputs.skipped import Layout
+from ..._usage import marks
 from . import context, history, roots, rows
 from .base import CACHE_FOLDER_PATTERN, SAMPLE_SIZE, DatasetsStep
 from .calls import CALLS_TO_COUNT
@@ -56,6 +57,7 @@ class Generation(DatasetsStep):
     """One call of ``from_generator``."""
 
     verb = "from_generator"
+    kind_of_mark = marks.GENERATOR
 
     def __init__(self, original: Original, arguments: Arguments) -> None:
         super().__init__(original, arguments)
@@ -204,6 +206,7 @@ class NamedGeneration(Generation):
     As in `named`, datasets serves the call as it would without shims, and we can only warn that the rows may be stale.
     """
 
+    kind_of_mark = marks.NAMED
     _has_effects = False
 
     def run(self) -> Dataset:
@@ -214,6 +217,7 @@ class NamedGeneration(Generation):
         with listeners.unwatched():
             digest = f"{result._fingerprint} {rows.of_named(result, '')}"
         history.remember_rows(result._fingerprint, history.make_opaque(digest) if self._has_effects else digest)
+        history.remember_operation(result._fingerprint, "", self.name)
         return result
 
     def on_result(self, result: Dataset, records: list[Record]) -> None:

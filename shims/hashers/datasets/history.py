@@ -15,6 +15,7 @@ still does after ``save_to_disk`` or a pickle. Each operation passes the ending 
 from __future__ import annotations
 
 import os
+import re
 import sys
 from types import FrameType
 from typing import TYPE_CHECKING, NamedTuple
@@ -27,7 +28,16 @@ FINGERPRINT_LENGTH = 16  # the hex digits in a `_fingerprint` that is computed, 
 _OPAQUE = "-opaque"
 _MAX_REMEMBERED_DATASETS = 10_000
 _MAX_OPERATIONS = 50  # how far back `operations_behind` goes
-_MAX_OLDEST_LENGTH = 64  # how many characters it keeps from the end of the oldest `_fingerprint`
+_MAX_UNKNOWN_LENGTH = 64  # how many characters it keeps from the end of a `_fingerprint` whose origin is unknown
+_UNKNOWN_ORIGIN = "data that was made in memory, or in a call with its own fingerprint"
+_COMPUTED = re.compile(f"[0-9a-f]{{{FINGERPRINT_LENGTH}}}(?:{_OPAQUE})?")
+
+
+class Sources(NamedTuple):
+    """The local files that a dataset was loaded from."""
+
+    digest: str
+    files: list[tuple[str, int, int]]  # the absolute path, size and mtime of each
 
 
 class PastOperation(NamedTuple):
@@ -35,8 +45,9 @@ class PastOperation(NamedTuple):
 
     name: str  # such as "shuffle" or "map(encode)"
     fingerprint: str  # of the result
-    input_fingerprint: str
-    is_unseeded: bool  # whether the operation is random and was given no seed
+    input_fingerprint: str  # empty if it has no input
+    is_unseeded: bool = False  # whether the operation is random and was given no seed
+    sources: Sources | None = None
 
 
 _operations: dict[str, PastOperation] = {}  # by the `_fingerprint` of the result
@@ -98,11 +109,13 @@ def with_rows(fingerprint: str) -> str:
 # The operations behind a dataset
 
 
-def remember_operation(fingerprint: str, input_fingerprint: str, name: str, *, is_unseeded: bool = False) -> None:
+def remember_operation(
+    fingerprint: str, input_fingerprint: str, name: str, *, is_unseeded: bool = False, sources: Sources | None = None
+) -> None:
     if len(_operations) >= _MAX_REMEMBERED_DATASETS:
         _operations.clear()
     if fingerprint != input_fingerprint:
-        _operations[fingerprint] = PastOperation(name, fingerprint, str(input_fingerprint), is_unseeded)
+        _operations[fingerprint] = PastOperation(name, fingerprint, str(input_fingerprint), is_unseeded, sources)
 
 
 def remember_update(fingerprint: str, input_fingerprint: str, transform: object, arguments: Arguments) -> None:
@@ -133,12 +146,23 @@ def _was_made_by_datasets(generator: object) -> bool:
     return all(generator is not argument for argument in users_arguments)
 
 
-def operations_behind(fingerprint: str) -> list[PastOperation]:
-    """The operations that made a dataset, the oldest first. The first item stands for the data that was loaded."""
-    operations: list[PastOperation] = []
-    while fingerprint in _operations and len(operations) < _MAX_OPERATIONS:
-        operation = _operations[fingerprint]
-        operations.append(operation)
-        fingerprint = operation.input_fingerprint
-    loading = PastOperation("the data that was loaded", fingerprint[-_MAX_OLDEST_LENGTH:], "", is_unseeded=False)
-    return [loading, *reversed(operations)]
+def operations_behind(fingerprint: str) -> list[tuple[PastOperation, list[str]]]:
+    """The operations that made a dataset, each with the ``_fingerprint``s of its inputs. The latest is last."""
+    found: dict[str, tuple[PastOperation, list[str]]] = {}
+    waiting = [fingerprint]
+    for fingerprint in waiting:  # which grows
+        if fingerprint not in found and len(found) < _MAX_OPERATIONS:
+            operation = _operations.get(fingerprint) or PastOperation(_UNKNOWN_ORIGIN, fingerprint, "")
+            found[fingerprint] = operation, _split(operation.input_fingerprint)
+            waiting += reversed(found[fingerprint][1])
+    return list(reversed(found.values()))
+
+
+def _split(joined: str) -> list[str]:
+    """The ``_fingerprint``s of an operation's inputs. ``concatenate_datasets`` joins those into one string."""
+    if joined in _operations:
+        return [joined]
+    parts = _COMPUTED.findall(joined)
+    if "".join(parts) == joined:
+        return parts[:_MAX_OPERATIONS]
+    return [joined[-_MAX_UNKNOWN_LENGTH:]]

@@ -4,18 +4,23 @@ These are the files of ``load_dataset`` on local files, of ``from_json`` and its
 the results that are made from those. A dataset from the Hub is left out: its ``_fingerprint`` has its revision, which
 is the same on every machine and costs nothing to check.
 
-No rows are read here, so a program that never runs a step pays one `os.stat` for each file.
+No rows are read here, so a program that never runs a step pays one `os.stat` for each file and source file.
 """
 
 from __future__ import annotations
 
+import contextlib
 import os
+import re
 import sys
 from typing import TYPE_CHECKING, Any, Iterator, NamedTuple
+
+from xxhash import xxh3_64_hexdigest
 
 from ..._base.replacements import Original, wrap
 from ..._base.stamps import Stamp
 from ..._declare import patching
+from . import history
 
 if TYPE_CHECKING:
     from .library_types import ArrowColumn, Dataset, DatasetClass
@@ -44,15 +49,32 @@ def install(cls: DatasetClass) -> None:
 def _load_from_disk(original: Original, /, *args: object, **kwargs: object) -> Dataset:
     dataset = original(*args, **kwargs)
     remember(dataset, sys.modules["datasets"].config.HF_DATASETS_CACHE)
+    _remember_loading(dataset, "load_from_disk", paths_of(dataset))
     return dataset
 
 
 def _as_dataset(original: Original, builder: Any, /, *args: object, **kwargs: object) -> Dataset:
     """Wraps the method by which every builder maps one split."""
     dataset = original(builder, *args, **kwargs)
-    if _reads_local_files(builder) and not has_bare_paths(dataset):
+    paths_by_split = _local_files(builder)
+    if paths_by_split and not has_bare_paths(dataset):
         remember(dataset, builder._cache_dir_root)
+    named_splits = paths_by_split.keys() & re.findall(r"\w+", str(dataset.split))  # as in "train[:10%]+test"
+    paths = [path for split in sorted(named_splits or paths_by_split) for path in paths_by_split[split]]
+    name = "load_dataset" if paths else f"load_dataset({getattr(builder, 'dataset_name', builder.name)!r})"
+    _remember_loading(dataset, name, paths)
     return dataset
+
+
+def _remember_loading(dataset: Dataset, name: str, paths: list[str]) -> None:
+    """Put the loading into the dataset's history, so that `why` can name the source file that changed."""
+    found = []
+    for path in paths:
+        with contextlib.suppress(OSError):
+            status = os.stat(path)
+            found.append((path, status.st_size, status.st_mtime_ns))
+    sources = history.Sources(xxh3_64_hexdigest(ascii(found).encode()), found) if found else None
+    history.remember_operation(dataset._fingerprint, "", name, sources=sources)
 
 
 def _flatten_indices(original: Original, /, *args: object, **kwargs: object) -> Dataset:
@@ -62,13 +84,15 @@ def _flatten_indices(original: Original, /, *args: object, **kwargs: object) -> 
     return result
 
 
-def _reads_local_files(builder: Any) -> bool:
+def _local_files(builder: Any) -> dict[str, list[str]]:
+    """The paths of a builder's source files, by split. Empty unless it has some, and all are local."""
     by_split = builder.config.data_files
-    if not isinstance(by_split, dict) or not by_split:
-        return False
+    if not isinstance(by_split, dict):
+        return {}
     # In a chain such as "zip://a.csv::/data/all.zip", the last part says where the bytes are.
-    places = (str(path).rpartition("::")[2] for paths in by_split.values() for path in paths)
-    return all("://" not in place or place.startswith("file://") for place in places)
+    places = {str(split): [str(path).rpartition("::")[2] for path in paths] for split, paths in by_split.items()}
+    paths = {split: [re.sub("^file://", "", place) for place in its_places] for split, its_places in places.items()}
+    return {} if any("://" in path for its_paths in paths.values() for path in its_paths) else paths
 
 
 def remember(dataset: Dataset, cache: str) -> None:

@@ -23,6 +23,7 @@ from ..._inputs.job import Job
 from ..._inputs.lookup import Lookup
 from ..._inputs.record import Record
 from ..._inputs.skipped import Layout
+from ..._usage import marks
 from . import content, history, loaded, results, rows
 from .library_types import Dataset
 from .resumable import ResumableTransform
@@ -31,6 +32,7 @@ from .resumable import ResumableTransform
 class NamedTransform(ResumableTransform):
     """A `Transform` whose `compute` runs on every call, and leaves it to datasets to load or to compute."""
 
+    kind_of_mark = marks.NAMED
     _result_path: str  # the file that the user has named
     # The `new_fingerprint` for a call with only a `cache_file_name`. `on_key` sets it, if the step has a key.
     _default_fingerprint = "unread"
@@ -49,6 +51,7 @@ class NamedTransform(ResumableTransform):
         with listeners.unwatched():
             if "new_fingerprint" in self.arguments:  # the result must keep that `_fingerprint`
                 history.remember_rows(result._fingerprint, self._digest_for_later_steps(result))
+                history.remember_operation(result._fingerprint, self.dataset._fingerprint, self.name)
                 return result
             self.set_fingerprint(result, self._digest_of_files(result))
         if self.stands_for_more_than_rows(self._records or []):

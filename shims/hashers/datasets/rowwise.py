@@ -28,6 +28,7 @@ from ..._inputs.job import Job
 from ..._inputs.lookup import Lookup
 from ..._inputs.record import Record
 from ..._inputs.skipped import Layout
+from ..._usage import marks
 from . import results, shards
 from .library_types import Arguments, Dataset
 from .pieces import columns, tables
@@ -118,6 +119,16 @@ class RowwiseTransform(ResumableTransform):
         gets_plain_dict = self.verb == "filter" and not self.is_batched and self.dataset._format_type is None
         if gets_plain_dict and self._rowwise.columns is None:
             self._rowwise = self._rowwise._replace(columns=columns.named_in_code(walk, self.function))
+
+    def mark(self, name: str, key: str) -> str:
+        """The pieces get a mark too, even at a hit, since the next new rows will need them."""
+        path = super().mark(name, key)
+        key_of_pieces = self._key_parts.key()
+        marks.leave(self._folder_of_pieces, key_of_pieces, self.use(marks.ROWWISE, key_of_pieces, []))
+        return path
+
+    def names_needed(self) -> list[str]:
+        return [*super().names_needed(), self._key_parts.key()]
 
     def has_other_batches(self, records: list[Record]) -> bool:
         return False

@@ -14,6 +14,7 @@ but only the indices of the rows that are kept.
 from __future__ import annotations
 
 import os
+import time
 from dataclasses import replace
 from typing import Callable, NamedTuple
 
@@ -24,8 +25,10 @@ from ..._inputs import listeners, record, step
 from ..._inputs.checkpoints import NOTHING_KEPT, Kept
 from ..._inputs.job import Job
 from ..._inputs.lookup import Lookup
+from ..._inputs.outcome import Miss, Stored
 from ..._inputs.record import Record
 from ..._inputs.skipped import Layout
+from ..._usage import marks
 from . import context, history, results, roots, rows, shards
 from .base import DatasetsStep
 from .calls import Calls
@@ -49,6 +52,8 @@ class Computed(NamedTuple):
 
 class Transform(DatasetsStep):
     """One call of ``map`` or ``filter`` on a dataset that has rows."""
+
+    kind_of_mark = marks.TRANSFORM
 
     def __init__(self, original: Original, dataset: Dataset, arguments: Arguments) -> None:
         super().__init__(original, arguments)
@@ -104,8 +109,11 @@ class Transform(DatasetsStep):
             self.why_never_cached = "caching is disabled"
         self.start_report()
         if self.why_never_cached:
-            self.on_decision(False, [])
-            return self._compute_without_record()
+            self.on_miss(Miss())
+            began = time.monotonic()
+            result = self._compute_without_record()
+            self.on_computed(Stored([], time.monotonic() - began))
+            return result
         return self.run_with_record()
 
     def run_with_record(self) -> Dataset:

@@ -119,8 +119,9 @@ def _name_builder_folder(original: Original, /, *args: object, **kwargs: object)
 
 
 def _clean_up(original: Original, dataset: Dataset) -> object:
-    """Wraps ``Dataset.cleanup_cache_files``, to remove the records of the files that it removes, and the pieces."""
+    """Wraps ``Dataset.cleanup_cache_files``, to remove the pieces, and the records and marks of what it removes."""
     from ..._inputs import record
+    from ..._usage import marks
     from .pieces import store
 
     removed_count = original(dataset)
@@ -129,6 +130,8 @@ def _clean_up(original: Original, dataset: Dataset) -> object:
         folder = os.path.dirname(os.path.abspath(cache_files[0]["filename"]))
         record.clean(folder)
         store.remove_all(folder)
+        remaining = {shard.result for _, shard in record.read(folder, "")}
+        marks.remove(folder, lambda name: name not in remaining)
     return removed_count
 
 

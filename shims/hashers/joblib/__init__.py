@@ -16,6 +16,7 @@ from __future__ import annotations
 import sys
 
 from ..._base import replacements, switches
+from ..._usage import runs
 from . import hashing, memory
 
 
@@ -25,6 +26,7 @@ def install() -> None:
     memory.declare(joblib_memory)
     # Before joblib 1.4, one method looks a result up, computes it and stores it, so there is no place for a record.
     if switches.is_on("SHIMS_STEPS", default=True) and hasattr(joblib_memory.MemorizedFunc, "_call"):
+        runs.install()
         memory.install(joblib_memory)
     loky_backend = sys.modules["joblib._parallel_backends"].LokyBackend
     replacements.wrap(loky_backend, "_prepare_worker_env", _prepare_worker_env)
@@ -34,9 +36,9 @@ def _prepare_worker_env(original: replacements.Original, /, *args: object, **kwa
     """Add ``SHIMS_AUTO=1`` to the environment variables of ``Parallel``'s workers, if this process uses `shims.auto`.
 
     Those workers never run the script, and so never reach its ``import shims.auto``. A cached function that they call
-    would have joblib's own key, and could go stale.
+    would have joblib's own key, and could go stale. They also learn the script, so that their results count as its own.
     """
     variables: dict[str, str] = original(*args, **kwargs)
     if "shims.auto" in sys.modules:
-        return {**variables, "SHIMS_AUTO": "1"}
+        return {**variables, "SHIMS_AUTO": "1", runs.SCRIPT_VARIABLE: runs.script()}
     return variables

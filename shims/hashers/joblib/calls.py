@@ -11,7 +11,7 @@ import contextlib
 import os
 from pathlib import PurePath
 from types import MethodType
-from typing import Any, ContextManager, Iterator
+from typing import Any, Iterator
 
 import joblib
 from joblib._store_backends import FileSystemStoreBackend
@@ -28,7 +28,9 @@ from ..._fingerprint.ignore import without_ignored
 from ..._fingerprint.walk import Walk
 from ..._inputs import hit, listeners
 from ..._inputs.memo import ARGUMENTS_FIELD, Memo
+from ..._inputs.outcome import Miss, Stored
 from ..._inputs.skipped import Layout
+from ..._usage import marks, runs
 from .._common import give_up, innermost_callable
 from . import folders, hashing
 
@@ -39,6 +41,7 @@ _STORE_PATTERN = r".*/(func_code\.py|[0-9a-f]{32}/)"
 # The file that a record vouches for. joblib writes this file last, and itself reports an output that is damaged.
 _RESULT_FILE = "metadata.json"
 _NO_SOURCE_FILE = -1  # what joblib gives as the first line of a function whose source it can't find
+_NOTING = Guard("its notes for `why`")
 
 
 class MemoryCall:
@@ -69,11 +72,13 @@ class MemoryCall:
             self.key = self._make_key(memorized, arguments)
 
         self.folder = ""
+        self._store_folder = ""
         self._own_paths: list[str | Layout] = []
         store = memorized.store_backend
         if isinstance(store, FileSystemStoreBackend) and self._memo is not None:
             self.folder = os.path.join(store.location, memorized.func_id, self.key)
-            self._own_paths.append(Layout(os.path.abspath(store.location), _STORE_PATTERN))
+            self._store_folder = os.path.abspath(store.location)
+            self._own_paths.append(Layout(self._store_folder, _STORE_PATTERN))
         listeners.skip(self._own_paths)
 
     def _make_key(self, memorized: MemorizedFunc, arguments: dict[str, Any]) -> str:
@@ -133,15 +138,24 @@ class MemoryCall:
         if not is_stored:
             reasons_to_run = []
         elif self._memo is not None and self.folder:
+            self._mark()  # before the record is read, which `clean` removes before it looks for new marks
             reasons_to_run = self._memo.reasons_to_run(self.folder, only_asks=self._only_asks)
         else:
             reasons_to_run = None
-        is_hit = reasons_to_run is None
         if self._report is not None:
             # A hit has put its values back by now, so a fault here must not turn it into a miss.
-            with Guard("its notes for `why`"):
-                self._report.on_decision(is_hit, reasons_to_run or [])
-        return is_hit
+            with _NOTING:
+                if reasons_to_run is None:
+                    self._report.on_hit(self._memo.stored if self._memo else Stored([], -1.0))
+                else:
+                    self._report.on_miss(Miss(reasons_to_run))
+        return reasons_to_run is None
+
+    def _mark(self) -> None:
+        use = marks.Use(marks.JOBLIB, f"Memory({self._function_name})", self.key, inside=listeners.keys_of_steps())
+        with listeners.unwatched():
+            runs.note_use_of(self._store_folder, with_subfolders=True)
+            marks.leave(self.folder, self.key, use)
 
     def was_replaced(self) -> bool:
         """Whether another process has stored its own result since `is_hit` checked the record."""
@@ -166,12 +180,20 @@ class MemoryCall:
             if gone_file is None:
                 raise
             hit.warn_of_orphan(self._function_name, gone_file)
+        else:
+            if self._report is not None:
+                with _NOTING:
+                    self._report.on_computed(self._memo.stored)
 
-    def storing(self) -> ContextManager[None]:
+    @contextlib.contextmanager
+    def storing(self) -> Iterator[None]:
         """A context for joblib's writing of the result, which sees to it that no other run's record stays beside it."""
         if self._memo is None or not self.folder:
-            return contextlib.nullcontext()
-        return self._memo.storing(self.folder)
+            yield
+            return
+        with self._memo.storing(self.folder):
+            self._mark()  # before the result, so that a half-written one is claimed too
+            yield
 
 
 def _hash_arguments(arguments: dict[str, Any], *, coerce_mmap: bool) -> tuple[dict[str, str], hashing.SetAside]:

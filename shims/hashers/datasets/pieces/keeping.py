@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ...._base.errors import ShimsError
 from ...._inputs.search import KeyParts
 from ..library_types import Features
-from .store import Marker, Name
+from .names import Marker, Name
 
 
 class Start(NamedTuple):

@@ -16,18 +16,21 @@ import numpy as np
 from xxhash import xxh3_64_hexdigest
 
 from ...._base.switches import is_on
+from ...._files import locks
 from ...._inputs import if_loaded, record, step
 from ...._inputs.checkpoints import CannotGoOn
 from ...._inputs.if_loaded import IfLoaded
 from ...._inputs.lookup import Lookup
 from ...._inputs.record import Record
 from ...._inputs.search import KeyParts
+from ...._usage import marks
 from .. import borrowing, content, results
 from ..library_types import Arguments, Dataset, NumpyArray
 from . import assembly, row_keys, store
 from .keeping import Keeping, Rowwise, Start
+from .names import Marker, Name, age_order, index_key, listing
 from .selection import Selection
-from .store import Content, Marker, Piece
+from .store import Content, Piece
 
 
 class Call(NamedTuple):
@@ -64,7 +67,7 @@ class Plan:
         self.kept_records: list[Record] = []  # of all pieces that are used
 
         self._folders = [call.folder]  # in which to look
-        self._names: list[store.Name] = []
+        self._names: list[Name] = []
         self._edited_key = ""  # of the run that broke off before the last edit
         self._loaded: IfLoaded | None = None  # what lazy loads that earlier hits have skipped would make of the values
         self._ending_keys = {self._key}  # whose pieces a whole result makes needless
@@ -76,11 +79,11 @@ class Plan:
     def choose(self, lookup: Lookup, finished_shards: list[Record], *, may_load: bool) -> None:
         """``finished_shards`` are those that datasets will load by itself."""
         if self.call.cache:
-            lenders = borrowing.lenders(self.call.cache, store.index_key(self._key), "")
+            lenders = borrowing.lenders(self.call.cache, index_key(self._key), "")
             lenders = [folder for folder in lenders if folder != self.call.folder]
             if lenders and not content.points_to_files(self.call.dataset):
                 self._folders += lenders
-        self._names, markers = store.listing(*self._folders)
+        self._names, markers = listing(*self._folders)
         self._look_at_broken_runs([marker for marker in markers if marker.place == self.call.place])
         valid = self._valid_pieces(lookup)
         if may_load:
@@ -89,7 +92,7 @@ class Plan:
             self._needless = [piece for _, piece in valid]
 
     def _look_at_broken_runs(self, markers: list[Marker]) -> None:
-        others = sorted((marker for marker in markers if marker.key != self._key), key=store.age_order)
+        others = sorted((marker for marker in markers if marker.key != self._key), key=age_order)
         if others and is_on("SHIMS_KEEP_ROWS"):
             self._edited_key = others[-1].key
             self._ending_keys.add(self._edited_key)
@@ -104,7 +107,7 @@ class Plan:
         self._ending_keys |= keys - {name.key for name in self._names if name.job in live_jobs}
 
     def _may_be_running(self, piece: Piece) -> bool:
-        return bool(piece.temporary) and store.may_be_in_use(os.path.join(self._result_folder(piece), piece.temporary))
+        return bool(piece.temporary) and locks.may_be_in_use(os.path.join(self._result_folder(piece), piece.temporary))
 
     def _result_folder(self, piece: Piece) -> str:
         """Where the run that made a piece was writing its result, as far as we know."""
@@ -121,7 +124,7 @@ class Plan:
         keys = self._key, self._edited_key, loaded_key
         names = [name for name in self._names if name.key in keys or name.loaded_key == self._key]
         valid = []
-        for name in sorted(names, key=store.age_order):
+        for name in sorted(names, key=age_order):
             self._ending_keys.add(name.key)
             piece = store.describe(name)
             if piece is None:
@@ -208,7 +211,7 @@ class Plan:
         must not go for a run on a small sample.
         """
         assert self.selection is not None
-        names, _ = store.listing(self.call.folder)
+        names, _ = listing(self.call.folder)
         counts = self.selection.used_counts
         replaced = [piece.name for piece in self.selection.pieces if 2 * counts[piece.name] > piece.done]
         for name in [*replaced, *(name for name in names if name.job == job)]:
@@ -221,16 +224,16 @@ class Plan:
 
     def end(self) -> None:
         """Remove the pieces, and what else the broken runs have left."""
-        names, markers = store.listing(*self._folders)
+        names, markers = listing(*self._folders)
         if self.call.cache and names:
-            borrowing.withdraw(self.call.cache, store.index_key(self._key))
+            borrowing.withdraw(self.call.cache, index_key(self._key))
         self._end_pieces([name for name in names if name.key in self._ending_keys])
         for marker in markers:
             if marker.place == self.call.place and marker.key in self._ending_keys:
                 record.remove(marker.path)
         self._remove_leftovers()
 
-    def _end_pieces(self, names: list[store.Name]) -> None:
+    def _end_pieces(self, names: list[Name]) -> None:
         for name in names:
             store.remove(name)
 
@@ -244,6 +247,7 @@ class Plan:
         }:
             step.forget(folder, key, [shard for _, shard in record.read(folder, key) if shard.result == job])
             results.remove_files_of_job(folder, job)
+            marks.remove(folder, job.__eq__)
 
 
 class RowwisePlan(Plan):
@@ -295,7 +299,7 @@ class RowwisePlan(Plan):
     def _with_row_keys(self, keeping: Keeping) -> Keeping:
         return keeping._replace(rowwise=self._rowwise)
 
-    def _end_pieces(self, names: list[store.Name]) -> None:
+    def _end_pieces(self, names: list[Name]) -> None:
         for piece in self._edited_pieces:
             with contextlib.suppress(OSError):
                 os.replace(piece.name.path, piece.name._replace(key=self._key, loaded_key="").path)

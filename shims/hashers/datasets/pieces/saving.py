@@ -8,16 +8,18 @@ import time
 
 import numpy as np
 
-from ...._inputs import conditions, private, record
+from ...._inputs import conditions, listeners, private, record
 from ...._inputs.checkpoints import Checkpoint
 from ...._inputs.job import Job
+from ...._usage import marks
 from .. import borrowing
 from ..library_types import Arguments, ArrowTable, NumpyArray
-from . import row_keys, store
+from . import names, row_keys, store
 from .columns import Columns
 from .keeping import Keeping
+from .names import Name
 from .outputs import FilterOutput, MapOutput, Output
-from .store import Content, Name, Piece, RowsFile
+from .store import Content, Piece, RowsFile
 from .writers import FollowedWriter
 
 
@@ -51,6 +53,8 @@ class Saver:
     def meet(self, followed: FollowedWriter) -> None:
         self._followed = followed
         self._job.skipped.add([os.path.abspath(followed.writer._path)])  # a temporary file, and no output of the step
+        with listeners.unwatched():
+            marks.add_temporary_file(self._job.mark, os.path.basename(followed.writer._path))
         self.output.meet(followed)
 
     def save(self, checkpoint: Checkpoint, done: int, verdicts: list[object]) -> None:
@@ -106,7 +110,7 @@ class Saver:
         """Let the next run find this run's pieces after an edit, or from another folder."""
         self._keeping.marker.write()
         if self._keeping.cache:
-            borrowing.announce(self._keeping.cache, store.index_key(self._name.key), self._name.folder)
+            borrowing.announce(self._keeping.cache, names.index_key(self._name.key), self._name.folder)
 
     def _rows_in_file(self) -> tuple[int, str, str]:
         """Return `Piece.size`, `checksum` and `temporary`."""

@@ -10,8 +10,9 @@ import pyarrow as pa
 
 from ..library_types import ArrowTable, Features, NumpyArray
 from . import column_types, row_keys
+from .names import Name
 from .row_keys import NOT_FOUND
-from .store import Content, Name, Piece
+from .store import Content, Piece
 
 
 class Source(NamedTuple):

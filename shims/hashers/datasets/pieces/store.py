@@ -18,47 +18,28 @@ import contextlib
 import json
 import os
 import re
-import sys
 import zipfile
 from dataclasses import dataclass
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_128, xxh3_128_hexdigest
 
-from ...._inputs import files, private, record
+from ...._files import locks
+from ...._inputs import private, record
 from ...._inputs.checkpoints import CannotGoOn
 from ...._inputs.record import Record
 from ...._inputs.shapes import exactly, fields, list_of_type
 from ..library_types import ArrowTable, NumpyArray
+from .names import Name, listing
 from .tables import as_stream
 
 FORMAT = 1
 DAMAGED = "their file is damaged or gone"
-_PIECE_NAME = re.compile(r"shims-([0-9a-f]+)-([0-9a-f]*)-([0-9a-f]+)-([0-9]+)\.piece")
-_MARKER_NAME = re.compile(r"shims-([0-9a-f]+)-([0-9a-f]+)-([0-9a-f]+)\.begun")
 _TEMPORARY_NAME = re.compile(r"(tmp\w+)?")
 _BLOCK = 1 << 20  # bytes that are read at a time
 _DAMAGE = (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile, pa.ArrowException)
-
-
-class Name(NamedTuple):
-    """Where a piece lies, and what its file's name says."""
-
-    folder: str
-    key: str
-    loaded_key: str
-    job: str
-    start: int
-
-    @property
-    def path(self) -> str:
-        return os.path.join(self.folder, f"shims-{self.key}-{self.loaded_key}-{self.job}-{self.start}.piece")
-
-    @property
-    def rows_path(self) -> str:
-        return os.path.join(self.folder, f"shims-{self.job}-{self.start}.rows")
 
 
 @dataclass
@@ -120,7 +101,7 @@ class RowsFile:
         self._file = open(datasets_path, "rb")  # noqa: SIM115  # `close` closes it
         self._is_linked = True
         self._read = 0, xxh3_128()  # one value, so that Ctrl-C can't part the size from the checksum
-        _lock(self._file, is_shared=True)
+        locks.lock(self._file.fileno(), is_shared=True)
         if path is None:
             return
         try:
@@ -153,69 +134,7 @@ class RowsFile:
         self._file.close()
 
 
-def _lock(file: BinaryIO, *, is_shared: bool) -> bool:
-    """Try to lock a file until it is closed, which the death of a process does too."""
-    if sys.platform == "win32":
-        return False
-    import fcntl
-
-    try:
-        fcntl.flock(file, (fcntl.LOCK_SH if is_shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
-    except OSError:
-        return False
-    return True
-
-
-def may_be_in_use(path: str) -> bool:
-    """Whether a process may still be writing the file that a `RowsFile` follows."""
-    try:
-        with open(path, "r+b") as file:
-            return not _lock(file, is_shared=False)
-    except OSError as error:
-        return not isinstance(error, FileNotFoundError)
-
-
 # Reading
-
-
-class Marker(NamedTuple):
-    folder: str
-    place: str  # see `places`
-    command: str  # a digest
-    key: str
-
-    @property
-    def path(self) -> str:
-        return os.path.join(self.folder, f"shims-{self.place}-{self.command}-{self.key}.begun")
-
-    def write(self) -> None:
-        open(self.path, "wb").close()
-
-
-def listing(*folders: str) -> tuple[list[Name], list[Marker]]:
-    """The pieces and the markers in these folders, in no order."""
-    names = []
-    markers = []
-    for folder in folders:
-        with contextlib.suppress(OSError):
-            for file in os.listdir(folder):
-                if not file.endswith((".piece", ".begun")):  # there may be very many others
-                    continue
-                if match := _PIECE_NAME.fullmatch(file):
-                    names.append(Name(folder, match[1], match[2], match[3], int(match[4])))
-                elif match := _MARKER_NAME.fullmatch(file):
-                    markers.append(Marker(folder, match[1], match[2], match[3]))
-    return names, markers
-
-
-def index_key(key: str) -> str:
-    """Under what the cache's index (see `borrowing`) lists the folders that have pieces of ``key``."""
-    return f"{key}-pieces"
-
-
-def age_order(stored: Name | Marker) -> tuple[int, str]:
-    """A sort key that puts the oldest file first."""
-    return files.state(stored.path).mtime, stored.path
 
 
 class Content(NamedTuple):
