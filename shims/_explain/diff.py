@@ -18,11 +18,14 @@ from __future__ import annotations
 from collections import deque
 from typing import Iterator, List, NamedTuple
 
+from .._fingerprint.code.narrowing import UNREAD_WHY
 from .explanation import Explanation, of_object
 from .outline import ENVIRONMENT_PREFIX, SHARING_SEGMENT, Child, Children, Part, own_children
 from .render import at_most, printable
 
 VALUE_DIFFERS = "value differs"
+_CODE_CHANGED = "code changed"
+_TEXT_CHANGED = "its text changed, which counts for joblib even in a comment"
 
 _MAX_SHOWN = 20
 _MAX_PATH_LENGTH = 400
@@ -38,7 +41,8 @@ _CONTENT_FIELDS = {
     ".<json>": "vocabulary or steps differ",
     ".<content>": "file content differs",
     ".<shape>": "shape differs",
-    _CODE: "code changed",
+    _CODE: _CODE_CHANGED,
+    ".<source>": _TEXT_CHANGED,
     ".<stale>": "edited since it was imported",
 }
 
@@ -64,7 +68,10 @@ def diff(a: object, b: object) -> Differences:
     """Where the fingerprints of two objects differ; empty if they don't. Either may be an `Explanation`."""
     old = _explained(a)
     new = _explained(b)
-    differences = Differences(dict.fromkeys(_Comparison(old.parts, new.parts).differences(new.name)))
+    comparison = _Comparison(old.parts, new.parts)
+    differences = Differences(dict.fromkeys(comparison.differences(new.name)))
+    if any(difference.what == _CODE_CHANGED for difference in differences):
+        differences = Differences(each for each in differences if each not in comparison.effects_of_new_code)
     unreadable = [problem.path for problem in (*old.problems, *new.problems) if "fingerprint" in problem.fails_in]
     for path in dict.fromkeys(unreadable):
         differences.append(Difference(path, "can't be read, so may differ"))
@@ -85,6 +92,8 @@ class _Comparison:
     def __init__(self, old_parts: list[Part], new_parts: list[Part]) -> None:
         self._old_parts = old_parts
         self._new_parts = new_parts
+        # The differences that an edit of some code explains, such as a field of a config that only the new code reads.
+        self.effects_of_new_code: set[Difference] = set()
         self._queue: deque[tuple[Part, Part, str]] = deque()  # an old part, a new part, and the path to both
         self._queued: set[tuple[int, int]] = set()  # pairs of positions. Outlines have cycles and shared parts.
 
@@ -133,12 +142,21 @@ class _Comparison:
             any_child_differs = True
             in_content = _difference_in_content(new, path, segment)
             if in_content is not None:
+                if in_content.what == _TEXT_CHANGED:
+                    self.effects_of_new_code.add(in_content)
                 yield in_content
             elif isinstance(old_child, int) and isinstance(new_child, int):
                 self._enqueue(old_child, new_child, _shortened(path + segment))
+            elif segment == _NAMES and not code_changed:
+                yield Difference(new.note, "it uses another variable or builtin")
             elif not (code_changed and _follows_from_new_code(segment, old_child, new_child)):
-                yield Difference(path + segment, _what_happened(old_child, new_child))
+                difference = Difference(path + segment, _what_happened(old_child, new_child))
+                if (old_child is None and _is_unread(old, segment)) or (new_child is None and _is_unread(new, segment)):
+                    self.effects_of_new_code.add(difference)
+                yield difference
 
+        if code_changed:
+            return
         if old_children.keys() == new_children.keys() and list(old_children) != list(new_children):
             yield Difference(path, "order differs")
         elif not any_child_differs:  # the difference is in a flat container, or in entries that the outline omits
@@ -186,6 +204,11 @@ def _difference_in_content(owner: Part, path: str, segment: str) -> Difference |
 def _follows_from_new_code(segment: str, old_child: Child | None, new_child: Child | None) -> bool:
     """Whether a difference in a function is to be expected once its code has changed, as a new global is."""
     return old_child is None or new_child is None or segment in (".__doc__", ".__name__", _NAMES, ".<keywords>")
+
+
+def _is_unread(owner: Part, segment: str) -> bool:
+    """Whether the owner has this field, which is left out of its fingerprint as no code reads it."""
+    return owner.left_out.get(segment.strip(".[']")) == UNREAD_WHY
 
 
 def _what_happened(old_child: Child | None, new_child: Child | None) -> str:

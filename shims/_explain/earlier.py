@@ -56,6 +56,10 @@ class Past:
             if best is not None:
                 yield Match(best, run)
 
+    def lazy_loads(self, note: Note) -> set[str]:
+        """All that any step of this program is known to load lazily."""
+        return {digest for run in (self.this_run, *self.runs(note)) for other in run for digest in other["lazy_loads"]}
+
     def runs(self, note: Note) -> Iterator[Run]:
         """The program's earlier runs, the latest first; and then those from before it was moved or copied."""
         if not note["script"]:  # only a notebook repeats a call within one run

@@ -16,7 +16,7 @@ import os
 import sys
 from typing import NamedTuple
 
-from xxhash import xxh3_64
+from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from .._base import origins
 from .._base.definitions import namespace_of
@@ -25,11 +25,13 @@ from .._inputs import advice
 from .._inputs.outcome import Miss
 from . import notes, operations
 from .diff import VALUE_DIFFERS, Difference, diff
+from .earlier import Past
 from .explanation import Explanation
 from .notes import Note
 from .operations import Cause, Operation
 
 _MAX_CAUSES = 10
+_MEMO = ".<cache>"  # the segment for what an `lru_cache` remembers
 _MAX_SOURCE_BYTES = 1 << 22  # a larger file is a native extension
 _MISSES_BEFORE_WARNING = 2  # in a row and for one cause, not counting the first run
 
@@ -42,7 +44,7 @@ class _Changes(NamedTuple):
     in_input: list[Cause]
 
 
-def reasons_for(note: Note, earlier: Note | None, miss: Miss) -> list[str]:
+def reasons_for(note: Note, earlier: Note | None, miss: Miss, past: Past) -> list[str]:
     """Why the step of this note missed, as lines for the user.
 
     This also adds to ``note`` what the next run needs to recognize a needless miss: "edition", "causes" and "again".
@@ -54,9 +56,18 @@ def reasons_for(note: Note, earlier: Note | None, miss: Miss) -> list[str]:
     if miss.reasons and changes.differences and all(".<arguments>." in each.where for each in changes.differences):
         return list(miss.reasons)  # a memoized function has a result for these arguments too, and that is outdated
     _warn_if_needless(note, earlier, changes)
-    reasons = [*(cause.text for cause in changes.in_input), *map(str, changes.differences)]
+    # What an earlier step fills when it computes, and leaves empty when it hits, differs without any edit.
+    lazy_loads = past.lazy_loads(note) if changes.differences else set()
+    filled_by_use = [each for each in changes.differences if _is_filled_by_use(each, lazy_loads)]
+    edits = [each for each in changes.differences if each not in filled_by_use]
+    reasons = [*(cause.text for cause in changes.in_input), *map(str, edits)]
     if reasons:
         return reasons
+    if filled_by_use:
+        places = dict.fromkeys(each.where.partition(_MEMO)[0] for each in filled_by_use)
+        return list(miss.reasons) or [
+            f"{place}: earlier calls load it, and have left it in another state" for place in places
+        ]
     if earlier["key"] != note["key"]:
         return list(miss.reasons) or ["its code or values changed, and the notes of the last run are gone"]
 
@@ -70,6 +81,15 @@ def reasons_for(note: Note, earlier: Note | None, miss: Miss) -> list[str]:
     if earlier["place"] != note["place"]:
         return [operations.why_in_another_folder(_history_of(earlier), _history_of(note))]
     return ["nothing changed, but its result was deleted"]
+
+
+def digest_of_variable(path: str) -> str:
+    """A digest of the last name in a path, which is the same whichever function reaches that variable or field."""
+    return xxh3_64_hexdigest(ascii(path.rpartition(".")[2]).encode())
+
+
+def _is_filled_by_use(difference: Difference, lazy_loads: set[str]) -> bool:
+    return _MEMO in difference.where or digest_of_variable(difference.where) in lazy_loads
 
 
 def _changes_since(earlier: Note, note: Note) -> _Changes:

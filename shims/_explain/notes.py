@@ -47,6 +47,7 @@ class Ending(TypedDict):
     index: int  # of the step among those of its run
     records: list[str]  # the names of the result's records
     seconds: float  # that the result took to compute; -1 if the step didn't end, or that is unknown
+    lazy_loads: list[str]  # `misses.digest_of_variable` for each one that the computation loaded lazily
 
 
 class _NoteOfEveryStep(Ending):

@@ -139,7 +139,7 @@ class Report:
         matches = self._past().matches(note)
         last = next(matches, None)
         earlier = last.note if last else None
-        reasons = list(miss.reasons) if miss.is_unconditional else misses.reasons_for(note, earlier, miss)
+        reasons = list(miss.reasons) if miss.is_unconditional else misses.reasons_for(note, earlier, miss, self._past())
         last_time = times.last_time(note, itertools.chain([last] if last else [], matches))
         note["ran"] = not is_stopped  # the next run isn't compared with a stopped step
         self._keep(note, self._lines("miss", [*at_most(reasons, _MAX_REASONS), miss.kept.line, last_time]))
@@ -159,6 +159,7 @@ class Report:
             "index": next(_indexes),
             "records": [],
             "seconds": -1.0,
+            "lazy_loads": [],
             "call": self._call,
             "code": self._lambda_digest,
             "file": self._code.co_filename if self._code else "",
@@ -217,7 +218,8 @@ def _digest(value: object) -> str:
 
 def _ending(note: Note, stored: Stored) -> Ending:
     names = [os.path.basename(path) for path in stored.record_paths if path]
-    return {"run": note["run"], "index": note["index"], "records": names, "seconds": stored.seconds}
+    lazy_loads = [misses.digest_of_variable(path) for path in stored.lazy_loads]
+    return Ending(run=note["run"], index=note["index"], records=names, seconds=stored.seconds, lazy_loads=lazy_loads)
 
 
 # These are cached, so a program that changes its folder midway keeps its log.

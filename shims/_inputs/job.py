@@ -70,6 +70,7 @@ class Job:
         # `begin` has set it to 0.
         self.calls = _MANY_CALLS
         self.only_loads = False  # whether the step would give the same rows again: see `Changes.only_loads`
+        self.lazy_loads: list[str] = []  # see `Changes.unset`
         self.seeds = {name: draws.seed_of(name) for name in draws.states()}  # the driver's, which the user has set
         self._setup = setup
         self._condition_digests = {name: take_digest() for name, take_digest in step_conditions.items()}
@@ -299,6 +300,7 @@ class Job:
                 )
                 record.inputs += self.inputs_of_concurrent_steps()
             record.imported = shard.imported()
+        self.lazy_loads = changes.unset
         self.only_loads = changes.only_loads() and not (shard and shard.end_states)
         record.obstacle = self._unreplayable_side_effect(changes, before, has_seeded_draws=any(record.draws.values()))
         return pickled_changes

@@ -13,6 +13,7 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from itertools import islice
 from typing import Any, Callable, Iterator, NamedTuple
 
@@ -233,7 +234,12 @@ class Lookup:
                 continue
             if kind in (questions.FOLDER, questions.LINK) and not os.path.lexists(str(arguments[0])):
                 continue  # The path is among the record's files too, where it shows as gone.
-            yield f"{_describe_question(kind, arguments)} changed"
+            # A module counts by its source until it is loaded, and by its values from then on.
+            was_loaded_sooner = (
+                kind == questions.MODULE and arguments[0] not in sys.modules and answer_then not in imported
+            )
+            doubt = ", or is imported later than last time" if was_loaded_sooner else ""
+            yield f"{_describe_question(kind, arguments)} changed{doubt}"
 
     def _answer_if_loaded(self, answer: str) -> str | None:
         """Return what the answer about a module would be if a skipped step had imported that module."""

@@ -163,7 +163,7 @@ class Memo:
             if self._script and _is_portable(new_record, held_paths, self._script):
                 new_record.conditions.pop(_PLACE, None)
             new_record.seconds = seconds
-            self.stored = Stored([self._write(new_record, folder, file)], seconds)
+            self.stored = Stored([self._write(new_record, folder, file)], seconds, job.lazy_loads)
 
     @contextlib.contextmanager
     def storing(self, folder: str) -> Iterator[None]:

@@ -21,3 +21,4 @@ class Stored(NamedTuple):
 
     record_paths: Sequence[str]
     seconds: float  # that it took to compute; -1 if unknown
+    lazy_loads: Sequence[str] = ()  # the paths of what the computation loaded, and a hit would leave unset

@@ -388,7 +388,7 @@ def _compute(attempt: _Attempt) -> Result:
 
     step.on_result(result, records)
     with listeners.unwatched():
-        step.on_computed(Stored(_store(step, job.key, records), time.monotonic() - began))
+        step.on_computed(Stored(_store(step, job.key, records), time.monotonic() - began, job.lazy_loads))
         if job.only_loads and len(records) == 1 and records[0].after != attempt.key_parts.digest:
             # The step only loaded a model, but that changed its key. So that a notebook's cell hits when it is run
             # again, the result gets a second record under the new key.

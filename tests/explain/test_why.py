@@ -1,5 +1,6 @@
 """`why` names the reason for each miss, warns of needless misses, and keeps notes that hold no values."""
 
+import re
 import stat
 import zlib
 
@@ -37,13 +38,17 @@ work(int(sys.argv[1]))
 """
 
 
+def report_in(output):
+    return [line for line in output.splitlines() if line.startswith(("shims:", "  ")) and "it took" not in line]
+
+
 @pytest.fixture
 def run(project):
     def run(*args, status=0, **switches):
         (project.root / "computed").unlink(missing_ok=True)
         done = project.python(*args, env={"SHIMS_CACHE": str(project.root / "cache"), **switches}, status=status)
         run.output, run.computed = done.stdout + done.stderr, (project.root / "computed").exists()
-        return [line for line in run.output.splitlines() if line.startswith(("shims:", "  "))]
+        return report_in(run.output)
 
     return run
 
@@ -82,7 +87,7 @@ datasets.Dataset.from_dict({"n": [1]}).map(lambda row: row)
     assert run.output.count("ShimsWarning") == 1 and "job.py:12: ShimsWarning" in run.output
     assert "2 runs in a row" in run.output and "train_test_split, which has no seed" in run.output
     assert run("-m", "shims", "why", "job.py", "more") == [
-        *("shims: map(<lambda> at job.py:9): miss", "  <lambda> (job.py): code changed"),
+        *("shims: map(<lambda> at job.py:9): miss", "  there is no record of an earlier run of this call"),
         *("shims: map(<lambda> at job.py:11): miss", "  <lambda>.<globals>.LIMIT: value differs"),
         "shims: map(<lambda> at job.py:12): miss",
         "  the input dataset changed in train_test_split, which has no seed: pass it seed=42",
@@ -111,6 +116,7 @@ def test_joblib_is_explained_too(project, run):
     why("1", 1)
     assert why("1", 1) == ["shims: Memory(work): hit"]
     assert why("2", 1) == ["shims: Memory(work): miss", "  work.<globals>.SCALE: value differs"]
+    assert re.search(r"differs\n  last time it took .* s\n", run.output)
     assert why("2", 5)[1:] == ["  work.<arguments>.x: value differs"]
     assert why("3", 5) and "ShimsWarning" not in run.output  # each of those was an edit
 
@@ -159,10 +165,13 @@ def test_in_a_notebook_it_compares_with_the_cells_last_run(project):
         for limit in (1, 1, 2):
             run(f"LIMIT = {limit}")
             run("def cut(row): return {'n': min(row['n'], LIMIT)}\\n_ = data.map(cut)").raise_error()
+        run("_ = data.map(lambda row: {'x': 1})")
+        run("_ = data.map(lambda row: {'y': 2})")
     """
     done = project.python(project.write("session.py", session), env={"IPYTHONDIR": str(project.root)})
-    lines = [line for line in done.stderr.splitlines() if line.startswith(("shims:", "  "))]
-    assert lines[2:] == ["shims: map(cut): hit", "shims: map(cut): miss", "  cut.<globals>.LIMIT: value differs"]
+    lines = report_in(done.stderr)
+    assert lines[6::2] == ["  there is no record of an earlier run of this call"] * 2
+    assert lines[2:5] == ["shims: map(cut): hit", "shims: map(cut): miss", "  cut.<globals>.LIMIT: value differs"]
 
 
 def test_notes_are_bounded(tmp_path, monkeypatch):
@@ -173,5 +182,5 @@ def test_notes_are_bounded(tmp_path, monkeypatch):
         notes.append("a.log", {"number": number})
     assert (tmp_path / "why" / "a.log").stat().st_size <= 1000 and list(notes.read("a.log"))[-1] == {"number": 499}
     for number in range(10):
-        notes.save_outline(str(number), shims.explain(number))
+        notes.save(str(number), shims.explain(number).to_dict())
     assert len(list((tmp_path / "why").iterdir())) == 5

@@ -4,12 +4,13 @@
 """
 
 import os
+import re
 import shutil
 
 import pytest
 
 from ..support import needs
-from .histories import History, RoughHistory
+from .histories import STATEFUL, History, RoughHistory
 from .jobs import keeps_rows
 
 pytestmark = needs("datasets", "joblib")
@@ -64,6 +65,62 @@ def test_a_run_gives_what_it_would_with_no_cache(judge, seed):
 @pytest.mark.parametrize("name", BROKEN)
 def test_the_histories_show_it_when_the_rule_is_broken(judge, name):
     assert any(first_wrong_run(judge, seed, BROKEN[name]) for seed in range(40))
+
+
+def misses_of(run):
+    """The reasons for each miss of a run under `why`, in order."""
+    reports = re.findall(r"(?m)^shims: .*: miss\n((?:  (?![ F]).*\n)*)", run.errors)
+    return [[line.strip() for line in report.splitlines() if "last time it took" not in line] for report in reports]
+
+
+def words_for(history):
+    """A pattern for the reasons that name the last edit, and one for what may follow from it in later steps."""
+    edit = history.last_edit
+    step = history.steps[edit.step]
+    part = history.parts[edit.part]
+    if edit.kind == "setting" and "$" in part.use:
+        named = "code changed"
+    elif edit.kind == "setting":
+        named = "random's generator" if "random.seed" in part.definition else edit.part
+    elif edit.kind == "reset":
+        named = "|".join(step.parts)
+    else:
+        named = {
+            "step": r"code changed|no record of an earlier run|<options>\.batch",
+            "workers": "num_proc",
+            "delete": "file out/|folder out",
+            "spoil": "file out/",
+            "nothing": "$^",
+        }[edit.kind]
+    # Steps pass on their rows, the values that they change or load, and the files that they write.
+    passed_on = [name for name, each in history.parts.items() if each in STATEFUL or "None" in each.definition]
+    return named, "|".join(["the input dataset changed in (map|filter)", "file out/", "random's", *passed_on])
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("TEST_HISTORIES", 25))))
+def test_why_names_each_edit_and_nothing_else(judge, seed):
+    history = History(seed)
+    copy = judge.copy.write("import shims.why\n" + history.text())
+    copy.run()
+    for _ in range(3):
+        settled = [copy.run() for _ in range(2)][-1]  # a step may read what a later one has written
+        tamper_with_outputs(copy.folder / "out", history.edit())
+        run = copy.write("import shims.why\n" + history.text()).run()
+        if settled.rows is None:  # it fails on purpose
+            continue
+        named, passed_on = words_for(history)
+        anyway = {reason for reasons in misses_of(settled) for reason in reasons}
+        new_misses = [each for each in misses_of(run) if not all(r in anyway or "can't be put back" in r for r in each)]
+        for position, reasons in enumerate(new_misses):
+            # A step that is taken out, or that runs each time, changes what later ones get without a miss of its own.
+            may_follow = position or anyway or history.last_edit.kind == "step"
+            allowed = f"{named}|{passed_on}|earlier calls load it|imported later" if may_follow else named
+            assert reasons
+            assert all(re.search(allowed, reason) for reason in reasons), (
+                history.last_edit,
+                history.text(),
+                run.errors,
+            )
 
 
 def first_wrong_rough_run(judge, seed, sabotage=""):

@@ -152,7 +152,8 @@ class MemoryCall:
         return reasons_to_run is None
 
     def _mark(self) -> None:
-        use = marks.Use(marks.JOBLIB, f"Memory({self._function_name})", self.key, inside=listeners.keys_of_steps())
+        around = tuple(key for key in listeners.keys_of_steps() if key != self.key)
+        use = marks.Use(marks.JOBLIB, f"Memory({self._function_name})", self.key, inside=around)
         with listeners.unwatched():
             runs.note_use_of(self._store_folder, with_subfolders=True)
             marks.leave(self.folder, self.key, use)
