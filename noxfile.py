@@ -26,6 +26,7 @@ SLOW = {
     "current": ["test_packaging.py::test_the_extras_install_from_a_git_url_and_run_the_main_job"],
     "wide": ["hashers/test_other_caches.py::test_prefect_hits_in_the_next_run_and_follows_what_the_table_says"],
     "2022": [
+        "cleaning/test_runs.py",
         "explain/test_why.py",
         "fingerprint/test_tables.py",
         "guest/test_guard.py::test_a_job_gives_the_right_rows_wherever_shims_fails",

@@ -25,6 +25,12 @@ def shell(command, folder):
     return re.sub(r"\d{4}-\d\d-\d\d \d\d:\d\d", "2026-03-02 09:14", output)
 
 
+def without_measurements(blocks):
+    """Times and the sizes of records vary, and with them the widths of a table's columns."""
+    text = re.sub(r"(under )?\d+\.\d s\b", "TIME", "\n".join(blocks))
+    return re.sub(r"(?<=\S) +", " ", re.sub(r"[\d.]+ kB", "SIZE", text))
+
+
 @needs("datasets", "Stemmer", "torch")
 def test_each_command_prints_what_the_guide_shows(project):
     shown, printed = [], []
@@ -36,4 +42,4 @@ def test_each_command_prints_what_the_guide_shows(project):
             shown.append(block)
             printed.append("".join(f"$ {command}\n{shell(command, project.root)}" for command in commands))
     assert len(shown) >= 6
-    assert "\n".join(printed) == "\n".join(shown)
+    assert without_measurements(printed) == without_measurements(shown)

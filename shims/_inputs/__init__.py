@@ -43,6 +43,7 @@ The files, in reading order. First the way of a step, and its key:
 
 - `step`: one step of datasets, from the look-up to a hit or to a saved record. Start here.
 - `record`: the stored format, and reading and writing it. `shapes` checks untrusted JSON.
+- `outcome`: what a step tells `why`.
 - `walks`: reading the code and values that a step reaches.
 - `settings`: the process-wide settings, such as the time zone, that count in the key.
 - `conditions`: values that count only if the step turns out to need them.

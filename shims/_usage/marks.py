@@ -57,30 +57,33 @@ def leave(folder: str, result: str, use: Use) -> str:
     script = runs.script()
     name = f"shims-{result}-{user()}-{xxh3_64_hexdigest(ascii((*use, script)).encode())}.use"
     path = folder + os.sep + name
-    now = time.time_ns()  # by the clock that timed the run's start, which a file server's may not agree with
     with contextlib.suppress(OSError):
         try:
-            os.utime(path, ns=(now, now))
+            _touch(path)
         except FileNotFoundError:
             with open(path, "xb", buffering=0) as file:
                 file.write(json.dumps({**use._asdict(), "script": script, "format": FORMAT}).encode())
-            os.utime(path, ns=(now, now))
+            _touch(path)
     return path
+
+
+def _touch(path: str) -> None:
+    now = time.time_ns()  # by the clock that timed the run's start, which a file server's may not agree with
+    os.utime(path, ns=(now, now))
 
 
 def add_temporary_file(path: str, name: str) -> None:
     """Have a job's mark claim a file in its folder."""
-    with contextlib.suppress(OSError):
-        times = os.stat(path)
-        with open(path, "ab", buffering=0) as file:
-            file.write(b"\n" + os.fsencode(name))
-        os.utime(path, ns=(times.st_atime_ns, times.st_mtime_ns))
+    with contextlib.suppress(OSError), open(os.open(path, os.O_WRONLY | os.O_APPEND), "ab", buffering=0) as file:
+        file.write(b"\n" + os.fsencode(name))
+        _touch(path)
 
 
 def pass_on(path: str, job: str, result: str) -> None:
     """Turn a job's mark into that of its result."""
     folder, name = os.path.split(path)
     with contextlib.suppress(OSError):
+        _touch(path)
         os.replace(path, os.path.join(folder, name.replace(job, result, 1)))
 
 
