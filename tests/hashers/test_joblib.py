@@ -70,3 +70,36 @@ def test_what_cannot_be_fingerprinted_warns_or_raises(project, strict, status, s
     """
     done = project.python("-c", script, env={"SHIMS_STRICT": strict}, status=status)
     assert said in done.stderr and len(done.stdout.strip()) == (0 if status else 32)
+
+
+def test_memory_tells_arrays_apart_just_as_joblib_does(project):
+    script = """
+    import numpy as np
+    class Sub(np.ndarray):
+        pass
+    square = np.arange(36.0).reshape(6, 6)
+    np.save("square.npy", square)
+    changed = square.copy()
+    changed[3, 3] = -1
+    arrays = [
+        square, square.copy(), changed, square.T, square.T.copy(), square[::2], changed[1::2], square[1::2],
+        square.ravel(), square.view("int64"), square.view("datetime64[s]"), square.view(Sub), square[:0],
+        np.array(1.0), square.astype(object), changed.astype(object), np.load("square.npy", mmap_mode="r"),
+    ]
+    for mode in (None, "r"):
+        memory = joblib.Memory(f"cache {mode}", mmap_mode=mode, verbose=0)
+        @memory.cache
+        def count(values):
+            return len(values)
+        ours = [count.call_and_shelve([array]).args_id for array in arrays]
+        theirs = [joblib.hash([array], coerce_mmap=bool(mode)) for array in arrays]
+        assert list(map(ours.index, ours)) == list(map(theirs.index, theirs))
+        calls.append(ours[0] == ours[-1])
+    print(json.dumps(calls))
+    """
+    assert project.run(MEMORY + script) == [False, True]
+
+
+def test_the_hash_of_an_array_is_joblibs_own(project):
+    script = KEY + "import numpy; print([key(numpy.arange(500_000), name) for name in ('md5', 'sha1')])"
+    assert project.run("import shims.auto\n" + script) == project.run(script)

@@ -14,14 +14,18 @@ A shimmed object is then pickled as the call ``str("shims <fingerprint>")``. job
 which of their fields count. So while `calls` hashes the arguments, shimmed objects and the user's code are only *set
 aside*, and leave placeholders in the pickle. ``[tokenizer, 3, clean]`` is hashed much as
 ``["shims 1", 3, "shims code clean"]``, and `calls` fingerprints the tokenizer and ``clean`` afterwards.
+Those hashes only go into our own key, so `of_argument` takes them with a faster function than joblib's md5.
 """
 
 from __future__ import annotations
 
 import contextvars
 import copyreg
+import sys
 from types import FunctionType
 from typing import Any, Callable, Iterator, Tuple
+
+from xxhash import xxh3_128
 
 from ..._base import ledger, replacements
 from ..._base.guard import Guard
@@ -57,6 +61,21 @@ def install(hasher_class: Any) -> None:
     replacements.wrap(hasher_class, "save_global", _save_global)
     for code_type in (type, FunctionType):  # `dispatch` holds the method itself, and so doesn't see the wrapper
         ledger.set_item(hasher_class.dispatch, _DISPATCH, code_type, hasher_class.save_global)
+
+
+def of_argument(argument: object, *, coerce_mmap: bool) -> str:
+    """Like ``joblib.hash``, but with xxh3 in the place of md5, which is many times slower on a large array.
+
+    joblib still decides which bytes are hashed. ``joblib.hash`` itself keeps md5, since programs store its results.
+    """
+    joblib_hashing = sys.modules["joblib.hashing"]
+    if "numpy" in sys.modules:
+        hasher = joblib_hashing.NumpyHasher(coerce_mmap=coerce_mmap)
+    else:
+        hasher = joblib_hashing.Hasher()
+    hasher._hash = xxh3_128()
+    digest: str = hasher.hash(argument)
+    return digest
 
 
 class _DispatchTable:
