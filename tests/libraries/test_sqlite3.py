@@ -6,6 +6,7 @@ import os
 import pickle
 import shutil
 import sqlite3
+import tracemalloc
 import weakref
 
 import pytest
@@ -23,6 +24,7 @@ STORED["lambda"] = (
     "with_function((lambda end: lambda word: os.fspath(word).upper() + end)('!'))",  # a closure and a global
     "x.execute('select shout(word) from t').fetchall()",
 )
+MANY_COLUMNS = ", ".join(f"0 as c{number}" for number in range(1999))
 
 
 def database(name="d.db", word="a", script="", **options):
@@ -173,6 +175,9 @@ def test_adapters_count_and_travel(active):
         "create virtual table u using fts4(a, content=''); insert into u (docid, a) values ({}, 'a')",
         "create table u (a timestamp, 'b [timestamp]'); insert into u values ('no time {0}', 'nor {0}')",
         "create table u as select case {} when 1 then 'a' else x'61' end",
+        "create table u (a, b); insert into u values (x'61', 'a'), (case {} when 1 then 'a' else x'61' end, 'a')",
+        "create table u as select case {} when 1 then 1 else 1.0 end",
+        pytest.param(f"create table u as select {MANY_COLUMNS}, {{}}", id="the last of 2000 columns"),
         "create table u as select cast(x'ff0{}' as text)",
         "pragma encoding = 'utf-16be'; create table u as select 'é{}'",
         "pragma application_id = {}",
@@ -186,6 +191,18 @@ def test_data_counts_as_it_is_stored_whatever_python_makes_of_it(active, script)
         return connection
 
     assert shims.fingerprint(make(0)) != shims.fingerprint(make(1)) == shims.fingerprint(copied(make(1)))
+
+
+def test_a_key_does_not_hold_all_the_rows_at_once(active):
+    connection = database(":memory:")
+    shims.fingerprint(connection)
+    connection.executemany("insert into t values (?)", ((f"{number:1000}",) for number in range(5000)))
+    tracemalloc.start()
+    try:
+        shims.fingerprint(connection)
+        assert tracemalloc.get_traced_memory()[1] < 1_000_000
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_copy_of_a_writer_has_its_journal_mode(active):

@@ -15,13 +15,15 @@ pickle, and tells these rules what SQL can't, through the method ``_shims_set_up
 from __future__ import annotations
 
 import contextlib
-import itertools
+import marshal
 import os
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlparse
 
+from xxhash import xxh3_128
+
 from ..._base.definitions import module_of, namespace_of
-from ..graph import FIELDS, Parts, Walker
+from ..graph import FIELDS, MARSHAL_VERSION, Parts, Walker
 from ..rules import RULES
 
 if TYPE_CHECKING:
@@ -46,6 +48,7 @@ _SETTINGS = (
 _ATTRIBUTES = ("__class__", "row_factory", "text_factory", "isolation_level")
 _ENCODINGS = {b"a": "utf-8", b"a\0": "utf-16-le", b"\0a": "utf-16-be"}  # by how a database stores the letter a
 _ROWID_NAMES = ("rowid", "_rowid_", "oid")  # a column may hide any of them
+_COLUMNS_AT_ONCE = 1000  # SQLite allows 2,000 in a result, and as many in a table
 
 
 @RULES.subclasses_of("sqlite3.Connection")
@@ -108,31 +111,46 @@ def _all_data(connection: Connection, database: str) -> list[object]:
     return data
 
 
-def _rows(connection: Connection, database: str, table: str) -> list[object]:
-    """Return a table's values as they are stored, which of those are texts, and its rowids.
+def _rows(connection: Connection, database: str, table: str) -> bytes:
+    """Return a digest of a table's values as they are stored, of their types, and of its rowids.
 
     The program's converters and text_factory may fail on a value, or make two values equal. Neither sees these queries:
     an expression has no declared type to be converted by, and a text comes as bytes.
     """
     listing = f"pragma_table_info({_literal(table)}, {_literal(database)})"
     names = [name for (name,) in _texts(connection, listing, "name")]
+    columns = list(map(_quoted, names))
     source = f"{_quoted(database)}.{_quoted(table)} not indexed"  # so that each query has the same order
 
-    def select(expression: str, columns: list[str]) -> list[tuple[Any, ...]]:
-        # Without a name of its own, "size [point]" would ask for the converter of points.
-        expressions = ", ".join(f"{expression.format(column)} as value" for column in columns)
-        return _query(connection, f"select {expressions} from {source}")
+    expressions = [f"case typeof({each}) when 'text' then cast({each} as blob) else {each} end" for each in columns]
+    rowid = _rowid_name(connection, source, names)
+    if rowid is not None:
+        expressions.append(f"+{rowid}")
+    # Texts and blobs both come as bytes. Most tables have no blobs, and so need nothing more to tell them apart.
+    types = ", ".join(f"typeof({each})" for each in columns)
+    if _query(connection, f"select 1 from {source} where 'blob' in ({types}) limit 1"):
+        expressions += [f"typeof({each}) = 'blob'" for each in columns]
 
-    columns = list(map(_quoted, names))
-    values = select("case typeof({0}) when 'text' then cast({0} as blob) else {0} end", columns)
-    are_texts = bytes(itertools.chain.from_iterable(select("typeof({}) = 'text'", columns)))
-    rowids = None
+    digest = xxh3_128()
+    for start in range(0, len(expressions), _COLUMNS_AT_ONCE):
+        # Without a name of its own, "size [point]" would ask for the converter of points.
+        selected = ", ".join(f"{each} as value" for each in expressions[start : start + _COLUMNS_AT_ONCE])
+        with contextlib.closing(_execute(connection, f"select {selected} from {source}")) as rows:
+            for row in rows:
+                digest.update(marshal.dumps(row, MARSHAL_VERSION))
+    return digest.digest()
+
+
+def _rowid_name(connection: Connection, source: str, column_names: list[str]) -> str | None:
+    """Return a name by which a table's rowids can be selected, if there is one."""
     for name in _ROWID_NAMES:
-        if name not in map(str.lower, names):
-            with contextlib.suppress(connection.OperationalError):  # the table is declared "without rowid"
-                rowids = [rowid for (rowid,) in select("+{}", [name])]
-            break
-    return [values, are_texts, rowids]
+        if name not in map(str.lower, column_names):
+            try:
+                _query(connection, f"select +{name} from {source} limit 0")
+            except connection.OperationalError:  # the table is declared "without rowid"
+                return None
+            return name
+    return None
 
 
 def _texts(connection: Connection, source: str, *columns: str) -> list[tuple[str, ...]]:
@@ -149,10 +167,15 @@ def _encoding(connection: Connection) -> str:
 
 
 def _query(connection: Connection, statement: str) -> list[tuple[Any, ...]]:
-    """Return the result of a statement as plain tuples, whatever the connection's row_factory is."""
+    return list(_execute(connection, statement))
+
+
+def _execute(connection: Connection, statement: str) -> Cursor:
+    """Return a cursor over a statement's result as plain tuples, whatever the connection's row_factory is."""
     cursor = connection.cursor()
     cursor.row_factory = None
-    return list(cursor.execute(statement))
+    cursor.execute(statement)
+    return cursor
 
 
 def _quoted(name: str) -> str:
