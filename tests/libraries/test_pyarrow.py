@@ -274,3 +274,26 @@ def test_what_the_pickles_of_types_drop_counts_and_travels(active):
     types = [pa.list_(pa.field("item", pa.int8(), nullable=flag), 2) for flag in (True, False)]
     types += [pa.map_(pa.string(), pa.int8(), keys_sorted=flag) for flag in (True, False)]
     assert copied(types) == types and len(set(map(shims.fingerprint, types))) == 4
+
+
+@pytest.mark.parametrize("kind", ["bytes", "struct", "list", "fixed list", "map", "dictionary"])
+def test_a_large_column_counts_by_its_values_however_it_is_cut(active, kind):
+    import pyarrow as pa
+
+    def column(middle):
+        texts = [b"a" * 300_000] * 20 + [middle] + [b"b" * 200_000] * 20
+        if kind == "dictionary":
+            return pa.array([b"a"] * 10_000 + [middle] + [b"b"] * 10_000).dictionary_encode()
+        values, data_type = {
+            "bytes": (texts, pa.large_binary()),
+            "struct": ([{"a": text} for text in texts], None),
+            "list": ([[text, b""] for text in texts], None),
+            "fixed list": ([[text] for text in texts], pa.list_(pa.binary(), 1)),
+            "map": ([[(1, text)] for text in texts], pa.map_(pa.int8(), pa.binary())),
+        }[kind]
+        return pa.array(values, data_type)
+
+    whole = column(b"x")
+    cuts = [whole], [whole[:7], whole[7:7], whole[7:30], whole[30:]], [column(b"y")], [column(None)]
+    first, same, *others = (shims.fingerprint(pa.chunked_array(chunks)) for chunks in cuts)
+    assert first == same and len({first, *others}) == 3
