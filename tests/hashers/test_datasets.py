@@ -137,6 +137,8 @@ def test_other_keys_and_builder_folders_keep_their_names(project):
         features = datasets.Features({"n": datasets.Value("int32")})
         values = [{"b": {1, 2}, "a": None}, features, numpy.arange(3), pandas.DataFrame({"a": [1]}), json.dumps, int]
         data = datasets.Dataset.from_dict({"n": [1, 2]})
+        if Hasher.dispatch:  # this release hashes a table by its printed form, so shims gives it another key
+            data._fingerprint = "rows"
         keys = [data._fingerprint, data.shuffle(seed=0)._fingerprint, data.rename_column("n", "m")._fingerprint]
         from datasets.packaged_modules.csv.csv import Csv
         builder = Csv(data_files={"train": "rows.csv"}, features=features, names=["n"], cache_dir="cache")
@@ -211,3 +213,55 @@ def test_the_order_of_a_set_does_not_count_in_the_hasher(data):
     assert list(frozenset(words)) != list(frozenset(words[::-1]))  # words that collide lie in the order of their coming
     assert keys(words) == keys(words[::-1])
     assert len({*keys(words), *keys(words[1:])}) == 12
+
+
+LARGE = """
+    import json, tracemalloc
+    import shims.auto, datasets, numpy, pandas, pyarrow as pa
+    from datasets.fingerprint import Hasher
+    COUNT = 1_000_000
+    zeros = datasets.Dataset(pa.table({"zero": numpy.zeros(COUNT, "int8")}))
+    def key(table):
+        return datasets.Dataset(table)._fingerprint
+    WAYS = {
+        "table": lambda values: key(pa.table({"n": values})),
+        "chunks": lambda values: key(pa.Table.from_batches(pa.table({"n": values}).to_batches(50_000))),
+        "slice": lambda values: key(pa.table({"n": values}).slice(COUNT // 2 - 50, 100)),
+        "nested": lambda values: key(pa.table({"n": pa.ListArray.from_arrays([0, 9, COUNT], values)})),
+        "frame": lambda values: Hasher.hash(pandas.DataFrame({"n": values}, copy=False)),
+        "column": lambda values: zeros.add_column("n", values)._fingerprint,
+        "arrow column": lambda values: zeros.add_column("n", pa.array(values))._fingerprint,
+        "arguments": lambda values: Hasher.hash({"gen_kwargs": {"values": values}}),
+    }
+"""
+
+
+def test_large_data_counts_by_every_value_and_is_not_pickled(project):
+    script = """
+    values, changed = numpy.arange(COUNT), numpy.arange(COUNT)
+    changed[COUNT // 2] = -1
+    for name, way in WAYS.items():
+        assert way(values) == way(values.copy()) != way(changed), name
+        tracemalloc.start()
+        way(values)
+        assert tracemalloc.get_traced_memory()[1] < values.nbytes / 4, name
+        tracemalloc.stop()
+    square = values.reshape(1000, 1000)
+    assert len({Hasher.hash(each) for each in (square, square.T, square.T.copy(), square.view("float64"))}) == 4
+    assert Hasher.hash(numpy.ma.array(values, mask=values > 5)) != Hasher.hash(numpy.ma.array(values, mask=values > 6))
+    assert key(pa.table({"n": values})) != key(pa.table({"m": values}))
+    print(json.dumps([way(values) for way in WAYS.values()]))
+    """
+    assert project.run(LARGE + script) == project.run(LARGE + script)
+
+
+def test_the_middle_of_a_small_table_and_of_a_long_list_counts(project):
+    script = """
+    words = [[f"{word} {number}" if number == 1000 else "a" for number in range(2000)] for word in ("a", "a", "b")]
+    tables = [datasets.Dataset.from_dict({"word": column}) for column in words]
+    added = [tables[0].add_column("more", column) for column in words]
+    for first, same, other in (tables, added):
+        assert first._fingerprint == same._fingerprint != other._fingerprint
+    print("ok")
+    """
+    assert project.run(LARGE + script) == "ok"
