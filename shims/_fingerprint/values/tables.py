@@ -42,7 +42,7 @@ from xxhash import xxh3_128
 from ..._loader.references import has_exact_counts
 from ..graph import MARSHAL_VERSION, SCALARS, TABLE, Parts, Walker, is_mutable
 from .layouts import CONTAINERS, Layout, Storage, entries, have_one_order, layout_of
-from .scalars import MANY, are_all, of_flat
+from .scalars import MANY, are_all, batches, of_flat
 
 SMALLEST = 1000  # objects other than scalars; less data keeps its nodes, so that `diff` can show all of it
 ROOT_PLACE = -1  # the number of the container itself
@@ -318,9 +318,13 @@ class Table:
 
     def _read_dicts(self, dicts: list[Any], untracked_levels: int, name_levels: int) -> None:
         """Make a column for each dict key if many dicts have the same ones; or else one of keys and one of values."""
-        lengths = list(map(len, dicts))
-        keys = list(chain.from_iterable(dicts))
-        values = list(chain.from_iterable(map(dict.values, dicts)))
+        lengths: list[int] = []
+        keys: list[Any] = []
+        values: list[Any] = []
+        for batch in batches(dicts):  # a batch stays in the processor's cache for all three lines
+            lengths += map(len, batch)
+            keys += chain.from_iterable(batch)
+            values += chain.from_iterable(map(dict.values, batch))
         width = lengths[0]
         have_one_length = len(dicts) >= _WIDE and width <= MANY and lengths.count(width) == len(lengths)
         if have_one_length and are_all(str, keys) and keys == keys[:width] * len(dicts):
