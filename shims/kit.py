@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ._declare.extras import carried, carry
     from ._declare.instances import attributes, construct, pickles_itself, slots, state
     from ._declare.patching import after, around, change, put, tracked, when_imported
+    from ._declare.per_fingerprint import once
     from ._declare.records import Records, attempt, expect, gather, remember, require, sample_folder
     from ._declare.views import class_fields, column, reader, reads_callers_variables
     from ._kit.arrays import pieces
@@ -63,6 +64,7 @@ __all__ = [
     "generator",
     "is_credential",
     "mark_secrets",
+    "once",
     "opened_file",
     "pickles_itself",
     "pieces",
@@ -96,6 +98,7 @@ _HOMES = {
     "_declare.extras": "carried carry",
     "_declare.instances": "attributes construct pickles_itself slots state",
     "_declare.patching": "after around change tracked put when_imported",
+    "_declare.per_fingerprint": "once",
     "_declare.records": "Records attempt expect gather remember require sample_folder",
     "_declare.views": "class_fields column reader reads_callers_variables",
     "_kit.arrays": "pieces",
