@@ -13,10 +13,14 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections import deque
 from types import SimpleNamespace
-from typing import Any, Callable, Iterable, Sequence, TypeVar
+from typing import TYPE_CHECKING, Any, Callable, Iterable, Sequence, TypeVar
 
 from xxhash import xxh3_128, xxh3_128_digest
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 T = TypeVar("T")
 Buffer = Any  # whatever `memoryview` takes, such as bytes or a numpy array
@@ -88,9 +92,32 @@ def in_threads(work: Callable[[T], bytes], items: Sequence[T], size: int) -> lis
         with contextlib.suppress(RuntimeError):
             from concurrent.futures import ThreadPoolExecutor  # imports logging, which small data shouldn't wait for
 
-            with ThreadPoolExecutor(count, "shims-digest") as pool:
-                return list(pool.map(work, items))
+            with ThreadPoolExecutor(count - 1, "shims-digest") as pool:
+                return _share_work(work, items, pool, count - 1)
     return [work(item) for item in items]
+
+
+def _share_work(work: Callable[[T], bytes], items: Sequence[T], pool: Executor, helper_count: int) -> list[bytes]:
+    """This thread and the pool's take items from one queue. A future for each item would cost as much as its work."""
+    results = [b""] * len(items)
+    waiting = deque(enumerate(items))
+
+    def take_items() -> None:
+        while True:
+            try:
+                index, item = waiting.popleft()
+            except IndexError:
+                return
+            results[index] = work(item)
+
+    try:
+        helpers = [pool.submit(take_items) for _ in range(helper_count)]
+        take_items()
+    finally:
+        waiting.clear()  # so that the helpers stop after an error or Ctrl-C
+    for helper in helpers:
+        helper.result()
+    return results
 
 
 def _thread_count() -> int:
