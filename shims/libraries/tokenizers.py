@@ -125,17 +125,30 @@ def _with_every_token(saved: bytes, tokenizer: Any) -> bytes:
     start = saved.find(b'"vocab":{', saved.find(b'"model":{"type":'))
     if start < 0:  # a Unigram model has a list
         return saved
-    merges = saved.find(b'},"merges":[', start)
-    closing_brace = max(merges, saved.find(b'},"unk_token":', start))
-    end = closing_brace + 1 if closing_brace >= 0 else len(saved) - len(b"}}")
+    merges = -1
+    end = len(saved) - len(b"}}")
+    if not saved.endswith(b"}}}"):  # the vocabulary is not the last field of the model
+        merges = saved.find(b'},"merges":[', start)
+        closing_brace = merges if merges >= 0 else saved.find(b'},"unk_token":', start)
+        if closing_brace >= 0:
+            end = closing_brace + 1
     # Counting takes far less time than parsing. Without escapes, each token has two quotes, as has the word "vocab".
-    quotes = saved[start:end].replace(b"\\\\", b"").replace(b'\\"', b"").count(b'"')
+    quotes = saved.count(b'"', start, end) - _escaped_quotes(saved, start, end)
     if quotes // 2 - 1 >= tokenizer.get_vocab_size(with_added_tokens=False):
         return saved
     if merges >= 0:
         raise shims.ShimsError("some of its tokens share an id, so its merges can't be read. Give each its own id.")
     vocabulary = json.dumps(tokenizer.get_vocab(with_added_tokens=False), sort_keys=True).encode()
     return _MENDED + saved[:start] + b'"vocab":' + vocabulary + saved[end:]
+
+
+def _escaped_quotes(saved: bytes, start: int, end: int) -> int:
+    """How many quotes in a range of JSON are inside its strings. Backslashes are rare, and `find` is quick."""
+    count = 0
+    while (backslash := saved.find(b"\\", start, end)) >= 0:
+        count += saved.startswith(b'"', backslash + 1)
+        start = backslash + 2  # the escaped character may be a backslash
+    return count
 
 
 def _reduce_part(part: Any) -> Any:
