@@ -6,6 +6,7 @@ both sorts, and docs/shims.md is their manual. In reading order:
 
 - `recipes`: `shims.recipe` and `refuse`, and how pickle comes to ask them.
 - `views`: `shims.identity`, `noise` and the others that say what counts in a fingerprint.
+- `per_fingerprint`: `kit.once`, for work that the identities of many objects share.
 - `patching`: `kit.after`, `around` and the other ways to change a library.
 - `records`: `kit.Records` and its helpers, which keep what a wrapper has seen until the object is pickled.
 - `instances`: reading and setting the attributes of an object, and of the user's subclass.

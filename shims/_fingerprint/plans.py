@@ -15,6 +15,7 @@ from __future__ import annotations
 import sys
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from itertools import filterfalse
 from types import FunctionType, GeneratorType, MemberDescriptorType, ModuleType
 from typing import Any, Callable, Sequence
 
@@ -25,6 +26,7 @@ from .._base.errors import Unrecorded
 from .._registry import declared, stand_ins
 from . import owners
 from .code import classes, functions, ignoring, modules, narrowing, scopes  # noqa: F401  # some only fill RULES
+from .facts import Facts
 from .graph import FIELDS, SAME, Parts, Rule, Walker
 from .ignore import ignored_fields
 from .rules import RULES
@@ -161,9 +163,9 @@ class Plan:
                     parts.shim = noise.module
                     break
         noises_by_field = self._noises_by_field
-        for field in list(parts.content):
-            if field not in noises_by_field:
-                noises_by_field[field] = [noise for noise in self._noises if _covers(noise, field)]
+        for field in filterfalse(noises_by_field.__contains__, parts.content):
+            noises_by_field[field] = [noise for noise in self._noises if _covers(noise, field)]
+        for field in list(filter(noises_by_field.get, parts.content)):  # few fields have any
             for noise in noises_by_field[field]:
                 if not is_code and self._is_anothers(obj, field, noise):
                     continue
@@ -174,9 +176,8 @@ class Plan:
 
     def _is_anothers(self, obj: object, field: str, noise: declared.Noise) -> bool:
         """Whether a field is an attribute that only shares its name with the library's noise; see `owners`."""
-        is_slot = type(member(self.cls, field)) is MemberDescriptorType
-        if field not in namespace_of(obj) and not is_slot:  # an identity made the field up, and so knows what it is
-            return False
+        if field not in namespace_of(obj) and type(member(self.cls, field)) is not MemberDescriptorType:
+            return False  # it is no attribute or slot: an identity made the field up, and so knows what it is
         if (field, noise) not in self._is_librarys:
             bases = [base for base in self.cls.__mro__ if noise in declared.noises.get(base, ())]
             self._is_librarys[field, noise] = owners.is_librarys(field, self.cls, bases[0], noise)
@@ -187,14 +188,12 @@ class Plan:
 
         A field that the code surely reads always counts: the user may have set it, under a name that the library uses.
         """
-        facts = walk.facts
-        is_users = self.is_users
-        names = (field,) if noise.unless is None else noise.unless
+        return walk.decide_once(_is_named, field, noise, self.is_users)
 
-        def is_named() -> bool:
-            return facts.accesses(field, own=is_users) or any(facts.names(name, own=is_users) for name in names)
 
-        return walk.decide(is_named)
+def _is_named(facts: Facts, field: str, noise: declared.Noise, is_users: bool) -> bool:
+    names = (field,) if noise.unless is None else noise.unless
+    return facts.accesses(field, own=is_users) or any(facts.names(name, own=is_users) for name in names)
 
 
 def _identities_and_recipes(cls: type) -> Sequence[tuple[Callable[[Any], Any], bool]]:

@@ -21,6 +21,7 @@ from typing import TYPE_CHECKING, Any, Callable, Hashable, NamedTuple, TypeVar
 
 from .._base import forks
 from .._base.errors import ShimsError, cause_of, type_name
+from .._declare import per_fingerprint
 from .._registry import activation
 from . import endless
 from .code import variables
@@ -134,9 +135,11 @@ class Walk:
         self._may_narrow = True
         self._is_outdated = False
         self._decisions: list[tuple[Callable[[], object], object]] = []  # (question, answer)
+        self._answers: dict[Hashable, bool] = {}  # of `decide_once`
 
     def __enter__(self: W) -> W:
         forks.must_wait.__enter__()
+        token = per_fingerprint.results.set({})
         try:
             for passes_made in range(_MOST_PASSES):
                 self._may_narrow = passes_made < _NARROWING_PASSES
@@ -147,6 +150,8 @@ class Walk:
         except BaseException:
             self.__exit__()
             raise
+        finally:
+            per_fingerprint.results.reset(token)
 
     def __exit__(self, *error: object) -> None:
         """Let go of the user's objects at once.
@@ -182,6 +187,13 @@ class Walk:
         """Return ``ask()``, a question about the facts. If the answer has changed by the end, the walk runs again."""
         answer = ask()
         self._decisions.append((ask, answer))
+        return answer
+
+    def decide_once(self, ask: Callable[..., bool], *details: Hashable) -> bool:
+        """Decide ``ask(facts, *details)`` once in each pass. This is for a question that many objects raise."""
+        answer = self._answers.get((ask, details))
+        if answer is None:
+            answer = self._answers[ask, details] = self.decide(partial(ask, self.facts, *details))
         return answer
 
     def again(self) -> None:
@@ -251,6 +263,7 @@ class Walk:
         self.nodes = []
         self.failures = []
         self._decisions = []
+        self._answers = {}
 
     def _parts_of(self, node: Node) -> Parts:
         """Describe a node's object. If that fails, return a substitute, or raise an error that has the node's path."""

@@ -37,7 +37,7 @@ def fields(module: Any) -> dict[str, Any]:
         state["<global hooks>"] = [list(by_id.values()) for by_id in _GLOBAL_HOOKS]
     if _is_parametrized(module):
         state["__class__"] = type(module).__base__
-    state.update(settings.changed())
+    state.update(kit.once(settings.changed))
     return state
 
 
