@@ -7,6 +7,7 @@ import copy
 import gc
 import itertools
 import sys
+import weakref
 from typing import Any
 
 from lxml import etree
@@ -27,11 +28,27 @@ def _tops(root: Any) -> list[Any]:
     return [*reversed(list(root.itersiblings(preceding=True))), root, *root.itersiblings()]
 
 
+def _indices(parent: Any) -> dict[int, tuple[int, Any]]:
+    """The index of each child, by its id. The child is kept too: lxml makes a new object for it once none is left."""
+    return {id(child): (index, child) for index, child in enumerate(_Element.iterchildren(parent))}
+
+
+def _index(parent: Any, child: Any) -> int:
+    """lxml's own `index` counts the earlier children anew for each child."""
+    index, _ = kit.once(_indices, parent)[id(child)]
+    return index
+
+
+def _is_in_document(element: Any, root: Any) -> bool:
+    top = [element, *_Element.iterancestors(element)][-1]
+    return top is root or (root is not None and any(top is each for each in _tops(root)))
+
+
 def _place(element: Any) -> list[int] | None:
     """Its index at each level from the top of its document, unless it is no longer in that."""
     place, root = [], _root(element)
     while (parent := element.getparent()) is not None:
-        place.append(_Element.index(parent, element))
+        place.append(_index(parent, element))
         element = parent
     top = [index for index, each in enumerate([] if root is None else _tops(root)) if each is element]
     return top + place[::-1] if top else None
@@ -105,7 +122,7 @@ def _identity(element: Any) -> dict[str, Any]:
         fields = {"root": root, "place": place}
     else:
         parent = element.getparent()
-        index = None if parent is None else _Element.index(parent, element)
+        index = None if parent is None else _index(parent, element)
         fields = {"root": root, "parent": parent, "place": index, "nodes": _nodes_under(element)}
     return {**_attributes(element), **{f"document.{name}": value for name, value in fields.items()}}
 
@@ -124,12 +141,13 @@ shims.noise(_Element, "how its source was laid out", "document.sourceline", unle
 
 
 def _reduce(element: Any) -> Any:
-    root, place = _root(element), _place(element)
+    root = _root(element)
     state = _attributes(element) or None
-    if place is None:
+    if not _is_in_document(element, root):
         return (*_reduce_removed(element, root), state)
-    if element is not root:  # the elements of one pickle share their root
-        return _descendant, (root, place), state
+    if element is not root:
+        listing = _listing_with(element, root)
+        return _listed, (listing, listing.numbers[id(element)]), state
     wanted = _described(root)
     if "implied" in wanted:
         raise shims.ShimsError(
@@ -226,7 +244,48 @@ for _cls in (_Element, etree._Comment, etree._Entity, etree._ProcessingInstructi
     shims.recipe(_cls)(_reduce)
 
 
+class _Listing:
+    """The nodes that a document had at some moment. The elements in one pickle share it, and each names its number.
+
+    To find each element by its place would take a search among its siblings, when pickling and again when loading.
+    A listing lives as long as some pickler's memo holds it. The document may be edited meanwhile, so the numbers don't
+    say where a node is: each pickler finds that out anew, in `_reduce_listing`.
+    """
+
+    def __init__(self, root: Any) -> None:
+        self.root = root
+        self.nodes = _walk(root)
+        self.numbers = {id(node): number for number, node in enumerate(self.nodes)}
+
+
+_listings: weakref.WeakValueDictionary[int, _Listing] = weakref.WeakValueDictionary()  # by the id of the root
+
+
+def _listing_with(element: Any, root: Any) -> _Listing:
+    listing = _listings.get(id(root))
+    if listing is None or id(element) not in listing.numbers:
+        listing = _listings[id(root)] = _Listing(root)
+    return listing
+
+
+@shims.recipe(_Listing)
+def _reduce_listing(listing: _Listing) -> Any:
+    now = _Listing(listing.root)
+    return _nodes_at, (listing.root, [now.numbers.get(id(node)) for node in listing.nodes])
+
+
+def _nodes_at(root: Any, positions: list[int | None]) -> list[Any]:
+    """The copy of a listing. A position is None for a node that has left the document."""
+    nodes = _walk(root)
+    return [None if position is None else nodes[position] for position in positions]
+
+
+def _listed(nodes: list[Any], number: int) -> Any:
+    return nodes[number]
+
+
 def _descendant(root: Any, place: list[int]) -> Any:
+    """Stored pickles may find an element by a result of `_place`."""
     element = _tops(root)[place[0]]
     for index in place[1:]:
         element = _Element.__getitem__(element, index)

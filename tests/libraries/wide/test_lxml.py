@@ -21,6 +21,7 @@ STORED = {
     "html": ("page('<p>one<br>two</p>')", "use(x)"),
     "corrected": ("page('<html><body><a href=é>one</a></body></html><script>two</script>')", "use(x)"),
     "removed": ("removed()[0]", "use(x)"),
+    "children": ("list(xml())", "[use(each) for each in x]"),
     "comment": ("tool('Comment', 'alone')", "x.text"),
     "schematron": ("schematron()", "use(x)"),
 }
@@ -350,3 +351,24 @@ def test_a_subclass_may_have_a_metaclass(active):
         pass
 
     assert etree.fromstring("<a/>", Parser()).tag == "a"
+
+
+def test_many_elements_travel_as_the_nodes_of_one_document(active):
+    root = xml("<!--top--><r>" + "".join(f"<a n='{n}'><!--c--><b/></a>" for n in range(50)) + "</r>")
+    nodes = [root.getprevious(), *root.iter()][::-1]
+    copies = copied(nodes)
+    assert copies == [copies[-2].getprevious(), *copies[-2].iter()][::-1]
+    assert shims.fingerprint(copies) == shims.fingerprint(nodes)
+
+
+def test_an_edit_counts_and_travels_while_an_earlier_pickler_is_alive(active):
+    root = xml("<r><a/><b/><c/></r>")
+    a, b, c = root
+    earlier = pickle.Pickler(io.BytesIO())
+    earlier.dump([a, b, c])
+    root.remove(a)
+    root.insert(0, c)
+    assert [(each.tag, each.getparent().index(each)) for each in copied([b, c])] == [("b", 1), ("c", 0)]
+    added = tool("SubElement", b, "d")
+    assert [each.tag for each in copied([added, a, c])] == ["d", "a", "c"]
+    assert shims.fingerprint([b, c]) == shims.fingerprint(list(xml("<r><c/><b><d/></b></r>"))[::-1])
