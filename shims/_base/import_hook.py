@@ -79,6 +79,9 @@ def when_imported(name: str, callback: Callable[[], object]) -> None:
         return
     _waiting.setdefault(name, []).append(callback)
     resume()
+    spec = namespace_of(sys.modules.get(name)).get("__spec__")
+    if type(spec) is ModuleSpec:  # the module is half imported, so it is too late for a `_Loader`
+        spec.__class__ = _HalfImportedSpec
 
 
 def awaited() -> list[str]:
@@ -130,6 +133,21 @@ class _Loader:
                     _run_callbacks(self._spec.name)
         finally:
             _running_callbacks.discard(module_in_thread)
+
+
+class _HalfImportedSpec(ModuleSpec):
+    """The class of an awaited module's spec for the rest of its import, to run the callbacks when that ends.
+
+    ``import lxml.html`` imports lxml.etree, whose shim only then begins to wait for lxml.html.
+    """
+
+    def __setattr__(self, name: str, value: object) -> None:
+        super().__setattr__(name, value)
+        if name == "_initializing" and not value:
+            self.__class__ = ModuleSpec  # type: ignore[assignment]
+            with Guard(_WHERE):
+                if self.name in sys.modules:
+                    _run_callbacks(self.name)
 
 
 # Arrivals
