@@ -118,7 +118,7 @@ def _held_over(environment: Any) -> dict[str, Any]:
 
 def _settings(environment: Any) -> dict[str, Any]:
     size = getattr(environment.cache, "capacity", environment.cache is not None)
-    return {**vars(environment), **kit.slots(environment), "cache": (size, _held_over(environment))}
+    return {**vars(environment), **kit.slots(environment), "cache": (size, kit.once(_held_over, environment))}
 
 
 @shims.identity(jinja2.Environment, unless_getstate=True)

@@ -210,7 +210,9 @@ def _reduce_removed(element: Any, root: Any) -> tuple[Any, ...]:
     if root is None:
         return _lone, (_node(element),)
     twin = copy.deepcopy(element)  # the root of a document of its own
-    trial = _removed(copy.deepcopy(root), copy.deepcopy(twin))
+    # Only the root's namespaces can change an element that passes through it, so most documents needn't be copied.
+    trial_root = copy.deepcopy(root) if root.nsmap else _Element.makeelement(root, "root")
+    trial = _removed(trial_root, copy.deepcopy(twin))
     if _nodes_under(trial) != _nodes_under(element):
         raise shims.ShimsError("it isn't in the tree of its document. Put it into one, or use copy.deepcopy() of it.")
     return _removed, (root, twin)

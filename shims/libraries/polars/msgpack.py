@@ -18,9 +18,10 @@ _RUN = 4096
 _BYTES = re.compile(rb"(?:[\x00-\x7f]|\xcc[\x80-\xff]){%d}" % _RUN)
 
 
-def loads(data: bytes) -> Any:
+def loads(data: bytes, offset: int = 0) -> Any:
     """A long list of bytes, as polars writes a frame or a function, is a `bytearray`. Raises on other formats."""
     stream = io.BytesIO(data)
+    stream.seek(offset)
 
     def number(code: str) -> Any:
         return struct.unpack(f">{code}", stream.read(struct.calcsize(f">{code}")))[0]
@@ -55,7 +56,8 @@ def loads(data: bytes) -> Any:
             stream.seek(run.end())
         rest = [read() for _ in range(size - len(start))]
         if size > 15 and all(type(item) is int and 0 <= item < 0x100 for item in rest):
-            return start + bytes(rest)
+            start.extend(rest)
+            return start
         return [*start, *rest]
 
     found = read()

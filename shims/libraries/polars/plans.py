@@ -79,7 +79,7 @@ class _Plan:
             cause = str(error).splitlines()[-1]
             raise shims.ShimsError(f"polars can't write its plan ({cause}). Scan a path, or collect() it.") from None
         try:
-            tree = msgpack.loads(self.serialized[_HEADER.match(self.serialized).end() :])  # type: ignore[union-attr]
+            tree = msgpack.loads(self.serialized, _HEADER.match(self.serialized).end())  # type: ignore[union-attr]
         except Exception:  # an older version's format, which then counts as it is
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")

@@ -54,7 +54,7 @@ def _hidden_encoding(csv_format: Any) -> str | None:
 
 def _arguments(csv_format: Any) -> tuple[Any, Any] | None:
     """Those that make this format again, unless its own pickle does."""
-    encoding = _hidden_encoding(csv_format)
+    encoding = kit.once(_hidden_encoding, csv_format)  # a key asks the identity, the recipe and the pickle
     if encoding is None:
         return None
     options = csv_format.default_fragment_scan_options

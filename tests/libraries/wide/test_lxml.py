@@ -372,3 +372,15 @@ def test_an_edit_counts_and_travels_while_an_earlier_pickler_is_alive(active):
     added = tool("SubElement", b, "d")
     assert [each.tag for each in copied([added, a, c])] == ["d", "a", "c"]
     assert shims.fingerprint([b, c]) == shims.fingerprint(list(xml("<r><c/><b><d/></b></r>"))[::-1])
+
+
+def test_a_page_pickles_if_only_the_html_module_was_imported(project):
+    script = "import shims.auto, pickle, lxml.html; page = lxml.html.fromstring('<p>a</p>')\n"
+    script += "print(pickle.loads(pickle.dumps(page)).text, type(lxml.html.__spec__).__name__)"
+    assert project.run(script) == "a ModuleSpec"
+
+
+def test_an_element_that_was_removed_from_a_document_without_namespaces_travels(active):
+    root = xml("<r><a k='v'>1<b xmlns='urn:n'/></a>tail<c/></r>")
+    root.remove(first := root[0])
+    assert use(copied(first)) == use(first)
