@@ -99,6 +99,7 @@ def reader(cls: type) -> Callable[[F], F]:
 
     def register(function: F) -> F:
         declared.readers[cls] = function
+        declared.changed()
         return function
 
     return register

@@ -21,13 +21,13 @@ from typing import Any, Callable, Sequence
 
 from .._base import origins
 from .._base.catalog import entry_of
-from .._base.definitions import member, module_of, namespace_of
+from .._base.definitions import HEAP_TYPE, member, module_of, namespace_of
 from .._base.errors import Unrecorded
 from .._registry import declared, stand_ins
 from . import owners
 from .code import classes, functions, ignoring, modules, narrowing, scopes  # noqa: F401  # some only fill RULES
 from .facts import Facts
-from .graph import FIELDS, SAME, Parts, Rule, Walker
+from .graph import FIELDS, SAME, Parts, Reference, Rule, Walker
 from .ignore import ignored_fields
 from .rules import RULES
 from .values import containers, objects, running, sqlite, stdlib  # noqa: F401  # some only fill RULES
@@ -189,6 +189,20 @@ class Plan:
         A field that the code surely reads always counts: the user may have set it, under a name that the library uses.
         """
         return walk.decide_once(_is_named, field, noise, self.is_users)
+
+
+def plan_of(cls: type) -> Plan:
+    """Return a plan for one walk. A class may be edited between walks, so most plans are made anew."""
+    is_built_in = not cls.__flags__ & HEAP_TYPE and cls.__module__ == "builtins"
+    if type(cls) is type and (is_built_in or issubclass(cls, Reference)):
+        return _lasting_plan(cls, declared.edition)
+    return Plan(cls)
+
+
+@lru_cache(maxsize=256)
+def _lasting_plan(cls: type, edition: int) -> Plan:
+    """Nobody edits Python's types or our references, so only a new declaration can change their plans."""
+    return Plan(cls)
 
 
 def _is_named(facts: Facts, field: str, noise: declared.Noise, is_users: bool) -> bool:

@@ -43,7 +43,7 @@ from .graph import (
     Reference,
 )
 from .missing_lines import MissingLines
-from .plans import Plan
+from .plans import Plan, plan_of
 from .values import objects
 from .values.running import LRU_CACHE
 
@@ -212,7 +212,7 @@ class Walk:
         # Plans are kept by id, because a metaclass may make classes unhashable, or equal to each other.
         plan = self._plan_by_id.get(id(cls))
         if plan is None:
-            plan = self._plan_by_id[id(cls)] = Plan(cls)
+            plan = self._plan_by_id[id(cls)] = plan_of(cls)
         return plan
 
     def may_be_table(self) -> bool:

@@ -1,4 +1,4 @@
-"""`kit.once`: work that the identities in one fingerprint share."""
+"""Work that is done only once must not outlast what it was done for."""
 
 import shims
 from shims import kit
@@ -24,3 +24,14 @@ def test_a_result_is_shared_within_one_fingerprint_and_no_longer():
     first.append(3)
     assert kit.once(total, first) == 6
     assert shims.fingerprint(rows) != before
+
+
+def test_a_declaration_for_a_built_in_type_counts_from_the_next_fingerprint(project):
+    script = """
+    import shims
+    keys = lambda: {shims.fingerprint(range(size)) for size in (1, 2)}
+    before = len(keys())
+    shims.identity(range)(lambda _: "any range")
+    print([before, len(keys())])
+    """
+    assert project.run(script) == [2, 1]
