@@ -154,6 +154,26 @@ def wrap(
     return change
 
 
+class Reusable:
+    """A `wrap`, in its owner alone, that is made and taken back again and again. The replacement is made only once."""
+
+    def __init__(self, owner: Owner, name: str, ours: Function) -> None:
+        self._owner = owner
+        self._name = name
+        self._ours = ours
+        self._changes: list[ledger.Change] = []  # the latest one, for `guarded`
+
+    def make(self) -> None:
+        owner, name = self._owner, self._name
+        if self._changes and vars(owner).get(name) is self._changes[0].original:
+            self._changes[0] = ledger.set_attribute(owner, name, self._changes[0].new, "wrapper")
+        else:  # the first time; or the program has put something else there, which may call our earlier replacement
+            self._changes = []
+            where = f"{ledger.name_of(owner)}.{name}"
+            replacement = guarded(_function_to_call(owner, name), self._ours, where, entries=self._changes)
+            self._changes.append(put(owner, name, replacement))
+
+
 def put(owner: Owner, name: str, function: Function, *, sealed: bool = False) -> ledger.Change:
     """Replace a function or method with ``function``, disguised as the original. This adds no guard.
 

@@ -21,6 +21,7 @@ from typing import Any, Iterator, Mapping, Sequence, TypedDict
 from xxhash import xxh3_64_hexdigest
 
 from .._base.errors import ShimsError
+from .._files import small_files
 from .._files.own_cache import cache_folder, write_privately
 from .explanation import Explanation, from_dict
 
@@ -31,9 +32,6 @@ MAX_LOG = 1 << 20  # bytes for one script; beyond that, the older half goes
 _FOLDER = "why"
 _LOG_SUFFIX = ".log"
 _END_MARK = b"\n<end>\n"
-# With zlib's defaults, each note would set up 256 kB.
-_NOTE_WINDOW_BITS = 10
-_NOTE_MEMORY_LEVEL = 2
 # The folder is brought within its limits at a run's first new file, and then whenever the run has added this share.
 _SHARE_BETWEEN_PRUNINGS = 0.1
 
@@ -98,7 +96,7 @@ def has(digest: str) -> bool:
 
 
 def save(digest: str, data: object) -> None:
-    _write(digest, zlib.compress(json.dumps(data).encode(), zlib.Z_BEST_SPEED))
+    _write(digest, small_files.compressed(json.dumps(data).encode()))
 
 
 def load(digest: str) -> Any:
@@ -128,21 +126,18 @@ def log_name(place: str, rank: str | None) -> str:
 
 def append(log: str, entry: Mapping[str, object]) -> None:
     """Add a `Note` or an `Ending` to the log of this name."""
-    compressor = zlib.compressobj(zlib.Z_BEST_SPEED, zlib.DEFLATED, _NOTE_WINDOW_BITS, _NOTE_MEMORY_LEVEL)
-    data = compressor.compress(json.dumps(entry).encode()) + compressor.flush() + _END_MARK
+    data = small_files.compressed(json.dumps(entry).encode()) + _END_MARK
     path = _path(log)
-    try:
-        descriptor = os.open(path, os.O_WRONLY | os.O_APPEND)
-    except OSError:  # the log doesn't exist yet
-        _write(log, data)
-        return
-    with contextlib.suppress(OSError), open(descriptor, "ab", buffering=0) as file:
-        file.write(data)
-        if file.tell() > MAX_LOG:
+    with contextlib.suppress(OSError):
+        try:
+            small_files.write(path, data, os.O_APPEND)
+        except FileNotFoundError:
+            _write(log, data)
+        if os.stat(path).st_size > MAX_LOG:
             with open(path, "rb") as whole_log:
                 newer_half = whole_log.read()[-MAX_LOG // 2 :]
-                _cut_note, _, whole_notes = newer_half.partition(_END_MARK)
-                _write(log, whole_notes)
+            _cut_note, _, whole_notes = newer_half.partition(_END_MARK)
+            _write(log, whole_notes)
 
 
 def read(log: str) -> Iterator[Any]:

@@ -10,6 +10,7 @@ only moves. A copy of the model in a worker must be built from the same content,
 - embedding.py: carrying a file's bytes inside a pickle, and unpacking them.
 - opened.py: open files and memory maps, as a `File` and a position.
 - own_cache.py: the folder `SHIMS_CACHE`, and writing there.
+- small_files.py: writing a file whole or not at all.
 - locks.py: showing other processes that a file is in use.
 - progress.py: the progress bar for slow work on files.
 

@@ -88,5 +88,6 @@ What a step changes in its values:
 For joblib:
 
 - `memo`: one call of a memoized function; the counterpart of `step`.
+- `picked`: which item of a list of files such a call takes.
 - `baselines`: lets such a call hit again, though it changes a value that is in its key.
 """

@@ -20,7 +20,7 @@ goes for the global generators. A call's arguments have no baselines: they alway
 
 from __future__ import annotations
 
-from typing import Dict, Hashable, NamedTuple, Union
+from typing import Dict, Hashable, Mapping, NamedTuple, Union
 
 from .._fingerprint.graph import Node, place_of
 from .._fingerprint.graph_hash import rehash_with
@@ -66,6 +66,7 @@ class Baselines:
         """``arguments_field`` is the field of the walk's root that has the call's arguments."""
         self._function_name = function_name
         self._arguments_field = arguments_field
+        self.are_applied = False  # whether `apply` has changed any digest
 
     def apply(self, walk: Walk) -> list[Inputs]:
         """Give each node of a hashed walk its baseline, if it has one, and hash the nodes above it again.
@@ -85,24 +86,27 @@ class Baselines:
             if len(history.inputs) <= _MAX_LOADS:
                 inputs_by_id.update({id(inputs): inputs for inputs in history.inputs})
         if baselines:
+            self.are_applied = True
             rehash_with(walk, baselines)
         return list(inputs_by_id.values())
 
     def seed_of(self, generator_name: str) -> str:
         """Return `draws.seed_of` for a generator, or its baseline if it has one."""
-        seed = draws.seed_of(generator_name)
+        return self._counted_seed(generator_name, draws.seed_of(generator_name))
+
+    def _counted_seed(self, generator_name: str, seed: str) -> str:
         history = self._valid_history(generator_name, seed)
         if history is None:
             return seed
         return str(history.baselines[self._function_name])
 
-    def digests_before_call(self, walk: Walk) -> DigestsByPlace:
+    def digests_before_call(self, walk: Walk, seeds: Mapping[str, str]) -> DigestsByPlace:
         """Return the digests of all values and generators, for `update`. This applies the baselines to ``walk``."""
         real_digests = {node: node.digest for node in self._nodes_outside_arguments(walk)}
         self.apply(walk)
         digests = {place_of(node.obj): Digests(real, node.digest) for node, real in real_digests.items()}
-        for name in draws.states():
-            digests[name] = Digests(draws.seed_of(name), self.seed_of(name))
+        for name, seed in seeds.items():
+            digests[name] = Digests(seed, self._counted_seed(name, seed))
         return digests
 
     def update(self, before: DigestsByPlace, after: StepValues | None, record: Record) -> None:

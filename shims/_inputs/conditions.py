@@ -12,7 +12,6 @@ look-up compares only those.
 from __future__ import annotations
 
 import functools
-import os
 from typing import Callable, Mapping
 
 from .._base import switches
@@ -21,7 +20,7 @@ from .._fingerprint.code import source
 from .._fingerprint.facts import RANK_VARIABLES
 from .._fingerprint.graph import Node
 from .._fingerprint.walk import Walk
-from .questions import conceal
+from .questions import conceal, environment
 from .walks import digest_of
 
 # The names of the conditions. Records store them, and `why` shows them after "something changed in".
@@ -39,11 +38,19 @@ def of_walk(walk: Walk) -> Conditions:
     Each digest is taken at most once, on first use. That use must come before the step runs.
     """
     arguments = [node.obj for node in walk.nodes if node.parts.is_narrowed and _is_argument(node)]
-    digest_of_arguments = functools.partial(digest_of, arguments, walk.facts.ignored)
-    return {
-        ARGUMENTS: functools.lru_cache(digest_of_arguments),
-        ENVIRONMENT: functools.lru_cache(_digest_of_script_variables),
-    }
+    digest_of_arguments = functools.partial(digest_of, arguments, walk.facts.ignored) if arguments else str
+    return {ARGUMENTS: _Once(digest_of_arguments), ENVIRONMENT: _Once(_digest_of_script_variables)}
+
+
+class _Once:
+    def __init__(self, take_digest: Callable[[], str]) -> None:
+        self._take_digest = take_digest
+        self._digest: str | None = None
+
+    def __call__(self) -> str:
+        if self._digest is None:
+            self._digest = self._take_digest()
+        return self._digest
 
 
 def needed(digests: Mapping[str, str], *, is_random: bool, starts_programs: bool) -> dict[str, str]:
@@ -70,8 +77,8 @@ def _digest_of_script_variables() -> str:
 
     The script must name them, because libraries set some variables that differ in every run.
     """
-    script = source.running_script()
-    changed = {name: value for name, value in os.environ.items() if switches.AT_IMPORT.get(name) != value}
+    changed = dict(environment().items() - switches.AT_IMPORT.items())
+    script = source.running_script() if changed else None
     named = summarize(script).strings if script else ()
     counted = [(name, value) for name, value in changed.items() if name in named and name not in RANK_VARIABLES]
     return conceal(sorted(counted))

@@ -69,7 +69,16 @@ def seed_of(name: str) -> str:
     if name not in declared.global_generators:
         return UNSEEDED
     generator, kind = declared.global_generators[name]
-    state = kind.get(generator)
+    return _seed_in_state(name, kind.get(generator))
+
+
+def seeds_in(current: States) -> dict[str, str]:
+    """Return `seed_of` each generator, from what `states` has just given. That spares reading them again."""
+    return {name: _seed_in_state(name, state) for name, state in current.items()}
+
+
+def _seed_in_state(name: str, state: object) -> str:
+    generator, kind = declared.global_generators[name]
     known = _known_seeds.get(name)
     if known is None or known.state != state:
         seed = UNSEEDED if kind.is_unseeded(generator) else conceal(json.dumps(state))

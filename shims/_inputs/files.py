@@ -132,7 +132,7 @@ def as_stored(states: Mapping[str, State], *, by_time: bool) -> Files:
     """
     stored = dict(states)
     contents: dict[str, list[Any]] = {}
-    if states and not by_time:
+    if not by_time and any(wanted.is_file for wanted in states.values()):
         open_files = descriptors.open_files()
         for path, wanted in _first_files_within_limits(states):
             contents[path] = _content(path, wanted, open_files)
@@ -215,6 +215,8 @@ def changed(files: Files) -> Iterator[tuple[str, str]]:
 
     Files are checked as the caller iterates, so a caller that stops early saves the rest of the work.
     """
+    if not files["paths"]:
+        return
     open_files = None  # listed when the first checksum is needed
     for index, now in _suspects(files):
         path = files["paths"][index]

@@ -12,7 +12,8 @@ from __future__ import annotations
 import os
 import re
 import sys
-from itertools import islice
+from importlib.machinery import all_suffixes
+from itertools import chain, islice
 from pathlib import PurePath
 from typing import Iterable, Iterator
 
@@ -20,6 +21,7 @@ from .._base.definitions import namespace_of
 from .._files.file import File, is_current
 from .._fingerprint.graph import FIELDS, FLAT, ITEMS, KEYS, TABLE, Node
 from .._fingerprint.walk import Walk
+from .picked import Picked
 
 _MAX_TEXTS = 5000  # each costs a look at the disk. Beyond these, the strings among a step's values are taken for data.
 _MAX_STRINGS_OF_TABLE = 10 * _MAX_TEXTS
@@ -27,15 +29,17 @@ _MAX_FOLDERS = 20  # in which names are tried
 _MAX_NAMES = _MAX_TEXTS // _MAX_FOLDERS  # that are tried in each folder
 _MAX_PATH_LENGTH = 1024  # characters
 
+_MODULE_SUFFIXES = tuple(all_suffixes())
 _QUOTED = re.compile(r"'([^'\n]+)'")
 _PATTERN_WITH_EXTENSION = re.compile(r"[^\0*]*\*[^\0]*\.\w+")
 
 
-def paths(walk: Walk) -> list[str]:
+def paths(walk: Walk, picked: Picked) -> list[str]:
     """The texts that may name a file, whether or not there is such a file now."""
-    texts = _texts_to_try(walk)
+    nodes = [node for node in walk.nodes if node not in picked.unreached]
+    texts = _texts_to_try(walk, chain(picked.texts, _texts_in_values(nodes)))
     expanded = [os.path.expanduser(text) for text in texts]
-    candidates = [*expanded, *_names_in_folders(_folders_among(expanded), texts), *_long_lists_of_files(walk)]
+    candidates = [*expanded, *_names_in_folders(_folders_among(expanded), texts), *_long_lists_of_files(nodes)]
     possible = [path for path in dict.fromkeys(candidates) if type(path) is str and _may_be_path(path)]
     return _without_loaded_modules(possible)
 
@@ -53,18 +57,18 @@ def by_content(walk: Walk) -> list[str]:
     return [node.obj.path for node in walk.nodes if type(node.obj) is File and is_current(node.obj)]
 
 
-def _texts_to_try(walk: Walk) -> list[str]:
+def _texts_to_try(walk: Walk, in_values: Iterable[str]) -> list[str]:
     """All the code's constants that may be paths, and then as many texts from its values as the limit allows."""
     constants = {*walk.facts.strings, *_quoted_in(walk.facts.strings)}
     texts = dict.fromkeys(sorted(filter(_may_be_path, constants)))
-    for text in _texts_in_values(walk):
+    for text in in_values:
         if len(texts) >= _MAX_TEXTS:
             break
         texts[text] = None
     return list(texts)
 
 
-def _texts_in_values(walk: Walk) -> Iterator[str]:
+def _texts_in_values(nodes: list[Node]) -> Iterator[str]:
     """Yield the strings and `Path`s among the step's values, except those that a shim's identity or recipe gave.
 
     A shim makes a `File` of each path that matters, so its other texts needn't be tried. The test for that is not
@@ -77,7 +81,7 @@ def _texts_in_values(walk: Walk) -> Iterator[str]:
     - `in_shim` is false for the shimmed object itself, whose fields are the very texts to leave out.
     """
     described_by_shim: set[Node] = set()
-    for node in walk.nodes:  # a parent comes before its children
+    for node in nodes:  # a parent comes before its children
         parts = node.parts
         if parts.kind != "function" and (parts.kind == "shimmed" or node.parent in described_by_shim):
             described_by_shim.add(node)
@@ -110,10 +114,10 @@ def _names_in_folders(folders: list[str], texts: list[str]) -> list[str]:
     return joined
 
 
-def _long_lists_of_files(walk: Walk) -> list[object]:
+def _long_lists_of_files(nodes: list[Node]) -> list[object]:
     """All the items of each long list of scalars whose first item names a file, as in a list of shards."""
     items: list[object] = []
-    for node in walk.nodes:
+    for node in nodes:
         if node.parts.style is FLAT and type(node.obj) in (list, tuple):
             first = node.obj[0]
             if type(first) is str and os.path.isfile(first):
@@ -123,8 +127,9 @@ def _long_lists_of_files(walk: Walk) -> list[object]:
 
 def _without_loaded_modules(paths: list[str]) -> list[str]:
     """Leave out the source files of modules, which code holds as `__file__`. They count as code, not by their text."""
-    if not any(map(os.path.isfile, paths)):  # to list all modules takes a millisecond
-        return paths
+    script = getattr(sys.modules.get("__main__"), "__file__", None)  # which may have any name
+    if not any((path.endswith(_MODULE_SUFFIXES) or path == script) and os.path.isfile(path) for path in paths):
+        return paths  # to list all modules takes a millisecond
     module_files = {namespace_of(module).get("__file__") for module in list(sys.modules.values())}
     return [path for path in paths if os.path.abspath(path) not in module_files]
 

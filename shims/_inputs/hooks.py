@@ -54,6 +54,7 @@ _GUARD = Guard("watching a step")
 _lock = threading.Lock()  # held while a watch is added or removed
 _watched_events: set[str] = set()  # the names of audit events; empty while no step is watched
 _has_audit_hook = False
+_wrappers: dict[tuple[int, str], replacements.Reusable] = {}  # by the id of the owner, and the name
 
 
 @contextlib.contextmanager
@@ -144,7 +145,9 @@ def _call_first(owner: object, name: str, handler: Handler) -> None:
 
 def _wrap(owner: object, name: str, ours: Callable[..., object]) -> None:
     """Wrap a function in its owner only. To search all modules for it would take longer than most steps."""
-    replacements.wrap(owner, name, ours, everywhere=False)
+    if (id(owner), name) not in _wrappers:
+        _wrappers[id(owner), name] = replacements.Reusable(owner, name, ours)
+    _wrappers[id(owner), name].make()
 
 
 def _reading_variable(original: Callable[[Any, Any], object]) -> Callable[[object, object], object]:

@@ -71,7 +71,8 @@ class Job:
         self.calls = _MANY_CALLS
         self.only_loads = False  # whether the step would give the same rows again: see `Changes.only_loads`
         self.lazy_loads: list[str] = []  # see `Changes.unset`
-        self.seeds = {name: draws.seed_of(name) for name in draws.states()}  # the driver's, which the user has set
+        self.generators = draws.states()  # the driver's, before the step
+        self.seeds = draws.seeds_in(self.generators)
         self._setup = setup
         self._condition_digests = {name: take_digest() for name, take_digest in step_conditions.items()}
         self._driver_pid = os.getpid()
@@ -81,7 +82,7 @@ class Job:
 
     def __getstate__(self) -> dict[str, object]:
         """A worker gets nothing that refers to the driver's objects."""
-        return {**vars(self), "before": None, "after": None, "_shard": None}
+        return {**vars(self), "before": None, "after": None, "_shard": None, "generators": {}}
 
     @property
     def is_driver(self) -> bool:
@@ -128,10 +129,11 @@ class Job:
 
     # One shard
 
-    def begin(self, root: object) -> None:
+    def begin(self, root: object, *, is_at_once: bool = False) -> None:
         """Begin a shard. ``root`` leads to the worker's copies of the step's values, and is unused in the driver.
 
-        If the driver computes several shards itself, they count as one.
+        If the driver computes several shards itself, they count as one. ``is_at_once`` says that nothing has run since
+        the job was made.
         """
         if self.is_driver and self.has_begun:
             return
@@ -140,7 +142,7 @@ class Job:
                 watch, unloaded = self._new_watch()
             else:
                 watch, unloaded = self._begin_in_worker(root)
-            self._shard = Shard(watch, unloaded)
+            self._shard = Shard(watch, unloaded, self.generators if is_at_once else draws.states())
             self.calls = 0
 
     def _new_watch(self) -> tuple[Watch, UnloadedModules]:
@@ -166,7 +168,7 @@ class Job:
 
         There may be thousands of parts, so the values are compared only for the first.
         """
-        self._shard = Shard(self.shard.watch.sibling(), self.shard.unloaded)
+        self._shard = Shard(self.shard.watch.sibling(), self.shard.unloaded, draws.states())
         self.before = None
         self.calls = _MANY_CALLS
 

@@ -70,12 +70,13 @@ class Lookup:
     ) -> None:
         """``seed_of`` gives the digest that counts for a global generator, by the generator's name."""
         self.key = key
-        self._folder = folder
+        self.folder = folder
         self._workers = workers
         self._conditions = conditions or {}
         self._seed_of = seed_of
 
         # What `results` has found so far.
+        self.names: list[str] = []  # `record.names_in` the folder. To list a large folder again would take long.
         self.reasons: list[str] = []  # why the newest record can't be used
         self.reasons_by_record: dict[str, list[str]] = {}  # the same for each record, by the name of its file
         self.shards: dict[ShardPosition, Record] = {}  # valid shards that can be reused without the others
@@ -94,11 +95,12 @@ class Lookup:
         valid = _PartialResults()
         valid_or_orphaned = _PartialResults()
         with listeners.unwatched():
-            stored = record.read(self._folder, self.key)
+            self.names = record.names_in(self.folder)
+            stored = record.read(self.folder, self.key, self.names)
             unchecked = [(path, shard) for path, shard in stored if path not in self._checked]
 
         for path, shard in unchecked:
-            if not shard.has_file(self._folder):
+            if not shard.has_file(self.folder):
                 continue
             self._checked[path] = shard
             with listeners.unwatched():
@@ -121,6 +123,11 @@ class Lookup:
             complete = valid.add(shard)
             if complete:
                 yield complete
+
+    def has_seen_files_of_key(self) -> bool:
+        """Whether the folder had any record or lock of the key when it was last listed."""
+        prefix = f"shims-{self.key}"
+        return any(name.startswith(prefix) for name in self.names)
 
     def path_of(self, shard: Record) -> str:
         """Return the file from which `results` read this record."""
@@ -146,7 +153,7 @@ class Lookup:
 
     def objections_to(self, shard: Record) -> list[str]:
         """Return the reasons why a record that isn't stored under the key is not valid. Empty if it is."""
-        checker = Lookup(self._folder, self.key, self._workers, self._conditions, self._seed_of)
+        checker = Lookup(self.folder, self.key, self._workers, self._conditions, self._seed_of)
         checker._answers = self._answers
         with listeners.unwatched():
             reasons, gone = checker._check(shard)

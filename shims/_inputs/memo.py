@@ -3,9 +3,9 @@
 joblib itself stores and loads one result for each key, in a folder of its own. `Memo` supplies the key, keeps a record
 in that folder, and says whether the stored result is still valid::
 
-    memo = Memo(root, function_name, on_key, script)  # memo.key names the folder
+    memo = Memo(call, on_key)                         # memo.key names the folder
     if memo.reasons_to_run(folder, only_asks=False) is not None:
-        with memo.computing(folder, ...):
+        with memo.computing(folder, file):
             result = function(...)
             with memo.storing(folder):
                 ...                                   # joblib writes the result
@@ -22,7 +22,7 @@ import contextlib
 import marshal
 import os
 import time
-from typing import Callable, Iterator
+from typing import Callable, Hashable, Iterator, Mapping, NamedTuple
 
 from xxhash import xxh3_128_digest
 
@@ -31,7 +31,7 @@ from .._base.switches import is_on
 from .._fingerprint.graph import MARSHAL_VERSION, Named, place_of
 from .._fingerprint.graph_hash import hash_graph
 from .._fingerprint.walk import Walk
-from . import conditions, draws, files, hit, listeners, private, record
+from . import conditions, draws, files, hit, listeners, picked, private, record
 from .baselines import Baselines, DigestsByPlace
 from .job import Job
 from .lookup import Lookup
@@ -48,17 +48,36 @@ ARGUMENTS_FIELD = "<objects>"  # the root's field for the call's arguments, whic
 _PLACE = "the place of its script, as it found files by absolute paths"
 
 
+class MemoizedCall(NamedTuple):
+    root: Named
+    function: object
+    arguments: Mapping[str, object]  # by name
+    argument_paths: list[str]  # those arguments that may be paths
+    function_id: str  # the cache's name for the function
+    script: str  # the path of the function's script if a copy of that script may find the result, or else empty
+    parent_folder: str  # of the result's folder; empty if no record is to be written
+    own_paths: list[str | Layout]  # the cache's own files
+
+
+class _Start(NamedTuple):
+    """What is read from the values before the function runs."""
+
+    job: Job
+    argument_places: set[Hashable]
+    digests: DigestsByPlace
+    held_paths: list[str]
+
+
 class Memo:
     """The key and the record of one call."""
 
-    def __init__(self, root: Named, function: str, on_key: Callable[[Walk, bytes], None], script: str) -> None:
-        """``function`` is the cache's name for the function. ``on_key`` is called with the hashed walk and the key.
-
-        ``script`` is the path of the function's script if a copy of that script may find the result, or else empty.
-        """
-        self._root = root
-        self._script = script
-        self._baselines = Baselines(function, ARGUMENTS_FIELD)
+    def __init__(self, call: MemoizedCall, on_key: Callable[[Walk, bytes], None]) -> None:
+        """``on_key`` is called with the hashed walk and the key."""
+        self._call = call
+        self._root = root = call.root
+        self._script = script = call.script
+        self._baselines = Baselines(call.function_id, ARGUMENTS_FIELD)
+        self._start: _Start | None = None
         self._lookup: Lookup | None = None
         self._path_of_hit = ""  # the file of the record that the look-up found
         self.stored = Stored([], -1.0)  # the result, once it has been found or computed
@@ -76,6 +95,11 @@ class Memo:
             if script:
                 self._conditions[_PLACE] = lambda: conceal(script)
             on_key(walk, digest)
+
+            # With no result under the key the call is sure to miss, and this walk can serve for that too.
+            can_serve = call.parent_folder and not self._baselines.are_applied and self.error is None
+            if can_serve and not os.access(call.parent_folder + os.sep + self.key, os.F_OK):
+                self._start = self._read_start(walk, self._real_digest)
 
     # Looking up
 
@@ -118,7 +142,7 @@ class Memo:
         """Replay the side effects of the stored call. Returns whether they are available."""
         with listeners.unwatched(), StepWalk(self._root) as walk:
             values = StepValues(walk, hash_graph(walk).hex(), is_start=True)
-            digests_before = self._baselines.digests_before_call(walk)
+            digests_before = self._baselines.digests_before_call(walk, draws.seeds_in(draws.states()))
         effects = hit.load_side_effects(stored, self.key, values)
         if effects is None:
             return False
@@ -136,21 +160,28 @@ class Memo:
 
     # Computing
 
+    def _read_start(self, walk: Walk, digest: str) -> _Start:
+        call = self._call
+        values = StepValues(walk, digest, is_start=True)
+        setup = WatchSetup(
+            walk, call.own_paths, call.argument_paths, picked.of_call(walk, call.function, call.arguments)
+        )
+        job = Job(self.key, values, setup, self._conditions)
+        argument_places = {place_of(node.obj) for node in self._baselines.argument_nodes(walk)}
+        digests = self._baselines.digests_before_call(walk, job.seeds)
+        return _Start(job, argument_places, digests, [*walk.facts.strings, *call.argument_paths])
+
     @contextlib.contextmanager
-    def computing(self, folder: str, file: str, own: list[str | Layout], paths: list[str]) -> Iterator[None]:
-        """Observe the call, and then write its record. Within this context, the cache stores ``file`` in ``folder``.
-
-        ``own`` are the cache's own files. ``paths`` are the call's arguments that may be paths.
-        """
+    def computing(self, folder: str, file: str) -> Iterator[None]:
+        """Observe the call, and then write its record. Within this context, the cache stores ``file`` in ``folder``."""
         self._path_of_hit = ""
-        with listeners.unwatched(), StepWalk(self._root) as walk:
-            values = StepValues(walk, hash_graph(walk).hex(), is_start=True)
-            job = Job(self.key, values, WatchSetup(walk, own, paths), self._conditions)
-            argument_places = {place_of(node.obj) for node in self._baselines.argument_nodes(walk)}
-            digests_before = self._baselines.digests_before_call(walk)
-            held_paths = [*walk.facts.strings, *paths]
+        start, self._start = self._start, None
+        if start is None:
+            with listeners.unwatched(), StepWalk(self._root) as walk:
+                start = self._read_start(walk, hash_graph(walk).hex())
+        job, argument_places, digests_before, held_paths = start
 
-        job.begin(None)
+        job.begin(None, is_at_once=True)
         began = time.monotonic()
         with job.watching():
             yield
@@ -172,10 +203,10 @@ class Memo:
         If two processes write at the same time, neither keeps a record.
         """
         with listeners.unwatched():
-            for _, earlier in record.read(folder, self.key):
+            self._reservation, replaced = record.reserve(folder)
+            for earlier in replaced:
                 for digest in earlier.private_digests:
                     private.remove(self.key, digest)
-            self._reservation = record.reserve(folder)
             try:
                 yield
             finally:

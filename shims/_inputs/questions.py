@@ -16,7 +16,7 @@ import os
 import sys
 from hashlib import blake2b
 from pathlib import Path
-from typing import Any, Callable, Dict, Iterable, NamedTuple
+from typing import Any, Callable, Dict, Iterable, Mapping, NamedTuple
 
 # The kinds of question, each with its arguments. Records store these words, and `why` prints them.
 FOLDER = "folder"  # (path): which names are in this folder?
@@ -109,6 +109,27 @@ def target_of(path: str) -> str | None:
 
 def _variable(name: str) -> str | None:
     return os.environ.get(name)
+
+
+class _Environment(NamedTuple):
+    raw: dict[Any, Any]
+    variables: dict[str, str]
+
+
+_last_environment = _Environment({}, {})
+
+
+def environment() -> Mapping[str, str]:
+    """A copy of `os.environ`, which is the same object for as long as no variable changes.
+
+    To copy `os.environ` decodes each name and value, and takes a hundred times as long as to compare their bytes.
+    """
+    global _last_environment
+    raw = getattr(os.environ, "_data", os.environ)  # a program may have put a plain dict there
+    last = _last_environment
+    if last.raw != raw:
+        last = _last_environment = _Environment(dict(raw), dict(os.environ))
+    return last.variables
 
 
 def working_folder() -> str:

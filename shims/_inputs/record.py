@@ -39,15 +39,17 @@ from typing import Any, Iterator, List, TypedDict
 
 from xxhash import xxh3_64_hexdigest
 
+from .._files import small_files
 from . import files
 from .files import Files
-from .shapes import anything, dict_of, exactly, fields, list_of, list_of_type, sequence
+from .shapes import anything, dict_of, fields, list_of, sequence
 
 FORMAT = 2
 LIMIT = 256 << 20  # bytes of JSON, which is about three million files
 _PREFIX = "shims-"
 _SUFFIX = ".record"
 _PIECE = 16 << 10  # Compressed bytes. zlib expands at most about 1,000 times, so one piece stays far below `LIMIT`.
+_PLAIN_NAME = re.compile(r"\w[\w.-]*")
 _HEX = re.compile(r"[0-9a-f]*")
 
 # One of the `questions` with its answer, as a JSON list: [kind, arguments, digest of the answer].
@@ -138,16 +140,9 @@ def write(folder: str, key: str, record: Record, *, reserved: str = "") -> str:
     """
     content = json.dumps(as_json(record)).encode()
     path = os.path.join(folder, f"{_PREFIX}{key}-{xxh3_64_hexdigest(content)}{_SUFFIX}")
-    if reserved:
-        temporary_path, mode = reserved, "r+b"
-    else:
-        temporary_path, mode = f"{path}.{os.urandom(8).hex()}", "xb"
     try:
-        with open(temporary_path, mode) as file:
-            file.write(zlib.compress(content, level=1))
-        os.replace(temporary_path, path)
+        small_files.write_whole(path, small_files.compressed(content), reserved=reserved)
     except OSError:
-        remove(temporary_path)
         return ""
     return path
 
@@ -156,19 +151,21 @@ def as_json(record: Record) -> dict[str, Any]:
     return {"format": FORMAT, **vars(record)}
 
 
-def reserve(folder: str) -> str:
-    """Claim a folder that has room for one result only, and return the path of the reservation, for `write`.
+def reserve(folder: str) -> tuple[str, list[Record]]:
+    """Claim a folder that has room for one result only. Return the reservation's path for `write`, and the old records.
 
     This removes every record in the folder, and the reservation of any other process.
     """
     reserved = os.path.join(folder, f"{_PREFIX}{os.urandom(8).hex()}{_SUFFIX}.reserved")
     with contextlib.suppress(OSError):
-        os.makedirs(folder, exist_ok=True)
-        open(reserved, "xb").close()
-    for path in _paths(folder):
-        if path != reserved:
-            remove(path)
-    return reserved
+        with contextlib.suppress(FileExistsError):
+            os.makedirs(folder)
+        small_files.write(reserved, b"", small_files.CREATE)
+    others = [path for path in _paths(folder) if path != reserved]
+    removed = [stored for stored in map(load, others) if stored is not None]
+    for path in others:
+        remove(path)
+    return reserved, removed
 
 
 def remove(path: str) -> None:
@@ -194,9 +191,15 @@ def clean(folder: str) -> None:
 # Reading
 
 
-def read(folder: str, key: str) -> Iterator[tuple[str, Record]]:
-    """Yield the path and content of each record of ``key``, the newest first. An empty key stands for all keys."""
-    for path in sorted(_paths(folder, key), key=lambda path: files.state(path).mtime, reverse=True):
+def read(folder: str, key: str, names: list[str] | None = None) -> Iterator[tuple[str, Record]]:
+    """Yield the path and content of each record of ``key``, the newest first. An empty key stands for all keys.
+
+    ``names`` is what `names_in` gave, if the caller has that already.
+    """
+    paths = _paths(folder, key, names)
+    if len(paths) > 1:
+        paths.sort(key=lambda path: files.state(path).mtime, reverse=True)
+    for path in paths:
         record = load(path)
         if record is not None:
             yield path, record
@@ -222,10 +225,12 @@ def has_any(folder: str) -> bool:
     return bool(_paths(folder))
 
 
-def _paths(folder: str, key: str = "") -> list[str]:
+def _paths(folder: str, key: str = "", names: list[str] | None = None) -> list[str]:
     """Return the paths of the records of ``key``, or of all keys. Unfinished files and reservations are among them."""
     prefix = f"{_PREFIX}{key}-" if key else _PREFIX
-    return [os.path.join(folder, name) for name in names_in(folder) if name.startswith(prefix) and _SUFFIX in name]
+    if names is None:
+        names = names_in(folder)
+    return [os.path.join(folder, name) for name in names if name.startswith(prefix) and _SUFFIX in name]
 
 
 def names_in(folder: str) -> list[str]:
@@ -241,11 +246,11 @@ def read_json(path: str) -> dict[str, Any]:
     if not path.endswith(_SUFFIX) or not 0 < files.state(path).size <= LIMIT:
         return {}
     try:
-        with open(path, "rb") as file:
-            compressed = file.read()
+        with open(path, "rb", buffering=0) as file:
+            compressed = file.readall()
         if _expands_past_limit(compressed):
             return {}
-        data = json.loads(zlib.decompress(compressed))
+        data = json.loads(zlib.decompress(compressed).decode())
     except (OSError, ValueError, RecursionError, zlib.error):
         return {}
     return data if type(data) is dict else {}
@@ -266,43 +271,40 @@ def _expands_past_limit(compressed: bytes) -> bool:
 
 # What a record must look like
 
-_STR = exactly(str)
-_INT = exactly(int)
-_BOOL = exactly(bool)
 _FILES = fields(
     {
-        "paths": list_of_type(str),
-        "sizes": list_of_type(int),
-        "times": list_of_type(int),
-        "contents": dict_of(sequence(_INT, anything)),
+        "paths": list_of(str),
+        "sizes": list_of(int),
+        "times": list_of(int),
+        "contents": dict_of(sequence(int, anything)),
     }
 )
-_ANSWER = sequence(_STR, exactly(list), _STR)
+_ANSWER = sequence(str, list, str)
 _has_shape_of_record = fields(
     {
-        "inputs": list_of(fields({"files": _FILES, "is_opened": _BOOL, "answers": list_of(_ANSWER)})),
-        "draws": dict_of(_STR),
-        "conditions": dict_of(_STR),
-        "is_stateful": _BOOL,
-        "workers": _INT,
+        "inputs": list_of(fields({"files": _FILES, "is_opened": bool, "answers": list_of(_ANSWER)})),
+        "draws": dict_of(str),
+        "conditions": dict_of(str),
+        "is_stateful": bool,
+        "workers": int,
         "outputs": _FILES,
-        "logs": list_of_type(str),
-        "edits": list_of(sequence(_STR, _STR)),
+        "logs": list_of(str),
+        "edits": list_of(sequence(str, str)),
         "ends": dict_of(anything),  # `draws.can_restore` checks these
-        "obstacle": _STR,
-        "reaches_out": _BOOL,
-        "is_random": _BOOL,
-        "is_left_unset": _BOOL,
-        "before": _STR,
-        "after": _STR,
-        "imported": dict_of(_STR),
-        "rank": _INT,
-        "shards": _INT,
-        "result": _STR,
-        "rows": _STR,
-        "file": _STR,
-        "size": _INT,
-        "count": _INT,
+        "obstacle": str,
+        "reaches_out": bool,
+        "is_random": bool,
+        "is_left_unset": bool,
+        "before": str,
+        "after": str,
+        "imported": dict_of(str),
+        "rank": int,
+        "shards": int,
+        "result": str,
+        "rows": str,
+        "file": str,
+        "size": int,
+        "count": int,
         "seconds": lambda value: type(value) is float and math.isfinite(value),
     }
 )
@@ -318,7 +320,8 @@ def _is_sound(record: Record) -> bool:
     if not all(map(_HEX.fullmatch, parts_of_file_names)):
         return False
 
-    file = PurePath(record.file)
-    if file.anchor or os.pardir in file.parts:
-        return False
+    if not _PLAIN_NAME.fullmatch(record.file):
+        file = PurePath(record.file)
+        if file.anchor or os.pardir in file.parts:
+            return False
     return 0 <= record.rank < record.shards

@@ -25,14 +25,14 @@ from .watch import Watch
 class Shard:
     """The state of one shard's computation. It is made just before the first call of the step's function."""
 
-    def __init__(self, watch: Watch, unloaded: UnloadedModules) -> None:
+    def __init__(self, watch: Watch, unloaded: UnloadedModules, generators: draws.States) -> None:
         self.watch = watch
         self.unloaded = unloaded  # the watch adds to this as the step imports modules by name
         self.hooks = contextlib.ExitStack()  # closing this stops the watch
         self.after_first_call: StepValues | None = None
         self.kept: Record | None = None  # of the rows that the shard has taken over from a broken run
         self.end_states: draws.States = {}  # of the seeded generators that the shard moved; set by `add_draws`
-        self._start_states = draws.states()
+        self._start_states = generators
         self._late_modules_after_first_call: StepValues | None = None
 
     def read_values_after_first_call(self, root: object) -> None:

@@ -7,18 +7,24 @@ packages (which count by their versions), credentials, and the files of the cach
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 from typing import Iterable, NamedTuple
 
 from .._base.sites import is_in_site
 from .._files.own_cache import cache_folder
+from . import questions
 
 _SYSTEM_PREFIXES = (
     *("/proc/", "/sys/", "/bin/", "/sbin/", "/lib/", "/lib64/", "/usr/bin/", "/usr/sbin/", "/usr/lib/", "/usr/lib64/"),
     *("/etc/host", "/etc/resolv.conf", "/etc/os-release", "/etc/passwd", "/etc/machine-id", "/etc/ssl/", "/etc/pki/"),
     *("/run/secrets/", "/var/run/secrets/"),
 )
+_CODE_FOLDERS = (
+    os.path.dirname(os.__file__),
+    os.path.dirname(os.path.dirname(os.path.abspath(__file__))),
+)  # Python, shims
 _SHIMS_CACHE_PATTERN = r"(checksums|folders|runs|steps|why|files-\d+)/"
 _CREDENTIALS_IN_HOME = (".aws", ".azure", ".config/gcloud", ".kube", ".ssh", ".netrc", ".pgpass", ".git-credentials")
 _CREDENTIALS_IN_HF_HOME = ("token", "stored_tokens")
@@ -45,26 +51,25 @@ class Skipped:
         self._prefixes: tuple[str, ...] = _SYSTEM_PREFIXES
         self._layouts: set[Layout] = set()
         self._cache_ancestors: set[str] = set()  # the folder of each layout, and all folders above it
-
-        standard_library = os.path.dirname(os.__file__)
-        shims_package = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-        shims_cache = Layout(cache_folder(""), _SHIMS_CACHE_PATTERN)
-        self.add([*own, standard_library, shims_package, shims_cache, *_credential_paths()])
+        self._added: set[str | Layout] = set()
+        self.add([*own, *_CODE_FOLDERS, Layout(cache_folder(""), _SHIMS_CACHE_PATTERN), *_credential_paths()])
 
     def add(self, own: Iterable[str | Layout]) -> None:
         """Skip more paths. A string stands for that file, or for that folder with all that is in it."""
+        own = [each for each in own if each not in self._added]
+        if not own:
+            return
+        self._added.update(each for each in own if isinstance(each, str) or os.path.isabs(each.folder))
         # These are copies, as other threads may be reading the originals.
         prefixes = set(self._prefixes)
         layouts = set(self._layouts)
         for path_or_layout in own:
             if isinstance(path_or_layout, str):
-                prefixes.add(os.path.join(path_or_layout, ""))
+                prefixes.add(path_or_layout.rstrip(os.sep) + os.sep)
                 continue
             folder = os.path.abspath(path_or_layout.folder)
             layouts.add(Layout(os.path.join(folder, ""), path_or_layout.pattern))
-            while folder not in self._cache_ancestors:
-                self._cache_ancestors.add(folder)
-                folder = os.path.dirname(folder)
+            self._cache_ancestors.update(_with_ancestors(folder))
         self._prefixes = tuple(prefixes)
         self._layouts = layouts
 
@@ -87,13 +92,20 @@ class Skipped:
         return path.startswith(self._prefixes) or is_in_site(path)
 
 
+@functools.lru_cache(maxsize=256)
+def _with_ancestors(folder: str) -> list[str]:
+    parent = os.path.dirname(folder)
+    return [folder] if parent == folder else [folder, *_with_ancestors(parent)]
+
+
 def _credential_paths() -> list[str]:
-    home = os.path.expanduser("~")
-    hf_home = os.environ.get("HF_HOME") or os.path.join(home, ".cache", "huggingface")
+    variables = questions.environment()
+    paths = [variables[name] for name in _CREDENTIAL_VARIABLES if variables.get(name)]
+    return paths + _credentials_in_homes(os.path.expanduser("~"), variables.get("HF_HOME"))
+
+
+@functools.lru_cache(maxsize=1)
+def _credentials_in_homes(home: str, hf_home: str | None) -> list[str]:
+    hf_home = hf_home or os.path.join(home, ".cache", "huggingface")
     paths = [os.path.join(home, *name.split("/")) for name in _CREDENTIALS_IN_HOME]
-    paths += [os.path.join(hf_home, name) for name in _CREDENTIALS_IN_HF_HOME]
-    for variable in _CREDENTIAL_VARIABLES:
-        path = os.environ.get(variable)
-        if path:
-            paths.append(path)
-    return paths
+    return paths + [os.path.join(hf_home, name) for name in _CREDENTIALS_IN_HF_HOME]

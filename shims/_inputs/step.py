@@ -157,11 +157,12 @@ def run(step: Step) -> Result:
             return result
 
         may_hit = step.may_load and not attempt.runs_each_time
+        may_be_new = attempt.lookup.has_seen_files_of_key() or attempt.time_of_folder != _time_of(step.folder)
         with step.lock(attempt.lookup.key, may_hit=may_hit) as has_waited:
             if has_waited:  # The shards that were found before may have been renamed, and files may have changed.
                 attempt.search.start_over()
             if may_hit:  # Even without a wait, another process may just have finished.
-                attempt.candidates = _candidates_here_or_borrowed(attempt)
+                attempt.candidates = _candidates_here_or_borrowed(attempt, may_be_new=may_be_new or has_waited)
                 result = _try_candidates(attempt)
             if result is None:
                 result = _compute(attempt)
@@ -180,6 +181,8 @@ class _Attempt:
         self.job: Job | None = None  # None if the first candidate only needs to be loaded
         self.runs_each_time = False  # whether a record has shown a side effect that can't be replayed
         listeners.skip(step.own_paths)
+
+        self.time_of_folder = _time_of(step.folder)
 
         with listeners.unwatched(), StepWalk(self.root) as walk:
             self.key_parts = _key_parts(step, walk)
@@ -232,10 +235,18 @@ def _only_needs_loading(step: Step, records: list[Record]) -> bool:
     return not (records[0].edits or records[0].obstacle or step.has_other_batches(records) or is_on("SHIMS_VERIFY"))
 
 
-def _candidates_here_or_borrowed(attempt: _Attempt) -> Iterator[Candidate]:
+def _time_of(folder: str) -> int:
+    """When a file was last added to the folder, or removed."""
+    with listeners.unwatched(), contextlib.suppress(OSError):
+        return os.stat(folder).st_mtime_ns
+    return 0
+
+
+def _candidates_here_or_borrowed(attempt: _Attempt, *, may_be_new: bool) -> Iterator[Candidate]:
     """Yield the candidates that are new in the step's folder, and then any that another folder has."""
     search = attempt.search
-    yield from search.candidates(may_load=True)
+    if may_be_new:
+        yield from search.candidates(may_load=True)
     for key_parts in search.keys_to_try():
         with listeners.unwatched():
             has_borrowed = attempt.step.borrow(
@@ -369,7 +380,6 @@ def _compute(attempt: _Attempt) -> Result:
     step = attempt.step
     job = attempt.job
     assert job is not None
-    generators = draws.states()
     with listeners.unwatched():
         kept = step.prepare(attempt.lookup)
     step.on_miss(Miss(attempt.lookup.reasons, attempt.lookup.reasons_by_record, kept))
@@ -377,7 +387,7 @@ def _compute(attempt: _Attempt) -> Result:
     try:
         result, records = _compute_marked(step, job, attempt.lookup)
     except Exception as error:
-        orphan = _fall_back_on_orphan(attempt, job, error, generators)
+        orphan = _fall_back_on_orphan(attempt, job, error)
         if orphan is None:
             raise
         with listeners.unwatched():
@@ -420,12 +430,10 @@ def _store(step: Step, key: str, records: list[Record]) -> list[str]:
     return paths
 
 
-def _fall_back_on_orphan(
-    attempt: _Attempt, job: Job, error: Exception, generators: draws.States
-) -> list[Record] | None:
+def _fall_back_on_orphan(attempt: _Attempt, job: Job, error: Exception) -> list[Record] | None:
     """If the step failed because an input of its last run is gone, replay that run and return its records.
 
-    ``generators`` are the states from before the failed computation. Returns None if the error must reach the user.
+    Returns None if the error must reach the user.
     """
     lookup = attempt.lookup
     gone_path = lookup.missing_input_named_by(error)
@@ -434,7 +442,7 @@ def _fall_back_on_orphan(
     effects = hit.load_side_effects(lookup.orphan[0], lookup.key, job.before)
     if effects is None:
         return None
-    job.rewind(generators)
+    job.rewind(job.generators)
     _replay(attempt, Candidate(lookup, lookup.orphan, None), effects)
     hit.warn_of_orphan(attempt.step.root.name, gone_path)
     return lookup.orphan
@@ -487,7 +495,9 @@ def _serve_named(attempt: _Attempt, given_name: str) -> Result:
     lookup = attempt.lookup
     job = attempt.job
     assert job is not None
-    candidate = next(attempt.candidates, None) if step.may_load else None
+    candidate = next(attempt.candidates, None)
+    if not step.may_load:
+        candidate = None
     result, records = _compute_marked(step, job, lookup)
 
     if records:  # datasets computed the result, and so overwrote any earlier one.

@@ -79,7 +79,7 @@ class Watch:
 
         # The process, as the step found it.
         self._began = time.time_ns() - _FILE_CLOCK_LAG
-        self._start_environment = dict(os.environ)
+        self._start_environment = questions.environment()
         self._start_folder = questions.working_folder()
 
         # What the step has read. All paths are spelled.
@@ -230,12 +230,14 @@ class Watch:
 
         A file that this process has open for writing is taken for a log, and so is no input.
         """
-        open_files = descriptors.open_files()
+        open_files = None  # listed at the first file
         for path in paths:
             state = files.state(path)
             if state == ABSENT:
                 self._awaited.add(self._spelled(path))
             elif state != FOLDER:
+                if open_files is None:
+                    open_files = descriptors.open_files()
                 is_being_written = open_files.get(descriptors.file_id(path), False)
                 if not is_being_written:
                     self.looks_at(path)

@@ -14,6 +14,7 @@ from typing import ContextManager, Iterable
 from .._base import switches
 from .._fingerprint.walk import Walk
 from . import held, hooks
+from .picked import NOTHING, Picked
 from .record import Inputs
 from .skipped import Layout, Skipped
 from .walks import UnloadedModules, describe_import
@@ -26,7 +27,9 @@ _FILE_TIME_NAMES = frozenset({"getmtime", "getctime", "st_mtime", "st_mtime_ns",
 class WatchSetup:
     """Makes the watches of one step, turns them on, and reads their results. It refers to none of the step's values."""
 
-    def __init__(self, walk: Walk, own_paths: list[str | Layout], argument_paths: Iterable[str] = ()) -> None:
+    def __init__(
+        self, walk: Walk, own_paths: list[str | Layout], argument_paths: Iterable[str] = (), picked: Picked = NOTHING
+    ) -> None:
         """``own_paths`` are the cache's own files. ``argument_paths`` are arguments of the step that may be paths."""
         facts = walk.facts
         self._is_enabled = switches.is_on("SHIMS_OBSERVE", default=True)
@@ -35,7 +38,7 @@ class WatchSetup:
         self._possible_paths: list[str] = []
         self._glob_patterns: list[str] = []
         if self._is_enabled:
-            self._possible_paths = [*held.paths(walk), *argument_paths]
+            self._possible_paths = [*held.paths(walk, picked), *argument_paths]
             self._glob_patterns = held.patterns(walk)
         self._databases = sorted(facts.databases)
         self._calls_dunder_import = "__import__" in facts.variables

@@ -20,6 +20,7 @@ from typing import Callable, NamedTuple
 
 from xxhash import xxh3_64_hexdigest
 
+from .._files import small_files
 from .._files.own_cache import cache_folder
 from . import runs
 
@@ -61,8 +62,8 @@ def leave(folder: str, result: str, use: Use) -> str:
         try:
             _touch(path)
         except FileNotFoundError:
-            with open(path, "xb", buffering=0) as file:
-                file.write(json.dumps({**use._asdict(), "script": script, "format": FORMAT}).encode())
+            content = json.dumps({**use._asdict(), "script": script, "format": FORMAT}).encode()
+            small_files.write(path, content, small_files.CREATE)
             _touch(path)
     return path
 
@@ -74,8 +75,8 @@ def _touch(path: str) -> None:
 
 def add_temporary_file(path: str, name: str) -> None:
     """Have a job's mark claim a file in its folder."""
-    with contextlib.suppress(OSError), open(os.open(path, os.O_WRONLY | os.O_APPEND), "ab", buffering=0) as file:
-        file.write(b"\n" + os.fsencode(name))
+    with contextlib.suppress(OSError):
+        small_files.write(path, b"\n" + os.fsencode(name), os.O_APPEND)
         _touch(path)
 
 

@@ -14,6 +14,7 @@ from ..._base.guard import Guard
 
 if TYPE_CHECKING:
     from ..._inputs.job import Job
+    from ..._inputs.record import Record
     from .pieces.columns import Columns
 
 Function = Callable[..., Any]
@@ -41,6 +42,7 @@ class Calls:
         self.job = job
         self.keeper: Keeper | None = None
         self.are_wanted = True
+        self.only_record: Record | None = None  # the provisional one, if the driver has computed the one shard itself
 
     def report_to(self, keeper: Keeper | None) -> None:
         """Set the keeper. Call this also when the job or the keeper wants to hear of calls again."""

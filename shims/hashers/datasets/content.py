@@ -21,6 +21,7 @@ import contextlib
 import os
 import pickle
 import re
+import weakref
 from typing import NamedTuple
 
 import datasets
@@ -29,7 +30,7 @@ from datasets.table import MemoryMappedTable
 from xxhash import xxh3_128_hexdigest
 
 from ..._base.stamps import Stamp
-from ..._inputs import record
+from ..._files.small_files import write_whole
 from . import history, loaded, rows
 from .library_types import Dataset, DatasetsTable
 
@@ -45,6 +46,8 @@ _DIGEST = re.compile(rb"[0-9a-f]{32}")
 
 # The `_fingerprint`s that are digests of content already: those of the results of steps whose inputs counted so.
 digests: set[str] = set()
+# For a table that is too small for a memo, by its id: the version of the file that it maps, and its digest.
+_known_tables: dict[int, tuple[list[Stamp], str]] = {}
 
 
 class InputKey(NamedTuple):
@@ -94,7 +97,7 @@ def of(dataset: Dataset) -> str:
     """A digest of a dataset's rows, their order, its features, and the columns that it shows."""
     indices = digests_of_indices(dataset)
     shown_columns = dataset._format_columns, dataset._output_all_columns
-    return rows.digest([], _digest_of_table(dataset), indices, dataset.features.arrow_schema.metadata, shown_columns)
+    return rows.digest([], _digest_of_table(dataset), indices, rows.features_of(dataset), shown_columns)
 
 
 def digests_of_indices(dataset: Dataset) -> list[str]:
@@ -108,17 +111,23 @@ def digests_of_indices(dataset: Dataset) -> list[str]:
 
 def _digest_of_table(dataset: Dataset) -> str:
     table = dataset._data.table
+    stamps = [loaded.files[path].stamp for path in loaded.paths_of(dataset) if path in loaded.files]
+    known_stamps, known_digest = _known_tables.get(id(table), ([], ""))
+    if known_digest and known_stamps == stamps:
+        return known_digest
+    is_settled = not any(stamp.seconds_until_settled() for stamp in stamps)
     memo_path = _memo_path(dataset) if table.get_total_buffer_size() >= _MIN_BYTES_FOR_MEMO else ""
-    if not memo_path:
-        return rows.digest([table])
-    remembered = read_small_file(memo_path)
+    remembered = read_small_file(memo_path) if memo_path else b""
     if _DIGEST.fullmatch(remembered):
         return remembered.decode()
 
-    is_settled = not any(loaded.files[path].stamp.seconds_until_settled() for path in loaded.paths_of(dataset))
     digest = rows.digest([table])
-    if is_settled and _files_are_as_mapped(dataset):
-        write_small_file(memo_path, digest.encode())
+    if is_settled and loaded.cache_of(dataset) and _files_are_as_mapped(dataset):
+        if memo_path:
+            write_small_file(memo_path, digest.encode())
+        elif type(dataset._data) is MemoryMappedTable:
+            _known_tables[id(table)] = stamps, digest
+            weakref.finalize(table, _known_tables.pop, id(table), None)
     return digest
 
 
@@ -175,11 +184,9 @@ def read_small_file(path: str) -> bytes:
 
 def write_small_file(path: str, content: bytes) -> None:
     """Write a file whole or not at all, with the default permissions."""
-    temporary_path = f"{path}.{os.urandom(8).hex()}"
-    try:
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        with open(temporary_path, "xb") as file:
-            file.write(content)
-        os.replace(temporary_path, path)
-    except OSError:
-        record.remove(temporary_path)
+    with contextlib.suppress(OSError):
+        try:
+            write_whole(path, content)
+        except FileNotFoundError:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            write_whole(path, content)

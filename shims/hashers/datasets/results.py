@@ -21,6 +21,7 @@ from datasets.table import MemoryMappedTable
 from xxhash import xxh3_64_hexdigest
 
 from ..._inputs import record, step
+from ..._inputs.lookup import Lookup
 from ..._inputs.record import Record
 from .library_types import DatasetsTable
 
@@ -97,14 +98,15 @@ def reusing(folder: str, name: str, shards: list[Record]) -> Iterator[list[Recor
         raise
 
 
-def keep(folder: str, key: str, table: DatasetsTable, records: list[Record], outdated: list[Record]) -> list[Record]:
-    """Give a new result its lasting name, and remove the ``outdated`` results that it replaces.
+def keep(folder: str, key: str, table: DatasetsTable, records: list[Record], found: Lookup) -> list[Record]:
+    """Give a new result its lasting name, and remove the outdated results that the look-up has ``found``.
 
     ``table`` and ``records`` are the new result's. Its records are returned with the lasting name, and not yet stored.
 
     The new result takes over the name of an outdated one, as it would in datasets alone, because another process may
     open that path again. An outdated result that a dataset of this process still uses is left for the next time.
     """
+    outdated = found.outdated
     blocks = _memory_mapped_blocks(table)
     new_rows = records[0].rows
     name = _name_after_content(key, records[0], blocks)
@@ -112,11 +114,13 @@ def keep(folder: str, key: str, table: DatasetsTable, records: list[Record], out
     if free_names and all(shard.result != name for shard in outdated):
         name = free_names[0]
 
-    # The records go before the files, so that a killed process never leaves a record beside other rows.
-    replaced = _remove_replaced_records(folder, key, outdated, [*free_names, name], new_rows)
-
     kept = [renamed(shard, name) for shard in records]
     new_paths = {os.path.join(folder, old.file): os.path.join(folder, new.file) for old, new in zip(records, kept)}
+    # The records go before the files, so that a killed process never leaves a record beside other rows. Any that were
+    # stored since the look-up have their files.
+    replaced = []
+    if found.has_seen_files_of_key() or any(map(os.path.exists, new_paths.values())):
+        replaced = _remove_replaced_records(folder, key, outdated, [*free_names, name], new_rows)
     for old_path, new_path in new_paths.items():
         _move_file(old_path, new_path, blocks)
 

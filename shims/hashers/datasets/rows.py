@@ -37,7 +37,12 @@ _ABSOLUTE_TOLERANCE = 1e-6
 def of(dataset: Dataset) -> str:
     """The digest of a dataset's rows and features."""
     tables = [table.table for table in (dataset._data, dataset._indices) if table is not None]
-    return digest(tables, dataset.features.arrow_schema.metadata)
+    return digest(tables, features_of(dataset))
+
+
+def features_of(dataset: Dataset) -> object:
+    """The features as plain data. `Dataset.features` would first make a deep copy of them."""
+    return dataset.info.features.arrow_schema.metadata
 
 
 def of_named(dataset: Dataset, filter_source: str) -> str:

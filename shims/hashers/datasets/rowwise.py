@@ -158,9 +158,9 @@ class RowwiseTransform(ResumableTransform):
                 )
             raise
 
-    def keep(self, job: Job, result: Dataset, records: list[Record], outdated: list[Record]) -> list[Record]:
+    def keep(self, job: Job, result: Dataset, records: list[Record], found: Lookup) -> list[Record]:
         if not self._is_in_memory:
-            return super().keep(job, result, records, outdated)
+            return super().keep(job, result, records, found)
         attribute = "_indices" if self.verb == "filter" else "_data"
         setattr(result, attribute, InMemoryTable.from_buffer(tables.as_stream(getattr(result, attribute).table)))
         results.remove_files_of_job(self.folder, job.name)

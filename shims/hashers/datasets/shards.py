@@ -167,7 +167,10 @@ def _store_record(order: Order, path: str, on_record: Callable[[Record], None] |
     shard.workers = order.workers
     shard.rank = all_files.index(file)
     shard.shards = len(all_files)
-    record.write(os.path.dirname(os.path.abspath(path)), job.key, shard)
+    if job.is_driver and shard.shards == 1:
+        order.calls.only_record = shard
+    else:
+        record.write(os.path.dirname(os.path.abspath(path)), job.key, shard)
 
 
 def _files_of_same_result(order: Order, file: str) -> list[str]:

@@ -142,16 +142,16 @@ class Transform(DatasetsStep):
                 for link in reused:
                     record.remove(os.path.join(self.folder, link.file))
             digest = step.result_digest(digest, job.key, records)
-            records = self.keep(job, result, [replace(shard, rows=digest) for shard in records], found.outdated)
+            records = self.keep(job, result, [replace(shard, rows=digest) for shard in records], found)
         self.set_fingerprint(result, digest)
         return result, records
 
-    def keep(self, job: Job, result: Dataset, records: list[Record], outdated: list[Record]) -> list[Record]:
+    def keep(self, job: Job, result: Dataset, records: list[Record], found: Lookup) -> list[Record]:
         """Give the result's files their lasting name, and return the records to store."""
         if not records:
             return []
         table = result._indices if self.verb == "filter" else result._data
-        return results.keep(self.folder, job.key, table, records, outdated)
+        return results.keep(self.folder, job.key, table, records, found)
 
     def compute_rows(self, job: Job) -> Computed:
         path = results.path_of(self.folder, job.name)
@@ -204,10 +204,13 @@ class Transform(DatasetsStep):
             self.original.error = error  # no fault of ours, even if the call went past `Original`
             raise
 
-        # Each shard has stored a provisional record, in case of a crash. The finished records will take their place.
+        # Each of several shards has stored a provisional record, in case of a crash. Finished ones will replace those.
+        written = [calls.only_record] if calls.only_record else []
         with listeners.unwatched():
-            written = [shard for _, shard in record.read(self.folder, job.key) if shard.result == job.name]
-            step.forget(self.folder, job.key, written)
+            for record_path, shard in () if written else record.read(self.folder, job.key):
+                if shard.result == job.name:
+                    written.append(shard)
+                    record.remove(record_path)
         record_of_file = {shard.file: replace(shard, workers=self.workers) for shard in (*reused, *written)}
         for files in shard_files.values():
             if all(file in record_of_file for file in files):

@@ -8,6 +8,7 @@ The classes of steps need all of `_inputs`, and so are only imported at the firs
 
 from __future__ import annotations
 
+import functools
 import inspect
 import numbers
 import os
@@ -22,6 +23,7 @@ from . import context, history
 if TYPE_CHECKING:
     from .library_types import Arguments, Dataset, DatasetClass
 
+_signature_of = functools.lru_cache(maxsize=8)(inspect.signature)
 _CREATE_CONFIG_ID = "datasets.packaged_modules.generator.generator:GeneratorConfig.create_config_id"
 
 
@@ -140,7 +142,7 @@ def _given_arguments(function: Callable[..., Any], args: tuple[object, ...], kwa
 
     Calls that mean the same thus get one key, as ``map(f)`` and ``map(function=f, batched=False)`` do.
     """
-    signature = inspect.signature(function)
+    signature = _signature_of(function)
     try:
         bound = signature.bind(*args, **kwargs).arguments
     except TypeError:

@@ -27,7 +27,7 @@ from ..._fingerprint.graph import Named, Walker, root_name
 from ..._fingerprint.ignore import without_ignored
 from ..._fingerprint.walk import Walk
 from ..._inputs import hit, listeners
-from ..._inputs.memo import ARGUMENTS_FIELD, Memo
+from ..._inputs.memo import ARGUMENTS_FIELD, Memo, MemoizedCall
 from ..._inputs.outcome import Miss, Stored
 from ..._inputs.skipped import Layout
 from ..._usage import marks, runs
@@ -67,19 +67,18 @@ class MemoryCall:
         )
         self._argument_values = [*arguments.values(), *arguments.get("*", ()), *arguments.get("**", {}).values()]
 
+        self._store_folder = ""  # stays empty unless the store is local
+        if isinstance(memorized.store_backend, FileSystemStoreBackend):
+            self._store_folder = os.path.abspath(memorized.store_backend.location)
+        self._own_paths: list[str | Layout] = [Layout(self._store_folder, _STORE_PATTERN)] if self._store_folder else []
+        listeners.skip(self._own_paths)
+
         self._memo: Memo | None = None  # stays None if the function's values can't be walked
         with listeners.unwatched():
             self.key = self._make_key(memorized, arguments)
-
-        self.folder = ""
-        self._store_folder = ""
-        self._own_paths: list[str | Layout] = []
-        store = memorized.store_backend
-        if isinstance(store, FileSystemStoreBackend) and self._memo is not None:
-            self.folder = os.path.join(store.location, memorized.func_id, self.key)
-            self._store_folder = os.path.abspath(store.location)
-            self._own_paths.append(Layout(self._store_folder, _STORE_PATTERN))
-        listeners.skip(self._own_paths)
+        self.folder = (
+            os.sep.join([self._store_folder, memorized.func_id, self.key]) if self._store_folder and self._memo else ""
+        )
 
     def _make_key(self, memorized: MemorizedFunc, arguments: dict[str, Any]) -> str:
         """Fingerprint the call, and keep the `Memo` that does so."""
@@ -88,9 +87,14 @@ class MemoryCall:
         function_id = getattr(memorized, "func_id", self._function_name)
         on_keyed = self._report.on_key if self._report else _report_nothing
         script = folders.script_of(memorized)
+        possible_paths = [str(value) for value in self._argument_values if isinstance(value, (str, PurePath))]
+        parent_folder = self._store_folder + os.sep + function_id if self._store_folder and not self._only_asks else ""
+        call = MemoizedCall(
+            root, memorized.func, arguments, possible_paths, function_id, script, parent_folder, self._own_paths
+        )
         error: ShimsError | None
         try:
-            self._memo = Memo(root, function_id, on_keyed, script)
+            self._memo = Memo(call, on_keyed)
             error = self._memo.error
             key = self._memo.key
         except ShimsError as caught:
@@ -172,9 +176,8 @@ class MemoryCall:
         if self._memo is None or not self.folder:
             yield
             return
-        possible_paths = [str(value) for value in self._argument_values if isinstance(value, (str, PurePath))]
         try:
-            with self._memo.computing(self.folder, _RESULT_FILE, self._own_paths, possible_paths):
+            with self._memo.computing(self.folder, _RESULT_FILE):
                 yield
         except Exception as error:
             gone_file = self._memo.missing_input_named_by(error)

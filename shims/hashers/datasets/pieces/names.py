@@ -7,6 +7,7 @@ import re
 from typing import NamedTuple
 
 from ...._inputs import files, record
+from ...._inputs.lookup import Lookup
 
 _PIECE_NAME = re.compile(r"shims-([0-9a-f]+)-([0-9a-f]*)-([0-9a-f]+)-([0-9]+)\.piece")
 _MARKER_NAME = re.compile(r"shims-([0-9a-f]+)-([0-9a-f]+)-([0-9a-f]+)\.begun")
@@ -52,13 +53,14 @@ def parse(folder: str, file: str) -> Name | Marker | None:
     return None
 
 
-def listing(*folders: str) -> tuple[list[Name], list[Marker]]:
-    """The pieces and the markers in these folders, in no order."""
+def listing(*folders: str, known: Lookup | None = None) -> tuple[list[Name], list[Marker]]:
+    """The pieces and the markers in these folders, in no order. The ``known`` folder isn't listed again."""
     names = []
     markers = []
     for folder in folders:
-        for file in record.names_in(folder):
-            found = parse(folder, file)
+        files_there = known.names if known and known.folder == folder else record.names_in(folder)
+        for file in files_there:
+            found = parse(folder, file) if file.endswith((".piece", ".begun")) else None  # there may be many others
             if isinstance(found, Name):
                 names.append(found)
             elif found is not None:

@@ -68,6 +68,7 @@ class Plan:
 
         self._folders = [call.folder]  # in which to look
         self._names: list[Name] = []
+        self._has_found_markers = False
         self._edited_key = ""  # of the run that broke off before the last edit
         self._loaded: IfLoaded | None = None  # what lazy loads that earlier hits have skipped would make of the values
         self._ending_keys = {self._key}  # whose pieces a whole result makes needless
@@ -83,7 +84,8 @@ class Plan:
             lenders = [folder for folder in lenders if folder != self.call.folder]
             if lenders and not content.points_to_files(self.call.dataset):
                 self._folders += lenders
-        self._names, markers = listing(*self._folders)
+        self._names, markers = listing(*self._folders, known=lookup)
+        self._has_found_markers = bool(markers)
         self._look_at_broken_runs([marker for marker in markers if marker.place == self.call.place])
         valid = self._valid_pieces(lookup)
         if may_load:
@@ -224,6 +226,8 @@ class Plan:
 
     def end(self) -> None:
         """Remove the pieces, and what else the broken runs have left."""
+        if not (self._names or self._has_found_markers or os.path.exists(self._marker.path)):
+            return  # this run stored no piece, as its first would have come with the marker
         names, markers = listing(*self._folders)
         if self.call.cache and names:
             borrowing.withdraw(self.call.cache, index_key(self._key))

@@ -30,7 +30,7 @@ from ...._files import locks
 from ...._inputs import private, record
 from ...._inputs.checkpoints import CannotGoOn
 from ...._inputs.record import Record
-from ...._inputs.shapes import exactly, fields, list_of_type
+from ...._inputs.shapes import fields, list_of
 from ..library_types import ArrowTable, NumpyArray
 from .names import Name, listing
 from .tables import as_stream
@@ -60,13 +60,13 @@ class Piece:
 
 _has_shape_of_piece = fields(
     {
-        "stop": exactly(int),
-        "done": exactly(int),
-        "first_call": exactly(str),
-        "has_keys": exactly(bool),
-        "columns": lambda value: value is None or list_of_type(str)(value),
-        "size": exactly(int),
-        "checksum": exactly(str),
+        "stop": int,
+        "done": int,
+        "first_call": str,
+        "has_keys": bool,
+        "columns": lambda value: value is None or list_of(str)(value),
+        "size": int,
+        "checksum": str,
         "temporary": lambda value: type(value) is str and bool(_TEMPORARY_NAME.fullmatch(value)),
     }
 )

@@ -1,0 +1,45 @@
+"""Writing the small files that each step leaves, in as few system calls as will do."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import zlib
+
+_FLAGS = os.O_WRONLY | getattr(os, "O_BINARY", 0)
+CREATE = os.O_CREAT | os.O_EXCL
+_SMALL = 1 << 14  # bytes
+
+
+def write(path: str, content: bytes, flags: int, mode: int = 0o666) -> None:
+    """Open a file with these flags besides ``O_WRONLY``, and write to it."""
+    descriptor = os.open(path, _FLAGS | flags, mode)
+    try:
+        rest = memoryview(content)
+        while rest:
+            rest = rest[os.write(descriptor, rest) :]
+    finally:
+        os.close(descriptor)
+
+
+def write_whole(path: str, content: bytes, mode: int = 0o666, reserved: str = "") -> None:
+    """Write a file so that other processes see all of it or none, or raise OSError and leave nothing.
+
+    The content goes into a new file first, or else into the ``reserved`` one, which must exist.
+    """
+    partial = reserved or f"{path}.{os.urandom(8).hex()}"
+    try:
+        write(partial, content, 0 if reserved else CREATE, mode)
+        os.replace(partial, path)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            os.unlink(partial)
+        raise
+
+
+def compressed(content: bytes) -> bytes:
+    """zlib's quickest. With its defaults, it would set up 256 kB for a text of a few hundred bytes."""
+    if len(content) > _SMALL:
+        return zlib.compress(content, zlib.Z_BEST_SPEED)
+    compressor = zlib.compressobj(zlib.Z_BEST_SPEED, zlib.DEFLATED, 10, 2)
+    return compressor.compress(content) + compressor.flush()
