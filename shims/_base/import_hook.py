@@ -99,7 +99,7 @@ def catch_up() -> None:
 
     Such a module was half imported when the hook was set, or was found by a finder that stands before ours.
     """
-    for name in sorted(sys.modules.keys() & _waiting.keys()):
+    for name in sorted(filter(sys.modules.__contains__, list(_waiting))):
         if is_imported(name):
             _run_callbacks(name)
 

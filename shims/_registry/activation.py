@@ -193,7 +193,7 @@ def _do_nothing() -> None:
 def declare_loaded() -> None:
     """Declare the shim of every library that is loaded. Call this before reading `declared`."""
     import_hook.catch_up()
-    loaded = sys.modules.keys() & triggers()
+    loaded = set(filter(sys.modules.__contains__, triggers()))  # before Python 3.9, `&` would copy all the names
     if loaded <= _handled_triggers:  # the usual case, which must be quick: a cache calls this for each key
         return
     new_triggers = set(filter(import_hook.is_imported, loaded - _handled_triggers))
