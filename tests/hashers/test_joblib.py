@@ -103,3 +103,23 @@ def test_memory_tells_arrays_apart_just_as_joblib_does(project):
 def test_the_hash_of_an_array_is_joblibs_own(project):
     script = KEY + "import numpy; print([key(numpy.arange(500_000), name) for name in ('md5', 'sha1')])"
     assert project.run("import shims.auto\n" + script) == project.run(script)
+
+
+def test_memory_sees_the_attributes_of_an_array_subclass(project):
+    script = """
+    import numpy as np
+    class Length(np.ndarray):
+        pass
+    def length(unit):
+        array = np.ones(3).view(Length)
+        array.unit = unit
+        return array
+    @memory.cache
+    @shims.ignore("calls")
+    def show(values):
+        calls.append(1)
+        return getattr(values[0], "unit", None) or int(values[0].sum())
+    masked = [np.ma.array([1, 2], "uint8", mask=mask) for mask in ([0, 1], [1, 0])]
+    print(json.dumps([[show([array]) for array in (length("m"), length("km"), length("m"), *masked)], len(calls)]))
+    """
+    assert project.run(MEMORY + script) == [["m", "km", "m", 1, 2], 4]

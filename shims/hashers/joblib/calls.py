@@ -181,7 +181,7 @@ def _hash_arguments(arguments: dict[str, Any], *, coerce_mmap: bool) -> tuple[di
     token = hashing.set_aside.set(aside)
     try:
         for name in sorted(arguments):
-            hashes[f"<arguments>.{name}"] = hashing.of_argument(arguments[name], coerce_mmap=coerce_mmap)
+            hashes[f"<arguments>.{name}"] = hashing.of_argument(arguments[name], aside, coerce_mmap=coerce_mmap)
     finally:
         hashing.set_aside.reset(token)
     return hashes, aside

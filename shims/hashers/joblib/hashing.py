@@ -63,7 +63,7 @@ def install(hasher_class: Any) -> None:
         ledger.set_item(hasher_class.dispatch, _DISPATCH, code_type, hasher_class.save_global)
 
 
-def of_argument(argument: object, *, coerce_mmap: bool) -> str:
+def of_argument(argument: object, aside: SetAside, *, coerce_mmap: bool) -> str:
     """Like ``joblib.hash``, but with xxh3 in the place of md5, which is many times slower on a large array.
 
     joblib still decides which bytes are hashed. ``joblib.hash`` itself keeps md5, since programs store its results.
@@ -75,6 +75,9 @@ def of_argument(argument: object, *, coerce_mmap: bool) -> str:
         hasher = joblib_hashing.Hasher()
     hasher._hash = xxh3_128()
     digest: str = hasher.hash(argument)
+    # joblib hashes only the class and the values of such an array, and would miss a change to its unit or its mask.
+    if getattr(hasher, "_shims_met_array_subclass", False):
+        aside.objects.append(argument)
     return digest
 
 
@@ -157,6 +160,8 @@ def _drop_from_memo(hasher: Hasher, obj: object) -> Iterator[object]:
 def _save_global(original: Original, hasher: Hasher, obj: object, *args: object, **kwargs: object) -> None:
     """Wraps ``Hasher.save_global``, to set the user's functions and classes aside for ``Memory``."""
     aside = set_aside.get()
+    if aside is not None and _is_array_subclass(obj):
+        hasher._shims_met_array_subclass = True
     if aside is None or not _is_users_code(obj):
         original(hasher, obj, *args, **kwargs)
         return
@@ -164,6 +169,14 @@ def _save_global(original: Original, hasher: Hasher, obj: object, *args: object,
     while aside.code.setdefault(name, obj) is not obj:  # another object has this name, as two lambdas do
         name += "'"
     hasher.save_reduce(str, (f"shims code {name}",))
+
+
+def _is_array_subclass(obj: object) -> bool:
+    """Whether an object is a class of arrays that may have attributes. Those of a memmap only say where it lies."""
+    numpy = sys.modules.get("numpy")
+    if numpy is None or not isinstance(obj, type):
+        return False
+    return issubclass(obj, numpy.ndarray) and obj not in (numpy.ndarray, numpy.memmap)
 
 
 def _is_users_code(obj: object) -> bool:
