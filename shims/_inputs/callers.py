@@ -25,6 +25,9 @@ _ONE_VARIABLE = ("get", "getenv", "__contains__", "expandvars", "expanduser", "s
 # These modules return lines of source, unless the function that was called has "print" in its name.
 _SOURCE_READERS = ("traceback", "inspect", "linecache")
 
+# By a module's name and file. datasets alone reads several environment variables for each batch that it writes.
+_installed_origins: dict[tuple[str, str], origins.Origin] = {}
+
 
 def caller() -> FrameType | None:
     """The frame that raised the present audit event, or that called the wrapped function."""
@@ -42,8 +45,14 @@ def module_of(frame: FrameType | None) -> str:
 
 def origin_of(frame: FrameType | None) -> origins.Origin | None:
     """The installed package that a frame's code lies in. None for the user's code."""
-    with unwatched():  # finding an origin reads the package's metadata
-        return origins.of_module(module_of(frame))
+    module = (module_of(frame), str(frame.f_globals.get("__file__")) if frame else "")
+    origin = _installed_origins.get(module)
+    if origin is None:
+        with unwatched():  # finding an origin reads the package's metadata
+            origin = origins.of_module(module[0])
+        if origin is not None:
+            _installed_origins[module] = origin
+    return origin
 
 
 def is_importing_a_library() -> bool:

@@ -41,7 +41,7 @@ def joined(parts: list[Record]) -> Record:
     """Return the provisional record for rows that were computed in these parts, perhaps by different runs."""
     whole = Record([])
     for part in parts:
-        whole.inputs += [inputs.copy() for inputs in part.inputs if inputs not in whole.inputs]
+        whole.inputs += [inputs for inputs in part.inputs if inputs not in whole.inputs]
         whole.draws.update(part.draws)
         whole.conditions.update(part.conditions)
         whole.imported.update(part.imported)
@@ -79,6 +79,7 @@ def _drop_outputs_from_inputs(records: list[Record], logs: set[str]) -> None:
     if not written:
         return
     for shard in records:
-        for inputs in shard.inputs:
-            if not inputs["is_opened"]:
-                inputs["files"] = files.without(inputs["files"], written)
+        shard.inputs = [
+            inputs if inputs["is_opened"] else {**inputs, "files": files.without(inputs["files"], written)}
+            for inputs in shard.inputs
+        ]

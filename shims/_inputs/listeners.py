@@ -17,7 +17,7 @@ import contextvars
 import os
 import threading
 import weakref
-from typing import Callable, Iterable, Iterator, Tuple
+from typing import Callable, Iterable, Tuple
 
 from .record import Record
 from .skipped import Layout
@@ -39,15 +39,15 @@ class _ThreadFlags(threading.local):
 thread = _ThreadFlags()
 
 
-@contextlib.contextmanager
-def unwatched() -> Iterator[None]:
-    """Hide from every watch what this thread does during the block."""
-    was_unwatched = thread.is_unwatched
-    thread.is_unwatched = True
-    try:
-        yield
-    finally:
-        thread.is_unwatched = was_unwatched
+class unwatched:
+    """A context manager that hides from every watch what this thread does during the block."""
+
+    def __enter__(self) -> None:
+        self._was_unwatched = thread.is_unwatched
+        thread.is_unwatched = True
+
+    def __exit__(self, *error: object) -> None:
+        thread.is_unwatched = self._was_unwatched
 
 
 # Who owns a thread

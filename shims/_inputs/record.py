@@ -28,6 +28,7 @@ The names of the fields of `Record`, `Inputs` and `Files` are the stored format.
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import math
 import os
@@ -50,6 +51,7 @@ _PREFIX = "shims-"
 _SUFFIX = ".record"
 _PIECE = 16 << 10  # Compressed bytes. zlib expands at most about 1,000 times, so one piece stays far below `LIMIT`.
 _PLAIN_NAME = re.compile(r"\w[\w.-]*")
+_MAX_REMEMBERED_SIZE = 1 << 10  # compressed bytes
 _HEX = re.compile(r"[0-9a-f]*")
 
 # One of the `questions` with its answer, as a JSON list: [kind, arguments, digest of the answer].
@@ -206,7 +208,18 @@ def read(folder: str, key: str, names: list[str] | None = None) -> Iterator[tupl
 
 
 def load(path: str) -> Record | None:
-    """Return the record in a file, or None if the file is not a well-formed record of this format."""
+    """Return the record in a file, or None if the file is not a well-formed record of this format.
+
+    A small record is parsed only once for each version of its file, so the caller must not change the result.
+    """
+    state = files.state(path)
+    if state.size > _MAX_REMEMBERED_SIZE or state.may_change_unnoticed():
+        return from_json(read_json(path))
+    return _load_version(path, state)
+
+
+@functools.lru_cache(maxsize=1024)
+def _load_version(path: str, state: files.State) -> Record | None:
     return from_json(read_json(path))
 
 
