@@ -159,4 +159,4 @@ def test_nor_a_note_or_a_record(project):
         saved = [zlib.decompress(part) for part in parts if part]
         print(len(saved), any(token[3:].encode() in each for each in saved))
     """
-    assert project.run(script, env={"TOKEN": "hf_" + "aB3" * 11, "SHIMS_CACHE": "cache"}) == "4 False"
+    assert project.run(script, env={"TOKEN": "hf_" + "aB3" * 11, "SHIMS_CACHE": "cache"}) == "7 False"

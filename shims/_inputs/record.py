@@ -109,7 +109,7 @@ class Record:
 
     # For the user to read, of the whole result. These are -1 if unknown.
     count: int = -1  # of rows
-    seconds: float = -1.0  # that the run which finished the result spent computing
+    seconds: float = -1.0  # that the run which finished the result spent computing. This must be the last field.
 
     @property
     def has_effects(self) -> bool:
@@ -141,7 +141,8 @@ def write(folder: str, key: str, record: Record, *, reserved: str = "") -> str:
     file from `reserve`, the record is written only if that file is still there.
     """
     content = json.dumps(as_json(record)).encode()
-    path = os.path.join(folder, f"{_PREFIX}{key}-{xxh3_64_hexdigest(content)}{_SUFFIX}")
+    without_seconds, _, _ = content.rpartition(b'"seconds"')  # so that to compute the same again replaces the record
+    path = os.path.join(folder, f"{_PREFIX}{key}-{xxh3_64_hexdigest(without_seconds)}{_SUFFIX}")
     try:
         small_files.write_whole(path, small_files.compressed(content), reserved=reserved)
     except OSError:

@@ -1,6 +1,6 @@
 """A *mark* says that one user's script uses a result. It lies beside the result, so that all who share it can see it.
 
-The file is named ``shims-<result's name>-<user>-<digest of the content>.use``, and has the fields of `Use` as JSON. A
+The file is named ``shims-<result's name>-<user>-<digest of the use>.use``, and has the fields of `Use` as JSON. A
 later use only sets the file's time. While a step computes, the mark has the name of the job, and so claims whatever a
 kill leaves behind; lines after the JSON then name datasets' temporary files.
 
@@ -41,7 +41,7 @@ class Use(NamedTuple):
 
     kind: str
     step: str  # such as "map(encode) on train"
-    key: str
+    key: str  # the first that was used, as a result may have several
     needs: tuple[str, ...] = ()  # the names of the results that this one is of no use without
     inside: tuple[str, ...] = ()  # the keys of the steps that were computing when they used this result
     script: str = ""  # `leave` fills this in
@@ -56,7 +56,8 @@ def user() -> str:
 def leave(folder: str, result: str, use: Use) -> str:
     """Note that the script uses the result of this name now, and return the mark's path."""
     script = runs.script()
-    name = f"shims-{result}-{user()}-{xxh3_64_hexdigest(ascii((*use, script)).encode())}.use"
+    digest = xxh3_64_hexdigest(ascii((use.kind, use.step, use.needs, use.inside, script)).encode())
+    name = f"shims-{result}-{user()}-{digest}.use"
     path = folder + os.sep + name
     with contextlib.suppress(OSError):
         try:
