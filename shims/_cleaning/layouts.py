@@ -11,9 +11,8 @@ import os
 import re
 from typing import Any
 
-from .._inputs import record
+from .._inputs import piece_names, record
 from .._usage import marks
-from ..hashers.datasets.pieces import names
 from .inventory import FINISHED, LEFTOVER, UNFINISHED, Entry, Files
 
 _RECORD = re.compile(r"shims-([0-9a-f]+)-[0-9a-f]+\.record")
@@ -36,7 +35,7 @@ class Folder:
         self._statuses = statuses
         self._builders = builders
         self.records: dict[str, dict[str, dict[str, Any]]] = collections.defaultdict(dict)  # by result and file name
-        self.pieces: dict[str, list[names.Name]] = collections.defaultdict(list)  # by job, and by key
+        self.pieces: dict[str, list[piece_names.Name]] = collections.defaultdict(list)  # by job, and by key
         self._by_name: dict[str, list[str]] = collections.defaultdict(list)
         self._by_key: dict[str, list[str]] = collections.defaultdict(list)
         for name in statuses:
@@ -51,7 +50,7 @@ class Folder:
             self._by_name[match[1] or match[2]].append(name)
         elif match := _OF_KEY.fullmatch(name):
             self._by_key[match[1]].append(name)
-        elif isinstance(found := names.parse(self.path, name), names.Marker):
+        elif isinstance(found := piece_names.parse(self.path, name), piece_names.Marker):
             self._by_key[found.key].append(name)
         elif found is not None:
             for part in {found.job, found.key, found.loaded_key} - {""}:
@@ -108,7 +107,7 @@ class Folder:
         shards = [file for file in recorded if file.startswith(f"cache-{name}") and file.endswith(".arrow")]
         return self.files([*self._by_name.get(name, ()), *shards])
 
-    def files_of_pieces(self, pieces: list[names.Name]) -> Files:
+    def files_of_pieces(self, pieces: list[piece_names.Name]) -> Files:
         return self.files([os.path.basename(path) for piece in pieces for path in (piece.path, piece.rows_path)])
 
 

@@ -61,7 +61,7 @@ A miss:
 - `waiting`: one process computes, and the others wait for it.
 - `job`: observing one computation, in the driver and in workers.
 - `shard`: what one process knows of the shard that it computes.
-- `checkpoints`: what a later run needs to go on with a shard that broke off.
+- `checkpoints`: what a later run needs to go on with a shard that broke off. `piece_names` names its files.
 - `finishing`: turning the provisional records of the shards into finished ones.
 - `advice`: the warnings for a step that must run each time.
 

@@ -55,7 +55,10 @@ def of_call(walk: Walk, function: object, arguments: Mapping[str, object]) -> Pi
         items = _items(node.obj, [arguments.get(name) for name in names]) if names and holders[node] == 1 else None
         if items is not None:
             texts += items
-            unreached.update([node, *(child for child in node.children if holders[child] == 1 and _is_path(child.obj))])
+            unreached.add(node)
+    for node in walk.nodes if unreached else ():  # a parent comes before its children
+        if node.parent in unreached and holders[node] == 1:
+            unreached.add(node)
     return Picked(texts, frozenset(unreached))
 
 

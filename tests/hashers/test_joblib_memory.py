@@ -402,3 +402,49 @@ def test_clear_also_drops_what_a_run_without_shims_stored(project):
     for text, args in [(with_shims.replace("shims.auto, ", ""), []), (with_shims, ["clear"])] * 2:
         project.write("main.py", text)
         assert computed_by(project, ".", "store", *args)[0] == ["fit"]
+
+
+LISTED = """
+    import ctypes
+    def native(path):  # a read that no event shows
+        buffer, libc = ctypes.create_string_buffer(9), ctypes.CDLL(None)
+        libc.read(libc.open(os.fsencode(path), 0), buffer, 8)
+        return buffer.value.decode()
+    FILES = COLLECTION
+    def other(index): return FILES[index + 1]
+    @memory.cache
+    def load(index):
+        note(index)
+        BODY
+    print(load(0), load(1))
+"""
+NAMES = "[f'{n}.txt' for n in range(100)]"
+
+
+def runs_after_edits(run, project, collection, body):
+    """What a job prints and computes after an edit of file 1, and then of file 2."""
+    for number in range(100):
+        project.write(f"{number}.txt", "old")
+    run(LISTED.replace("COLLECTION", collection).replace("BODY", body))
+    return [(run(**{f"{number}_txt": "new"}), run.done) for number in (1, 2)]
+
+
+@pytest.mark.parametrize("collection", [NAMES, f"tuple(map(pathlib.Path, {NAMES}))", f"dict(enumerate({NAMES}))"])
+def test_a_call_that_takes_one_of_many_files_depends_on_that_one(run, project, collection):
+    outcomes = runs_after_edits(run, project, collection, "return native(FILES[index])")
+    assert outcomes == [("old new", ["1"]), ("old new", [])]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "index += 1; return native(FILES[index])",
+        "FILES[index]; return native(FILES[index + 1])",
+        "FILES[index]; return native(other(index))",
+        "FILES[index]; return [native(FILES[n]) for n in [index + 1]][0]",
+        "FILES[index]; return native(globals()['FILES'][index + 1])",
+    ],
+)
+def test_but_on_all_of_them_if_it_may_take_another(run, project, body):
+    outcomes = runs_after_edits(run, project, NAMES, body)
+    assert [printed for printed, _ in outcomes] == ["new old", "new new"]

@@ -19,7 +19,7 @@ In reading order, first the driver:
 
 - `plans`: which pieces a step uses, and removing them afterwards.
 - `places`: knowing a call again after an edit.
-- `store`: the files, and `names`: what their names say.
+- `store`: the files.
 - `selection`: finding rows in pieces. `row_keys` makes and matches the keys.
 - `assembly`: putting a result together by row. `tables` takes rows from a large table.
 - `column_types`: the types for rows that datasets has typed apart.

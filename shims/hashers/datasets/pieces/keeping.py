@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ...._base.errors import ShimsError
+from ...._inputs.piece_names import Marker, Name
 from ...._inputs.search import KeyParts
 from ..library_types import Features
-from .names import Marker, Name
 
 
 class Start(NamedTuple):

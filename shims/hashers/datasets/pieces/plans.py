@@ -21,6 +21,7 @@ from ...._inputs import if_loaded, record, step
 from ...._inputs.checkpoints import CannotGoOn
 from ...._inputs.if_loaded import IfLoaded
 from ...._inputs.lookup import Lookup
+from ...._inputs.piece_names import Marker, Name, age_order, index_key, listing
 from ...._inputs.record import Record
 from ...._inputs.search import KeyParts
 from ...._usage import marks
@@ -28,7 +29,6 @@ from .. import borrowing, content, results
 from ..library_types import Arguments, Dataset, NumpyArray
 from . import assembly, row_keys, store
 from .keeping import Keeping, Rowwise, Start
-from .names import Marker, Name, age_order, index_key, listing
 from .selection import Selection
 from .store import Content, Piece
 

@@ -11,13 +11,13 @@ import numpy as np
 from ...._inputs import conditions, listeners, private, record
 from ...._inputs.checkpoints import Checkpoint
 from ...._inputs.job import Job
+from ...._inputs.piece_names import Name, index_key
 from ...._usage import marks
 from .. import borrowing
 from ..library_types import Arguments, ArrowTable, NumpyArray
-from . import names, row_keys, store
+from . import row_keys, store
 from .columns import Columns
 from .keeping import Keeping
-from .names import Name
 from .outputs import FilterOutput, MapOutput, Output
 from .store import Content, Piece, RowsFile
 from .writers import FollowedWriter
@@ -110,7 +110,7 @@ class Saver:
         """Let the next run find this run's pieces after an edit, or from another folder."""
         self._keeping.marker.write()
         if self._keeping.cache:
-            borrowing.announce(self._keeping.cache, names.index_key(self._name.key), self._name.folder)
+            borrowing.announce(self._keeping.cache, index_key(self._name.key), self._name.folder)
 
     def _rows_in_file(self) -> tuple[int, str, str]:
         """Return `Piece.size`, `checksum` and `temporary`."""

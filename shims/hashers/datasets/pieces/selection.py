@@ -8,9 +8,9 @@ from typing import Callable, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from ...._inputs.piece_names import Name
 from ..library_types import ArrowTable, Features, NumpyArray
 from . import column_types, row_keys
-from .names import Name
 from .row_keys import NOT_FOUND
 from .store import Content, Piece
 

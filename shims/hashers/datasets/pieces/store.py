@@ -29,10 +29,10 @@ from xxhash import xxh3_128, xxh3_128_hexdigest
 from ...._files import locks
 from ...._inputs import private, record
 from ...._inputs.checkpoints import CannotGoOn
+from ...._inputs.piece_names import Name, listing
 from ...._inputs.record import Record
 from ...._inputs.shapes import fields, list_of
 from ..library_types import ArrowTable, NumpyArray
-from .names import Name, listing
 from .tables import as_stream
 
 FORMAT = 1

@@ -1,4 +1,7 @@
-"""The names of the files that `store` describes. This module imports no library, so that `_cleaning` can use it."""
+"""The names of the files that hold kept rows. `hashers.datasets.pieces.store` describes those files.
+
+This module stands apart from that package, which needs Arrow, so that `clean` works where only joblib is installed.
+"""
 
 from __future__ import annotations
 
@@ -6,8 +9,8 @@ import os
 import re
 from typing import NamedTuple
 
-from ...._inputs import files, record
-from ...._inputs.lookup import Lookup
+from . import files, record
+from .lookup import Lookup
 
 _PIECE_NAME = re.compile(r"shims-([0-9a-f]+)-([0-9a-f]*)-([0-9a-f]+)-([0-9]+)\.piece")
 _MARKER_NAME = re.compile(r"shims-([0-9a-f]+)-([0-9a-f]+)-([0-9a-f]+)\.begun")
