@@ -48,7 +48,7 @@ def clean(limits: Limits, *, deletes: bool) -> int:
         freed = as_size(size_freed_by(choice.files))
         print(f"This would delete {_results(choice.deleted)}, and free {freed}. To do that, add --yes.")
     else:
-        print("There is nothing to delete.")
+        print("There is nothing to delete." + ("" if limits != Limits() else " Try --older-than 30d or --max-size."))
 
     if choice.kept:
         print(f"Kept: {_results(choice.kept)}, {as_size(size_of_entries(choice.kept))}.")
