@@ -56,9 +56,9 @@ class Past:
             if best is not None:
                 yield Match(best, run)
 
-    def lazy_loads(self, note: Note) -> set[str]:
+    def lazy_loads(self) -> set[str]:
         """All that any step of this program is known to load lazily."""
-        return {digest for run in (self.this_run, *self.runs(note)) for other in run for digest in other["lazy_loads"]}
+        return _lazy_loads_in(self.log).union(*(note["lazy_loads"] for note in self.this_run))
 
     def runs(self, note: Note) -> Iterator[Run]:
         """The program's earlier runs, the latest first; and then those from before it was moved or copied."""
@@ -72,6 +72,11 @@ class Past:
 
 
 _runs_in = functools.lru_cache(maxsize=None)(notes.runs)
+
+
+@functools.lru_cache(maxsize=None)
+def _lazy_loads_in(log: str) -> set[str]:
+    return {digest for run in _runs_in(log) for note in run for digest in note["lazy_loads"]}
 
 
 @functools.lru_cache(maxsize=None)

@@ -57,7 +57,7 @@ def reasons_for(note: Note, earlier: Note | None, miss: Miss, past: Past) -> lis
         return list(miss.reasons)  # a memoized function has a result for these arguments too, and that is outdated
     _warn_if_needless(note, earlier, changes)
     # What an earlier step fills when it computes, and leaves empty when it hits, differs without any edit.
-    lazy_loads = past.lazy_loads(note) if changes.differences else set()
+    lazy_loads = past.lazy_loads() if changes.differences else set()
     filled_by_use = [each for each in changes.differences if _is_filled_by_use(each, lazy_loads)]
     edits = [each for each in changes.differences if each not in filled_by_use]
     reasons = [*(cause.text for cause in changes.in_input), *map(str, edits)]

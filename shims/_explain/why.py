@@ -46,9 +46,11 @@ _MAX_REASONS = 10
 # calls without an input dataset, and steps inside other steps.
 _MAX_NOTED_STEPS = 200
 _MAX_NOTED_CALLS = 20
+_PAUSE_SECONDS = 0.5  # in a notebook, the limits apply anew after a pause between two calls
 
 _counts: collections.Counter[str] = collections.Counter()  # of the calls so far, by function and by kind
 _indexes = itertools.count()
+_time_of_last_call = 0.0
 
 
 class Input(NamedTuple):
@@ -73,18 +75,19 @@ class Report:
         self._key = ""
         self._note: Note | None = None
 
-        self._number = self._order = 0  # a notebook runs a cell again in the same process, so counts would tell nothing
-        if self._script:
-            kind = call.partition("(")[0]
-            _counts[call + self._lambda_digest] += 1
-            _counts[kind] += 1
-            self._number = _counts[call + self._lambda_digest]
-            self._order = _counts[kind]
+        if not self._script:
+            _forget_counts_after_pause()
+        kind = call.partition("(")[0]
+        _counts[call + self._lambda_digest] += 1
+        _counts[kind] += 1
+        count = _counts[call + self._lambda_digest]
+        # A notebook runs a cell again in the same process, so there the counts don't tell calls apart.
+        self._number, self._order = (count, _counts[kind]) if self._script else (0, 0)
 
         limit = _MAX_NOTED_STEPS if its_input and not listeners.active else _MAX_NOTED_CALLS
         self._is_dry_run = is_on("SHIMS_DRY_RUN")
         self._prints = self._is_dry_run or "shims.why" in sys.modules
-        self._is_noted = self._number <= limit and (self._prints or _wants_notes())
+        self._is_noted = count <= limit and (self._prints or _wants_notes())
 
     def on_key(self, walk: Walk, digest: bytes) -> None:
         """Take the step's key, and save the outline of the walk that gave it, for a later run to compare with."""
@@ -206,6 +209,14 @@ def _code_of(function: object) -> CodeType | None:
     if type(function) is MethodType:
         function = function.__func__
     return function.__code__ if type(function) is FunctionType else None
+
+
+def _forget_counts_after_pause() -> None:
+    global _time_of_last_call
+    now = time.monotonic()
+    if now - _time_of_last_call > _PAUSE_SECONDS:
+        _counts.clear()
+    _time_of_last_call = now
 
 
 def _wants_notes() -> bool:
