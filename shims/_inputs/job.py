@@ -129,11 +129,10 @@ class Job:
 
     # One shard
 
-    def begin(self, root: object, *, is_at_once: bool = False) -> None:
+    def begin(self, root: object) -> None:
         """Begin a shard. ``root`` leads to the worker's copies of the step's values, and is unused in the driver.
 
-        If the driver computes several shards itself, they count as one. ``is_at_once`` says that nothing has run since
-        the job was made.
+        If the driver computes several shards itself, they count as one.
         """
         if self.is_driver and self.has_begun:
             return
@@ -142,7 +141,7 @@ class Job:
                 watch, unloaded = self._new_watch()
             else:
                 watch, unloaded = self._begin_in_worker(root)
-            self._shard = Shard(watch, unloaded, self.generators if is_at_once else draws.states())
+            self._shard = Shard(watch, unloaded, self.generators if self.is_driver else draws.states())
             self.calls = 0
 
     def _new_watch(self) -> tuple[Watch, UnloadedModules]:

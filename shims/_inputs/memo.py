@@ -181,7 +181,7 @@ class Memo:
                 start = self._read_start(walk, hash_graph(walk).hex())
         job, argument_places, digests_before, held_paths = start
 
-        job.begin(None, is_at_once=True)
+        job.begin(None)
         began = time.monotonic()
         with job.watching():
             yield

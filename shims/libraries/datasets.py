@@ -9,7 +9,10 @@ from __future__ import annotations
 import os
 from typing import Any
 
+from datasets.formatting import formatting
+
 import shims
+from shims import kit
 
 
 @shims.identity("datasets.table:MemoryMappedTable")
@@ -36,6 +39,24 @@ def _dataset(dataset: Any) -> dict[str, Any]:
 
 
 shims.noise("datasets.arrow_dataset:Dataset", "where it was downloaded from", "info.download_checksums")
+
+
+def _column_of_row(row: Any, name: Any) -> Any:
+    """A step inside a `map` often closes over the outer row. This reads a column of that row, and changes nothing.
+
+    The result is put in a list, which counts whole whatever the code does with the column.
+    """
+    if name not in row.data:
+        return KeyError
+    features = row.formatter.features
+    if features is None or features._column_requires_decoding.get(name):  # to decode may read a file, unobserved
+        return [row]
+    return [row.format(name) if name in row.keys_to_format else row.data[name]]
+
+
+if hasattr(formatting, "LazyRow"):  # from datasets 2.8
+    kit.reader(formatting.LazyRow)(_column_of_row)
+
 
 _STREAM = "datasets.iterable_dataset:IterableDataset"
 _STAGE = "datasets.iterable_dataset:_BaseExamplesIterable"

@@ -107,3 +107,14 @@ def test_a_late_module_that_is_shipped_without_its_source_is_followed(judge):
     prepare = "import py_compile\nopen('src', 'w').write('K = «1|22»')\npy_compile.compile('src', 'h.pyc')"
     function = "def f(row):\n    import h\n    return {'x': h.K}\n"
     judge.assert_follows(f"{function}ds = ds.map(f)\n--- prepare.py\n{prepare}")
+
+
+def test_a_step_inside_a_map_follows_the_columns_that_it_reads_of_the_outer_row(judge):
+    judge.assert_follows("""
+        others = load_from_disk("data")
+        def count(row):
+            before = len(others.filter(lambda other: other["text"] == row["text"]))
+            row["text"] = "«b|a dog»" * (row["id"] % 2)
+            return {"n": [before, len(others.filter(lambda other: other["text"] == row["text"])), row["id"] * «1|2»]}
+        ds = ds.map(count)
+    """)

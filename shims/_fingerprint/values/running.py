@@ -44,7 +44,13 @@ def _cache_entries(cached: Any) -> list[object]:
     """Return the arguments and results that a cached function remembers, among the other objects that it holds."""
     if not cached.cache_info().currsize:
         return []
-    return [part for part in gc.get_referents(cached) if part is not vars(cached) and not _is_bookkeeping(part)]
+    parts = [part for part in gc.get_referents(cached) if part is not vars(cached) and not _is_bookkeeping(part)]
+    # The function itself is among them, and counts already. Here its names and docstring would count too.
+    function = vars(cached).get("__wrapped__")
+    positions = [index for index, part in enumerate(parts) if part is function]
+    if positions:
+        del parts[positions[-1]]
+    return parts
 
 
 def _is_bookkeeping(part: object) -> bool:

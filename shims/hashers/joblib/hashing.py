@@ -36,6 +36,8 @@ from .._common import Keys, is_shimmed, needs_fingerprint, sets
 Hasher = Any  # an instance of `joblib.hashing.Hasher`
 Reduced = Tuple[Any, ...]  # what `__reduce__` returns
 
+_PLAIN_TYPES = (int, str, bool, type(None))  # whose repr says all
+_MAX_PLAIN_SIZE = 256  # bytes
 _WHERE = "joblib.hash"  # for the guard's warning
 _DISPATCH = "joblib.hashing.Hasher.dispatch"  # for the ledger
 
@@ -68,6 +70,8 @@ def of_argument(argument: object, aside: SetAside, *, coerce_mmap: bool) -> str:
 
     joblib still decides which bytes are hashed. ``joblib.hash`` itself keeps md5, since programs store its results.
     """
+    if type(argument) in _PLAIN_TYPES and sys.getsizeof(argument) < _MAX_PLAIN_SIZE:
+        return xxh3_128(ascii(argument).encode()).hexdigest()  # to set up a pickler would take ten times as long
     joblib_hashing = sys.modules["joblib.hashing"]
     if "numpy" in sys.modules:
         hasher = joblib_hashing.NumpyHasher(coerce_mmap=coerce_mmap)
