@@ -90,8 +90,10 @@ def take_back_one(change: Change) -> None:
     if not change.is_made:
         return
     change.is_made = False
-    if change in changes:
+    try:  # noqa: SIM105  # contextlib isn't loaded as Python starts
         changes.remove(change)
+    except ValueError:
+        pass
     change.undo()
 
 

@@ -27,7 +27,7 @@ from .explanation import Explanation, from_dict
 
 MAX_FILES = 300
 MAX_BYTES = 50 << 20
-MAX_LOG = 1 << 20  # bytes for one script; beyond that, the older half goes
+MAX_LOG = 2 << 20  # bytes for one script; beyond that, the older half goes
 
 _FOLDER = "why"
 _LOG_SUFFIX = ".log"

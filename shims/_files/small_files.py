@@ -8,7 +8,7 @@ import zlib
 
 _FLAGS = os.O_WRONLY | getattr(os, "O_BINARY", 0)
 CREATE = os.O_CREAT | os.O_EXCL
-_SMALL = 1 << 14  # bytes
+_SMALL = 4000  # bytes
 
 
 def write(path: str, content: bytes, flags: int, mode: int = 0o666) -> None:
@@ -38,8 +38,8 @@ def write_whole(path: str, content: bytes, mode: int = 0o666, reserved: str = ""
 
 
 def compressed(content: bytes) -> bytes:
-    """zlib's quickest. With its defaults, it would set up 256 kB for a text of a few hundred bytes."""
+    """In zlib's format. What fits one block of a disk is only framed, and without the 256 kB that zlib would set up."""
     if len(content) > _SMALL:
         return zlib.compress(content, zlib.Z_BEST_SPEED)
-    compressor = zlib.compressobj(zlib.Z_BEST_SPEED, zlib.DEFLATED, 10, 2)
-    return compressor.compress(content) + compressor.flush()
+    framer = zlib.compressobj(zlib.Z_NO_COMPRESSION, zlib.DEFLATED, 9, 1)
+    return framer.compress(content) + framer.flush()

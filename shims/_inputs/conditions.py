@@ -77,7 +77,7 @@ def _digest_of_script_variables() -> str:
 
     The script must name them, because libraries set some variables that differ in every run.
     """
-    changed = dict(environment().items() - switches.AT_IMPORT.items())
+    changed = {name: value for name, value in environment().items() if switches.AT_IMPORT.get(name) != value}
     script = source.running_script() if changed else None
     named = summarize(script).strings if script else ()
     counted = [(name, value) for name, value in changed.items() if name in named and name not in RANK_VARIABLES]

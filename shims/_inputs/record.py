@@ -51,7 +51,7 @@ _PREFIX = "shims-"
 _SUFFIX = ".record"
 _PIECE = 16 << 10  # Compressed bytes. zlib expands at most about 1,000 times, so one piece stays far below `LIMIT`.
 _PLAIN_NAME = re.compile(r"\w[\w.-]*")
-_MAX_REMEMBERED_SIZE = 1 << 10  # compressed bytes
+_MAX_REMEMBERED_SIZE = 2 << 10  # bytes of the file
 _HEX = re.compile(r"[0-9a-f]*")
 
 # One of the `questions` with its answer, as a JSON list: [kind, arguments, digest of the answer].
