@@ -118,3 +118,20 @@ def test_a_step_inside_a_map_follows_the_columns_that_it_reads_of_the_outer_row(
             return {"n": [before, len(others.filter(lambda other: other["text"] == row["text"])), row["id"] * «1|2»]}
         ds = ds.map(count)
     """)
+
+
+def test_quick_filters_inside_a_map_stop_being_stored_and_what_they_read_still_counts(judge):
+    judge.assert_follows("""
+        import sys
+        if "shims" in sys.modules:
+            sys.modules["shims.hashers.datasets.quick"]._QUICK_SECONDS = 60
+        others = load_from_disk("data")
+        def limit(n): return int(open(".".join(["limit", "txt"])).read()) if n == 30 else n % 6
+        def count(row):
+            found = [others.filter(lambda other: other["id"] < limit(n)) for n in range(6 * row["id"], 6 * row["id"] + 6)]
+            return {"ids": [list(each.shuffle(seed=1)["id"]) for each in found]}
+        ds = ds.map(count)
+        --- limit.txt
+        «2|3»
+    """)
+    assert len(judge.copy.records()) == 36 + 2  # the second computation has 20 hits, and then 16 misses of its own

@@ -21,6 +21,7 @@ In reading order, first the steps:
 - `borrowing`: finding a result in another folder of the cache.
 - `roots`: a function and its arguments, gathered into the one object that is fingerprinted.
 - `transforms`: ``map`` and ``filter``.
+- `quick`: not storing the quick filters that another step makes for each row.
 - `resumable`: going on after a break, and `rowwise`: computing only new rows. Both use the package `pieces`.
 - `shards`: watching one shard of a ``map``, which may run in a worker. `calls` wraps the user's function there.
 - `results`: naming, reusing and replacing the Arrow files of a result.

@@ -16,7 +16,8 @@ from __future__ import annotations
 import os
 import time
 from dataclasses import replace
-from typing import Callable, NamedTuple
+from types import FunctionType
+from typing import Callable, Hashable, NamedTuple
 
 import datasets
 
@@ -29,7 +30,7 @@ from ..._inputs.outcome import Miss, Stored
 from ..._inputs.record import Record
 from ..._inputs.skipped import Layout
 from ..._usage import marks
-from . import context, history, results, roots, rows, shards
+from . import context, history, quick, results, roots, rows, shards
 from .base import DatasetsStep
 from .calls import Calls
 from .library_types import Arguments, Dataset
@@ -107,14 +108,26 @@ class Transform(DatasetsStep):
             )
         elif not datasets.is_caching_enabled():
             self.why_never_cached = "caching is disabled"
+        elif self.verb == "filter" and quick.is_quick(self._function_and_input):
+            self.why_never_cached = quick.REASON
+            self.arguments = {**self.arguments, "keep_in_memory": True}
         self.start_report()
         if self.why_never_cached:
             self.on_miss(Miss())
             began = time.monotonic()
             result = self._compute_without_record()
-            self.on_computed(Stored([], time.monotonic() - began))
+            seconds = time.monotonic() - began
+            self.on_computed(Stored([], seconds))
+            if self.why_never_cached == quick.REASON:
+                quick.count(self._function_and_input, seconds)
+                self.on_result(result, [])
             return result
         return self.run_with_record()
+
+    @property
+    def _function_and_input(self) -> Hashable:
+        """A closure is a new function in each call of the code around it, but has the same code."""
+        return self.name, id(self.function.__code__) if type(self.function) is FunctionType else 0, self.source
 
     def run_with_record(self) -> Dataset:
         return step.run(self)
@@ -129,6 +142,7 @@ class Transform(DatasetsStep):
         """Compute the result under the job's random name, and then give it its own."""
         if self.is_kept_in_memory:
             return self._compute_without_record(), []
+        began = time.monotonic()
         result, records, reused = self.compute_rows(job)
         with listeners.unwatched():
             digest = self._digest_of_rows(result)
@@ -136,6 +150,8 @@ class Transform(DatasetsStep):
             return result, []
         if records:
             records = job.finish(records)
+            if not any(shard.has_effects for shard in records):
+                quick.count(self._function_and_input, time.monotonic() - began)
         with listeners.unwatched():
             if records and reused and reused[0].shards != records[0].shards:
                 # The reused shards are of another shard count, which an older datasets ignores. Remove their links.
