@@ -51,7 +51,7 @@ class Judge:
     def is_needed(self, mark: Mark) -> bool:
         """Whether the mark's script has used the result since its last complete run began, or has had no such run."""
         last_complete = self.timeline_of(mark.use.script).last_complete
-        return last_complete is None or _is_since(mark, last_complete[0])
+        return last_complete is None or _is_since(mark, last_complete)
 
     def is_running(self, mark: Mark) -> bool:
         start = self.timeline_of(mark.use.script).running_since

@@ -66,7 +66,7 @@ def _heading(mark: Mark, judge: Judge) -> str:
         script += " (gone)"
     if last_complete is None:
         return f"{script}, with no complete run"
-    return f"{script}, last complete run {_minute(last_complete[0])}"
+    return f"{script}, last complete run {_minute(last_complete)}"
 
 
 def _step(use: Use) -> str:

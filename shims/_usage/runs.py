@@ -68,7 +68,12 @@ def install() -> None:
     _process.main_frame = _frame_of_script()
     _process.exit_wrapper = replacements.wrap(sys, "exit", _exit, everywhere=False)
     atexit.register(_end)
-    ledger.enter("hook", "atexit", lambda: atexit.unregister(_end))
+    ledger.enter("hook", "atexit", _uninstall)
+
+
+def _uninstall() -> None:
+    atexit.unregister(_end)
+    _process.main_frame = None
 
 
 def _frame_of_script() -> FrameType | None:
@@ -125,8 +130,9 @@ def _end() -> None:
         _begin()
         with open(_process.path, "a", encoding="ascii") as file:
             file.write(str(time.time_ns()))
+        start = _start_of_overlapping(runs, _process.start)
         for run in runs:
-            if run.path != _process.path and run.end < _process.start and not locks.may_be_in_use(run.path):
+            if run.path != _process.path and run.end < start and not locks.may_be_in_use(run.path):
                 os.unlink(run.path)
 
 
@@ -184,21 +190,23 @@ class _Run(NamedTuple):
 class Timeline(NamedTuple):
     """What `_cleaning` needs to know of one script."""
 
-    last_complete: tuple[int, int] | None  # the start and the end of that run
+    last_complete: int | None  # the start of that run
     running_since: int | None  # the start of the oldest run that is still going
 
 
 def timeline_of(script: str) -> Timeline:
-    """Complete runs that overlap count as one, as the ranks of a job or the tasks of a sweep do."""
     runs = _runs_in(_folder_of(script))
-    last_complete = None
-    for run in sorted(runs, key=lambda run: run.end, reverse=True):
-        if run.end and last_complete is None:
-            last_complete = run.start, run.end
-        elif run.end and last_complete is not None and run.end >= last_complete[0]:
-            last_complete = min(run.start, last_complete[0]), last_complete[1]
+    last = max((run for run in runs if run.end), key=lambda run: run.end, default=None)
     running = [run.start for run in runs if not run.end and locks.may_be_in_use(run.path)]
-    return Timeline(last_complete, min(running, default=None))
+    return Timeline(_start_of_overlapping(runs, last.start) if last else None, min(running, default=None))
+
+
+def _start_of_overlapping(runs: list[_Run], start: int) -> int:
+    """Complete runs that overlap count as one, as the ranks of a job or the tasks of a sweep do."""
+    for run in sorted(runs, key=lambda run: run.end, reverse=True):
+        if run.end >= start:
+            start = min(start, run.start)
+    return start
 
 
 def _folder_of(script: str) -> str:

@@ -23,7 +23,7 @@ for name in sys.argv[1]:
     cached(name)
 exec(os.environ.get("THEN", ""))
 """
-WAIT = "open('started', 'w').close()\nwhile os.path.exists('started'): time.sleep(0.02)"
+WAIT = "open(sys.argv[1], 'w').close()\nwhile os.path.exists(sys.argv[1]): time.sleep(0.02)"
 
 
 def has_steps():
@@ -41,14 +41,19 @@ def job(disk):
 
 
 def start(disk, names):
-    """Start the job, and return once it has used these results. It goes on until the file "started" is removed."""
+    """Start the job, and return once it has used these results. It goes on until `finish`."""
     process = subprocess.Popen(
         [sys.executable, "job.py", names], cwd=disk.root, env={**os.environ, **disk.variables(), "THEN": WAIT}
     )
-    while not (disk.root / "started").exists():
+    while not (disk.root / names).exists():
         assert process.poll() is None
         time.sleep(0.02)
     return process
+
+
+def finish(disk, process):
+    (disk.root / process.args[-1]).unlink()
+    assert process.wait() == 0
 
 
 @needs("joblib")
@@ -113,11 +118,13 @@ def test_a_running_job_keeps_its_results_and_runs_that_overlap_count_as_one(job)
     job.run("job.py", "ab")
     process = start(job, "b")
     assert "as a running job uses it" in job.clean("--yes", "--max-size", "0")
-    assert job.run("job.py", "c") == ["c"]
-    (job.root / "started").unlink()
-    assert process.wait() == 0
+    for names in ("c", "d"):  # as in a sweep, each starts while the one before it runs
+        following = start(job, names)
+        finish(job, process)
+        process = following
+    finish(job, process)
     job.clean("--yes")
-    assert job.run("job.py", "abc") == ["a"]
+    assert job.run("job.py", "abcd") == ["a"]
 
 
 @needs("joblib")
