@@ -182,7 +182,7 @@ def test_killing_clean_at_any_point_harms_nothing(job, changes):
     job.run("job.py", "a")
     job.python("-c", INTERRUPTED, changes, "os._exit(9)", status=9)
     job.clean("--yes", "--max-size", "0")
-    assert [path.name for path in job.root.glob("store/joblib/*/work/*")] == ["func_code.py"]
+    assert list(job.root.glob("store/joblib/*/work/*/*")) == []
 
     job.run("job.py", "a")
     job.python("-c", INTERRUPTED, changes, "os._exit(9)", status=9)

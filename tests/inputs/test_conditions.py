@@ -31,7 +31,7 @@ def test_a_hit_writes_nothing_but_its_time_and_adds_no_audit_hook(judge, workers
         def hear(event, arguments):
             is_write = event == "open" and arguments[2] & (os.O_WRONLY + os.O_RDWR) and "data" in str(arguments[0])
             is_write = is_write or event in ("os.rename", "os.link", "os.remove", "os.utime")
-            is_write = is_write and not (event == "os.utime" and arguments[0].endswith(".use"))
+            is_write = is_write and not (event == "os.utime" and str(arguments[0]).endswith(".use"))
             if event == "sys.addaudithook" or (is_write and "/shims/why/" not in str(arguments)):
                 events.append(event)
         sys.addaudithook(hear)
