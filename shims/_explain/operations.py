@@ -20,7 +20,9 @@ class Operation(NamedTuple):
     key: str  # stands for the operation's result; not a step's key
     is_unseeded: bool = False
     inputs: Sequence[str] = ()  # their keys
+    input_rows: str = ""  # for a step, what its key has of its input
     sources: str = ""  # for a loading of local files, the digest under which `sources` keeps those
+    other_sources: str = ""  # a digest of the files of the other splits
 
 
 class Cause(NamedTuple):
@@ -70,6 +72,9 @@ class _Search:
             return _Found([], [], [])
         if not operation.inputs:
             return self._in_loading(operation)
+        if operation.input_rows and any(each.input_rows == operation.input_rows for each in self._old):
+            dropped = _dropped_after(operation.inputs[0], self._old, self._new)
+            return _Found([dropped or Cause(f"{_CHANGED} in {operation.name}")], [], [])
 
         found = _Found([], [], [])
         for key in operation.inputs:
@@ -93,6 +98,8 @@ class _Search:
         earlier = old_loadings[new_loadings.index(operation)]
         if not (earlier.sources and operation.sources):
             return _Found([Cause(f"{_CHANGED} in {operation.name}")], [], [])
+        if earlier.sources == operation.sources and earlier.other_sources != operation.other_sources:
+            return _Found([], ["a file of another split was saved again"], [])
         if earlier.sources == operation.sources:
             return _Found([Cause(f"{_CHANGED} in the arguments of {operation.name}")], [], [])
         changes = sources.changes(earlier.sources, operation.sources)

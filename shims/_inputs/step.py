@@ -415,9 +415,9 @@ def _compute_marked(step: Step, job: Job, found: Lookup) -> tuple[Result, list[R
     result, records = step.compute(job, found)
     seconds = round(time.monotonic() - began, 3)
     with listeners.unwatched():
-        if records:
-            marks.pass_on(job.mark, job.name, records[0].result)
-        elif not any(job.name in file["filename"] for file in result.cache_files):
+        if records and not marks.pass_on(job.mark, job.name, records[0].result):
+            step.mark(records[0].result, job.key)
+        if not records and not any(job.name in file["filename"] for file in result.cache_files):
             record.remove(job.mark)
     return result, [replace(shard, count=len(result), seconds=seconds) for shard in records]
 

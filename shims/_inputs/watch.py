@@ -118,8 +118,12 @@ class Watch:
             self._not_inputs.add(spelled)
         elif self._has_appeared(spelled):
             self._written.add(spelled, existed=False)
+        elif (state := files.state(spelled)) == ABSENT and self.skipped.leads_to_a_cache(
+            self._written.absolute(spelled)
+        ):
+            self._not_inputs.add(spelled)  # the cache is about to make this folder
         else:
-            self._first_states[spelled] = files.state(spelled)
+            self._first_states[spelled] = state
 
     def opens(self, path: str) -> None:
         """The step opens a file to read."""

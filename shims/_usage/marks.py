@@ -81,12 +81,14 @@ def add_temporary_file(path: str, name: str) -> None:
         _touch(path)
 
 
-def pass_on(path: str, job: str, result: str) -> None:
-    """Turn a job's mark into that of its result."""
+def pass_on(path: str, job: str, result: str) -> bool:
+    """Turn a job's mark into that of its result. Return False if the job has none, as its folder wasn't there yet."""
     folder, name = os.path.split(path)
     with contextlib.suppress(OSError):
         _touch(path)
         os.replace(path, os.path.join(folder, name.replace(job, result, 1)))
+        return True
+    return False
 
 
 def remove(folder: str, is_gone: Callable[[str], bool]) -> None:

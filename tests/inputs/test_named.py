@@ -52,3 +52,9 @@ def test_the_users_fingerprint_stays_and_what_cannot_be_hashed_is_no_cause_to_wa
     text = "import mmap\nM = mmap.mmap(-1, 1)\nshow(ds.map(lambda row: {'x': bool(M)}, new_fingerprint='mine')._fingerprint)"
     copy = judge.copy.write(text)
     assert [(run.rows, run.errors) for run in (copy.run(), copy.run(SHIMS_STRICT="1"))] == [("['mine']", "")] * 2
+
+
+def test_a_name_in_folders_that_are_yet_to_be_made_is_not_taken_for_stale(judge):
+    text = "os.makedirs('new', exist_ok=True) if OLD else None\nds = ds.map(lambda row: {'x': 1}, cache_file_name='new/x.arrow')"
+    text = "import datasets, os\nOLD = datasets.__version__ < '3.6'  # which may make no folder\n" + text
+    assert judge.runs(text, (1, 1))[1] == [1, 0]

@@ -51,6 +51,12 @@ EDITS = {
         LOAD.replace("FILES", "'a.txt', keep_linebreaks=«False|True»") + ".map(upper)\n--- a.txt\na\n",
         [[f"{CHANGED} in the arguments of load_dataset"]],
     ),
+    "a step is edited, and a file of another split": (
+        "def add(row): return {'n': «1|2»}\n"
+        + LOAD.replace("FILES", "{'train': 'a.txt', 'test': 'b.txt'}")
+        + ".map(add).map(upper)\n--- a.txt\na\n--- b.txt\n«b|bc»\n",
+        [["add (main.py): code changed"], [f"{CHANGED} in map(add)"]],
+    ),
     "an operation is dropped": (
         UPPER + "ds = ds«.shuffle(seed=1)|».rename_column('id', 'n').map(upper)",
         [[f"{CHANGED} in shuffle, which is no longer called"]],

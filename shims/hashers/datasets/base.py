@@ -190,11 +190,11 @@ def _operations_behind(fingerprint: str) -> list[Operation]:
     """A dataset's history, as the notes keep it. A result whose ``_fingerprint`` is only a name goes by its rows."""
     operations = []
     for past, inputs in history.operations_behind(fingerprint):
-        if past.sources is not None:
-            sources.save(*past.sources)
         key = history.with_rows(past.fingerprint)
         input_keys = [history.with_rows(each) for each in inputs]
-        operations.append(
-            Operation(past.name, key, past.is_unseeded, input_keys, past.sources.digest if past.sources else "")
-        )
+        operation = Operation(past.name, key, past.is_unseeded, input_keys, past.input_key)
+        if past.sources is not None:
+            sources.save(past.sources.digest, past.sources.files)
+            operation = operation._replace(sources=past.sources.digest, other_sources=past.sources.of_other_splits)
+        operations.append(operation)
     return operations

@@ -72,7 +72,7 @@ class Generation(DatasetsStep):
         """Load or generate the rows."""
         self.start_report()
         result = step.run(self)
-        history.remember_operation(result._fingerprint, "", self.name)
+        history.remember_step(result._fingerprint, "", self.name)
         return result
 
     @contextlib.contextmanager
@@ -217,7 +217,7 @@ class NamedGeneration(Generation):
         with listeners.unwatched():
             digest = f"{result._fingerprint} {rows.of_named(result, '')}"
         history.remember_rows(result._fingerprint, history.make_opaque(digest) if self._has_effects else digest)
-        history.remember_operation(result._fingerprint, "", self.name)
+        history.remember_step(result._fingerprint, "", self.name)
         return result
 
     def on_result(self, result: Dataset, records: list[Record]) -> None:

@@ -38,6 +38,7 @@ class Sources(NamedTuple):
 
     digest: str
     files: list[tuple[str, int, int]]  # the absolute path, size and mtime of each
+    of_other_splits: str  # a digest of the other splits' files, which also count in the `_fingerprint`
 
 
 class PastOperation(NamedTuple):
@@ -48,6 +49,7 @@ class PastOperation(NamedTuple):
     input_fingerprint: str  # empty if it has no input
     is_unseeded: bool = False  # whether the operation is random and was given no seed
     sources: Sources | None = None
+    input_key: str = ""  # of a step. It stays the same if only the input's `_fingerprint` changes; see `content`.
 
 
 _operations: dict[str, PastOperation] = {}  # by the `_fingerprint` of the result
@@ -109,13 +111,15 @@ def with_rows(fingerprint: str) -> str:
 # The operations behind a dataset
 
 
-def remember_operation(
-    fingerprint: str, input_fingerprint: str, name: str, *, is_unseeded: bool = False, sources: Sources | None = None
-) -> None:
+def remember(operation: PastOperation) -> None:
     if len(_operations) >= _MAX_REMEMBERED_DATASETS:
         _operations.clear()
-    if fingerprint != input_fingerprint:
-        _operations[fingerprint] = PastOperation(name, fingerprint, str(input_fingerprint), is_unseeded, sources)
+    if operation.fingerprint != operation.input_fingerprint:
+        _operations[operation.fingerprint] = operation
+
+
+def remember_step(fingerprint: str, input_fingerprint: str, name: str, input_key: str = "") -> None:
+    remember(PastOperation(name, fingerprint, input_fingerprint, input_key=input_key))
 
 
 def remember_update(fingerprint: str, input_fingerprint: str, transform: object, arguments: Arguments) -> None:
@@ -128,7 +132,7 @@ def remember_update(fingerprint: str, input_fingerprint: str, transform: object,
     name = without_version.rpartition(".")[2].strip("_")
     generator = arguments.get("generator")
     is_unseeded = generator is not None and _was_made_by_datasets(generator)
-    remember_operation(fingerprint, input_fingerprint, name, is_unseeded=is_unseeded)
+    remember(PastOperation(name, fingerprint, str(input_fingerprint), is_unseeded))
 
 
 def _was_made_by_datasets(generator: object) -> bool:

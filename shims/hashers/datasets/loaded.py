@@ -49,7 +49,7 @@ def install(cls: DatasetClass) -> None:
 def _load_from_disk(original: Original, /, *args: object, **kwargs: object) -> Dataset:
     dataset = original(*args, **kwargs)
     remember(dataset, sys.modules["datasets"].config.HF_DATASETS_CACHE)
-    _remember_loading(dataset, "load_from_disk", paths_of(dataset))
+    _remember_loading(dataset, "load_from_disk", paths_of(dataset), [])
     return dataset
 
 
@@ -62,19 +62,29 @@ def _as_dataset(original: Original, builder: Any, /, *args: object, **kwargs: ob
     named_splits = paths_by_split.keys() & re.findall(r"\w+", str(dataset.split))  # as in "train[:10%]+test"
     paths = [path for split in sorted(named_splits or paths_by_split) for path in paths_by_split[split]]
     name = "load_dataset" if paths else f"load_dataset({getattr(builder, 'dataset_name', builder.name)!r})"
-    _remember_loading(dataset, name, paths)
+    others = [path for split in sorted(paths_by_split.keys() - named_splits) for path in paths_by_split[split]]
+    _remember_loading(dataset, name, paths, others if named_splits else [])
     return dataset
 
 
-def _remember_loading(dataset: Dataset, name: str, paths: list[str]) -> None:
+def _remember_loading(dataset: Dataset, name: str, paths: list[str], of_other_splits: list[str]) -> None:
     """Put the loading into the dataset's history, so that `why` can name the source file that changed."""
+    own, others = _states(paths), _states(of_other_splits)
+    sources = history.Sources(_digest(own), own, _digest(others)) if own else None
+    history.remember(history.PastOperation(name, dataset._fingerprint, "", sources=sources))
+
+
+def _states(paths: list[str]) -> list[tuple[str, int, int]]:
     found = []
     for path in paths:
         with contextlib.suppress(OSError):
             status = os.stat(path)
             found.append((path, status.st_size, status.st_mtime_ns))
-    sources = history.Sources(xxh3_64_hexdigest(ascii(found).encode()), found) if found else None
-    history.remember_operation(dataset._fingerprint, "", name, sources=sources)
+    return found
+
+
+def _digest(states: object) -> str:
+    return xxh3_64_hexdigest(ascii(states).encode())
 
 
 def _flatten_indices(original: Original, /, *args: object, **kwargs: object) -> Dataset:

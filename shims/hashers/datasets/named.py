@@ -51,7 +51,7 @@ class NamedTransform(ResumableTransform):
         with listeners.unwatched():
             if "new_fingerprint" in self.arguments:  # the result must keep that `_fingerprint`
                 history.remember_rows(result._fingerprint, self._digest_for_later_steps(result))
-                history.remember_operation(result._fingerprint, self.dataset._fingerprint, self.name)
+                history.remember_step(result._fingerprint, self.dataset._fingerprint, self.name, self.source)
                 return result
             self.set_fingerprint(result, self._digest_of_files(result))
         if self.stands_for_more_than_rows(self._records or []):

@@ -304,7 +304,7 @@ class Transform(DatasetsStep):
         result._fingerprint = digest[: history.FINGERPRINT_LENGTH]
         if _has_format(result):
             result._fingerprint = datasets.fingerprint.update_fingerprint(digest, "format", _format_of(result))
-        history.remember_operation(result._fingerprint, self.dataset._fingerprint, self.name)
+        history.remember_step(result._fingerprint, self.dataset._fingerprint, self.name, self.source)
 
 
 def _has_format(dataset: Dataset) -> bool:
