@@ -14,9 +14,10 @@ import os
 import time
 from typing import Iterable, Iterator, NamedTuple
 
+from .._files.own_cache import is_my_file
+from .._inputs.descriptors import FileId
 from .._usage import marks, runs
 from .inventory import FINISHED, LEFTOVER, Entry, Files, Mark
-from .survey import is_my_file
 
 _SECOND = 10**9
 _COARSEST_TICK = 2 * _SECOND  # of a file system's clock
@@ -120,13 +121,13 @@ def choose(entries: list[Entry], limits: Limits, judge: Judge) -> Choice:
 def _as_many_as_fit(entries: Iterable[Entry], kept: list[Entry], limit: int | None) -> list[Entry]:
     if limit is None:
         return list(entries)
-    sizes = {(each.st_dev, each.st_ino): each.st_size for entry in kept for each in entry.files.values()}
+    sizes = {FileId.of(status): status.st_size for entry in kept for status in entry.files.values()}
     total = sum(sizes.values())
     fitting = []
     for entry in entries:
         for status in entry.files.values():
-            if (status.st_dev, status.st_ino) not in sizes:
-                sizes[status.st_dev, status.st_ino] = status.st_size
+            if FileId.of(status) not in sizes:
+                sizes[FileId.of(status)] = status.st_size
                 total += status.st_size
         if total > limit:
             break

@@ -7,6 +7,7 @@ import os
 from dataclasses import dataclass, field
 from typing import Dict, Iterable, NamedTuple
 
+from .._inputs.descriptors import FileId
 from .._usage import marks
 
 Files = Dict[str, os.stat_result]  # by path
@@ -80,7 +81,7 @@ class Inventory(NamedTuple):
 
 def size_of(statuses: Iterable[os.stat_result]) -> int:
     """The size of some files, in which the hard links to one file count once."""
-    return sum({(status.st_dev, status.st_ino): status.st_size for status in statuses}.values())
+    return sum({FileId.of(status): status.st_size for status in statuses}.values())
 
 
 def size_of_entries(entries: Iterable[Entry]) -> int:
@@ -89,5 +90,5 @@ def size_of_entries(entries: Iterable[Entry]) -> int:
 
 def size_freed_by(files: Files) -> int:
     """The space that deleting these files frees. A file with a hard link elsewhere frees none."""
-    links = collections.Counter((status.st_dev, status.st_ino) for status in files.values())
-    return size_of(status for status in files.values() if links[status.st_dev, status.st_ino] >= status.st_nlink)
+    links = collections.Counter(FileId.of(status) for status in files.values())
+    return size_of(status for status in files.values() if links[FileId.of(status)] >= status.st_nlink)

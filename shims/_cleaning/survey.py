@@ -7,6 +7,7 @@ import importlib
 import os
 from typing import Dict
 
+from .._files.own_cache import is_my_file
 from .._inputs import private
 from .._usage import marks, runs
 from . import layouts
@@ -92,10 +93,6 @@ def _entries_in(folder: Folder, statuses: dict[str, os.stat_result]) -> list[Ent
     for entry in entries.values():
         folder.fill(entry, temporary_names[entry.name])
     return list(entries.values())
-
-
-def is_my_file(status: os.stat_result) -> bool:
-    return not hasattr(os, "geteuid") or status.st_uid == os.geteuid()
 
 
 def _add_files_elsewhere(entry: Entry, folder: Folder, indexes: Tree) -> None:

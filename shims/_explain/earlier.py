@@ -84,9 +84,14 @@ def _namesakes(log: str) -> list[str]:
     return notes.namesakes(log)[:_MAX_OTHER_PLACES]
 
 
+def script_of(note: Note) -> str:
+    """The absolute path of a note's script, or of its notebook's folder."""
+    return os.path.join(note["folder"], note["script"] or "")
+
+
 def _is_same_program(run: Run, this_run: Run) -> bool:
     """Whether a script of the same name in another folder is gone from there, or has some code or data of this one."""
-    if not os.path.exists(os.path.join(run[0]["folder"], run[0]["script"] or "")):
+    if not os.path.exists(script_of(run[0])):
         return True
     digests = {digest for note in run for digest in (note["key"], note["source"]) if digest}
     return any(note["key"] in digests or note["source"] in digests for note in this_run)

@@ -41,7 +41,7 @@ class _Found(NamedTuple):
 
 def causes(old: Sequence[Operation], new: Sequence[Operation]) -> list[Cause]:
     """Why a dataset is not the one that the step had last time. There is at least one cause."""
-    found = _Search(old, new).behind(new[-1]) if old and new else _Found([], [], [])
+    found = _search(old, new)
     if found.causes:
         return list(dict.fromkeys(found.causes))
     if found.suspects:
@@ -55,9 +55,13 @@ def causes(old: Sequence[Operation], new: Sequence[Operation]) -> list[Cause]:
 
 def why_in_another_folder(old: Sequence[Operation], new: Sequence[Operation]) -> str:
     """The reason for a miss on the same rows, when the result lies beside another copy of them."""
-    found = _Search(old, new).behind(new[-1]) if old and new else _Found([], [], [])
+    found = _search(old, new)
     since = f", since {found.touched[0]}" if found.touched else ""
     return f"the input has the same rows in a new folder{since}, and the result in the old one can't be used"
+
+
+def _search(old: Sequence[Operation], new: Sequence[Operation]) -> _Found:
+    return _Search(old, new).behind(new[-1]) if old and new else _Found([], [], [])
 
 
 class _Search:
@@ -73,8 +77,7 @@ class _Search:
         if not operation.inputs:
             return self._in_loading(operation)
         if operation.input_rows and any(each.input_rows == operation.input_rows for each in self._old):
-            dropped = _dropped_after(operation.inputs[0], self._old, self._new)
-            return _Found([dropped or Cause(f"{_CHANGED} in {operation.name}")], [], [])
+            return _Found([self._on_same_input(operation)], [], [])
 
         found = _Found([], [], [])
         for key in operation.inputs:
@@ -86,9 +89,13 @@ class _Search:
         elif found.touched:
             found.suspects.append(operation.name)
         elif not found.causes:
-            dropped = _dropped_after(operation.inputs[0], self._old, self._new) if len(operation.inputs) == 1 else None
-            found.causes.append(dropped or Cause(f"{_CHANGED} in {operation.name}"))
+            found.causes.append(self._on_same_input(operation))
         return found
+
+    def _on_same_input(self, operation: Operation) -> Cause:
+        """The cause for a new result from an input that the earlier run had too."""
+        dropped = _dropped_after(operation.inputs[0], self._old, self._new) if len(operation.inputs) == 1 else None
+        return dropped or Cause(f"{_CHANGED} in {operation.name}")
 
     def _in_loading(self, operation: Operation) -> _Found:
         old_loadings = [each for each in self._old if not each.inputs]

@@ -21,7 +21,7 @@ _saved: set[str] = set()
 
 
 class Changes(NamedTuple):
-    """Each item is a sentence, such as "file a.csv grew from 10 kB to 12 kB"."""
+    """Each item is a sentence, such as "file a.csv grew by 2 kB"."""
 
     real: list[str]
     touched: list[str]  # of the files whose content is the same

@@ -6,7 +6,7 @@ import os
 from typing import Container, Iterable
 
 from .._base.amounts import as_duration
-from .earlier import Match, Past
+from .earlier import Match, Past, script_of
 from .notes import Note
 from .render import at_most
 
@@ -17,13 +17,10 @@ def last_time(note: Note, matches: Iterable[Match]) -> str:
     """The last line of a miss. Empty if the call has never finished."""
     for earlier, _ in matches:
         if earlier["seconds"] >= 0:
-            where = "" if _script_of(earlier) == _script_of(note) else f", as {_script_of(earlier)},"
+            then, now = (os.path.normpath(script_of(each)) for each in (earlier, note))
+            where = "" if then == now else f", as {then},"
             return f"last time{where} it took {as_duration(earlier['seconds'])}"
     return ""
-
-
-def _script_of(note: Note) -> str:
-    return os.path.normpath(os.path.join(note["folder"], note["script"] or ""))
 
 
 def later_steps(note: Note, past: Past, limits: Container[int]) -> list[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from .._base import switches
-from .small_files import write_whole
+from .small_files import write_with_folder
 
 
 def cache_folder(name: str) -> str:
@@ -20,11 +20,12 @@ def cache_folder(name: str) -> str:
 
 def write_privately(path: str, content: bytes) -> None:
     """Write a file that only its owner can read. Other processes see the whole file or none of it."""
-    try:
-        write_whole(path, content, mode=0o600)
-    except FileNotFoundError:
-        os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
-        write_whole(path, content, mode=0o600)
+    write_with_folder(path, content, mode=0o600, folder_mode=0o700)
+
+
+def is_my_file(status: os.stat_result) -> bool:
+    """Whether this user owns a file. True on a system without user ids."""
+    return not hasattr(os, "geteuid") or status.st_uid == os.geteuid()
 
 
 def private_opener(path: str, flags: int) -> int:

@@ -37,6 +37,15 @@ def write_whole(path: str, content: bytes, mode: int = 0o666, reserved: str = ""
         raise
 
 
+def write_with_folder(path: str, content: bytes, mode: int = 0o666, folder_mode: int = 0o777) -> None:
+    """As `write_whole`, but this makes the file's folder if that is missing."""
+    try:
+        write_whole(path, content, mode)
+    except FileNotFoundError:
+        os.makedirs(os.path.dirname(path), mode=folder_mode, exist_ok=True)
+        write_whole(path, content, mode)
+
+
 def compressed(content: bytes) -> bytes:
     """In zlib's format. What fits one block of a disk is only framed, and without the 256 kB that zlib would set up."""
     if len(content) > _SMALL:

@@ -152,8 +152,7 @@ def load(key: str, digest: str, objects: Mapping[Hashable, object]) -> Any:
     """
     try:
         with open(path_of(key, digest), "rb") as file:
-            is_mine = not hasattr(os, "geteuid") or os.fstat(file.fileno()).st_uid == os.geteuid()
-            content = file.read() if is_mine else b""
+            content = file.read() if own_cache.is_my_file(os.fstat(file.fileno())) else b""
         if _digest(content) != digest:
             return None
         pickled = io.BytesIO(content)

@@ -51,15 +51,10 @@ class Skipped:
         self._prefixes: tuple[str, ...] = _SYSTEM_PREFIXES
         self._layouts: set[Layout] = set()
         self._cache_ancestors: set[str] = set()  # the folder of each layout, and all folders above it
-        self._added: set[str | Layout] = set()
         self.add([*own, *_CODE_FOLDERS, Layout(cache_folder(""), _SHIMS_CACHE_PATTERN), *_credential_paths()])
 
     def add(self, own: Iterable[str | Layout]) -> None:
         """Skip more paths. A string stands for that file, or for that folder with all that is in it."""
-        own = [each for each in own if each not in self._added]
-        if not own:
-            return
-        self._added.update(each for each in own if isinstance(each, str) or os.path.isabs(each.folder))
         # These are copies, as other threads may be reading the originals.
         prefixes = set(self._prefixes)
         layouts = set(self._layouts)

@@ -30,7 +30,7 @@ from datasets.table import MemoryMappedTable
 from xxhash import xxh3_128_hexdigest
 
 from ..._base.stamps import Stamp
-from ..._files.small_files import write_whole
+from ..._files.small_files import write_with_folder
 from . import history, loaded, rows
 from .library_types import Dataset, DatasetsTable
 
@@ -185,8 +185,4 @@ def read_small_file(path: str) -> bytes:
 def write_small_file(path: str, content: bytes) -> None:
     """Write a file whole or not at all, with the default permissions."""
     with contextlib.suppress(OSError):
-        try:
-            write_whole(path, content)
-        except FileNotFoundError:
-            os.makedirs(os.path.dirname(path), exist_ok=True)
-            write_whole(path, content)
+        write_with_folder(path, content)
