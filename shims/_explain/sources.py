@@ -11,7 +11,7 @@ import os
 from typing import Any, Iterable, NamedTuple
 
 from .._base.amounts import as_size
-from .._inputs import descriptors, files
+from .._inputs import descriptors, files, questions
 from . import notes
 
 _MAX_BYTES_TO_READ = 64 << 20
@@ -35,7 +35,7 @@ def save(digest: str, sources: Iterable[tuple[str, int, int]]) -> None:
     if notes.has(digest):
         return
     open_files = descriptors.open_files()
-    inside = os.path.join(os.getcwd(), "")
+    inside = os.path.join(questions.working_folder(), "")
     bytes_left = _MAX_BYTES_TO_READ
     described = {}
     for index, (path, size, mtime) in enumerate(sources):

@@ -190,3 +190,9 @@ ds = ds.filter(bool).map(slow, batched=True).map(slower, batched=True).filter(la
             *("  map(slower): TIME", "  filter(<lambda> at main.py:8): TIME"),
         ]
         assert float(lines[3].split()[-2]) >= 0.3 and float(lines[6].split()[-2]) >= 0.6
+
+
+def test_a_step_is_explained_when_the_working_folder_is_gone(judge):
+    text = UPPER + "os.mkdir('gone'), os.chdir('gone'), os.rmdir('../gone')\nds = ds.map(upper)"
+    run = judge.copy.write(WHY + text).run()
+    assert "shims failed" not in run.errors and reasons_in(run) == [[NEW]]
