@@ -13,7 +13,7 @@ from typing import NamedTuple
 from .file_times import changed_at
 
 TICK = 30_000_000  # nanoseconds within which a second write may leave a file's times as they were
-_COARSE_TICK = 2_000_000_000  # of file systems that keep whole seconds only
+COARSE_TICK = 2_000_000_000  # of file systems that keep whole seconds only
 
 
 class Stamp(NamedTuple):
@@ -43,7 +43,7 @@ class Stamp(NamedTuple):
 
 def seconds_until_settled(ctime: int) -> float:
     """As the method of `Stamp`, for code that keeps only a file's size and times."""
-    nanoseconds = _COARSE_TICK if ctime % 10**9 == 0 else TICK
+    nanoseconds = COARSE_TICK if ctime % 10**9 == 0 else TICK
     tick = nanoseconds / 1e9
     left = ctime / 1e9 + tick - time.time()
     return min(tick, max(0.0, left))

@@ -14,13 +14,13 @@ import os
 import time
 from typing import Iterable, Iterator, NamedTuple
 
+from .._base.stamps import COARSE_TICK
 from .._files.own_cache import is_my_file
 from .._inputs.descriptors import FileId
 from .._usage import marks, runs
 from .inventory import FINISHED, LEFTOVER, Entry, Files, Mark
 
 _SECOND = 10**9
-_COARSEST_TICK = 2 * _SECOND  # of a file system's clock
 
 # Why an entry always stays.
 NAMED = "you gave it its name"
@@ -73,7 +73,7 @@ class Judge:
 
 def _is_since(mark: Mark, start: int) -> bool:
     is_rounded_down = mark.time % _SECOND == 0
-    return mark.time + is_rounded_down * _COARSEST_TICK >= start
+    return mark.time + is_rounded_down * COARSE_TICK >= start
 
 
 def _mapped_files() -> set[str]:
