@@ -192,7 +192,9 @@ ds = ds.filter(bool).map(slow, batched=True).map(slower, batched=True).filter(la
         assert float(lines[3].split()[-2]) >= 0.3 and float(lines[6].split()[-2]) >= 0.6
 
 
+@pytest.mark.skipif(os.name != "posix", reason="removes the working folder")
 def test_a_step_is_explained_when_the_working_folder_is_gone(judge):
-    text = UPPER + "os.mkdir('gone'), os.chdir('gone'), os.rmdir('../gone')\nds = ds.map(upper)"
+    text = UPPER + "ds = load_from_disk(os.path.abspath('data'))\n"  # an old datasets keeps a relative path as it is
+    text += "os.mkdir('gone'), os.chdir('gone'), os.rmdir('../gone')\nds = ds.map(upper)"
     run = judge.copy.write(WHY + text).run()
     assert "shims failed" not in run.errors and reasons_in(run) == [[NEW]]
